@@ -1,0 +1,34 @@
+# One non-recursive build. Each folder lists its own files in a local.mk.
+
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/src -DSYSCONFDIR='"$(sysconfdir)"' \
+	$(JANSSON_CFLAGS) $(DAEMON_CFLAGS) $(URING_CFLAGS)
+AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla -Wwrite-strings \
+	-Wstrict-prototypes -Wmissing-prototypes -Wold-style-definition -Wcast-qual $(WERROR)
+
+# The programs and the tests all link this library.
+noinst_LIBRARIES = src/libculvert.a
+src_libculvert_a_SOURCES =
+CULVERT_LIBS = src/libculvert.a $(JANSSON_LIBS) $(DAEMON_LIBS) $(URING_LIBS) -lm
+
+bin_PROGRAMS =
+sbin_PROGRAMS =
+check_PROGRAMS =
+EXTRA_PROGRAMS =
+TESTS =
+CLEANFILES =
+EXTRA_DIST = LICENSE autogen.sh
+
+include src/base/local.mk
+include src/loop/local.mk
+include src/config/local.mk
+include src/wire/local.mk
+include src/net/local.mk
+include src/pool/local.mk
+include src/connection/local.mk
+include src/service/local.mk
+include src/control/local.mk
+include src/daemon/local.mk
+include src/ctl/local.mk
+include man/local.mk
+include packaging/local.mk
+include tests/local.mk

@@ -1,0 +1,40 @@
+AC_INIT([culvert], [0.1.0])
+AC_CONFIG_SRCDIR([src/base/clock.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AM_INIT_AUTOMAKE([foreign subdir-objects -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AM_PROG_AR
+AC_PROG_RANLIB
+
+PKG_CHECK_MODULES([JANSSON], [jansson])
+PKG_CHECK_MODULES([NCURSES], [ncursesw])
+PKG_CHECK_MODULES([DAEMON], [yaml-0.1 libsystemd libmicrohttpd openssl libxxhash])
+AC_CHECK_HEADER([uthash.h], [], [AC_MSG_ERROR([uthash.h is missing (package uthash-dev)])])
+AC_CHECK_PROG([SCDOC], [scdoc], [scdoc])
+AS_IF([test -z "$SCDOC"], [AC_MSG_ERROR([scdoc is missing; it builds the man pages])])
+
+AC_ARG_WITH([liburing],
+  [AS_HELP_STRING([--without-liburing], [always use plain system calls])],
+  [], [with_liburing=auto])
+have_liburing=no
+AS_IF([test "$with_liburing" != no],
+  [PKG_CHECK_MODULES([URING], [liburing >= 2.3],
+    [have_liburing=yes
+     AC_DEFINE([HAVE_LIBURING], [1], [Reads and writes can be batched through io_uring.])],
+    [AS_IF([test "$with_liburing" = yes], [AC_MSG_ERROR([liburing 2.3 or later is missing])])])])
+
+PKG_CHECK_MODULES([TEST], [criterion libseccomp], [have_tests=yes], [have_tests=no])
+AM_CONDITIONAL([HAVE_TESTS], [test "$have_tests" = yes])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT
+
+AS_IF([test "$have_liburing" = no],
+  [AC_MSG_NOTICE([io_uring batching is off: built without liburing])])
+AS_IF([test "$have_tests" = no],
+  [AC_MSG_NOTICE([make check is off: it needs Criterion and libseccomp])])

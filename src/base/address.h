@@ -1,0 +1,55 @@
+/* Numeric socket addresses. Everything here is plain data. */
+#pragma once
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "base/util.h"
+
+/* Fits "unix:" with the longest path, and any IP address with its port. */
+#define ADDRESS_TEXT_MAX 120
+
+/* IPv4 is held in its IPv4-mapped form, so a mapped client and a plain one are the same. */
+struct ip {
+    uint8_t bytes[16];
+};
+
+/* One end of a connection, small enough to keep per connection. A Unix socket's is all zeros. */
+struct peer {
+    struct ip ip;
+    uint16_t port;
+    bool has_ip;
+};
+
+/* What bind() and connect() take. Unused bytes are zero; the family is AF_UNSPEC when unset. */
+struct address {
+    union {
+        struct sockaddr any;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+        struct sockaddr_un local;
+    };
+};
+
+struct ip ip_from_v4(const uint8_t bytes[static 4]);
+bool ip_is_v4(const struct ip *ip);
+bool ip_is_loopback(const struct ip *ip);
+bool ip_is_wildcard(const struct ip *ip); /* 0.0.0.0 or :: */
+bool ip_equal(const struct ip *a, const struct ip *b);
+bool ip_parse(const char *text, struct ip *ip);
+
+/* The formatters all return `text`. */
+const char *ip_format(const struct ip *ip, char text[static ADDRESS_TEXT_MAX]);
+
+/* "10.0.0.1:80", "[::1]:80" or "unix". */
+const char *peer_format(const struct peer *peer, char text[static ADDRESS_TEXT_MAX]);
+
+struct address address_from_ip(const struct ip *ip, uint16_t port);
+struct peer address_peer(const struct address *address);
+socklen_t address_length(const struct address *address);
+bool address_is_unix(const struct address *address);
+bool address_equal(const struct address *a, const struct address *b);
+
+/* "10.0.0.1:80", "[::1]:80" or "unix:/path". */
+const char *address_format(const struct address *address, char text[static ADDRESS_TEXT_MAX]);

@@ -1,0 +1,37 @@
+/*
+ * A growing run of bytes, zero-initialised when empty. Running out of memory sets `failed` and
+ * turns later appends into no-ops, so a writer checks once, at the end.
+ */
+#pragma once
+
+#include <stdarg.h>
+
+#include "base/util.h"
+
+struct buffer {
+    char *data; /* NUL-terminated once anything was appended */
+    size_t length;
+    size_t capacity;
+    bool failed;
+    bool borrowed; /* `data` is the caller's array, which cannot grow */
+};
+
+#define BUFFER_OVER(array)                                                                         \
+    ((struct buffer){.data = (array), .capacity = sizeof(array), .borrowed = true})
+#define cleanup_buffer cleanup(buffer_free)
+
+void buffer_free(struct buffer *buffer);
+
+/* Empties the buffer and forgets a failure, keeping its memory. */
+void buffer_clear(struct buffer *buffer);
+
+void buffer_append(struct buffer *buffer, const void *data, size_t length);
+void buffer_puts(struct buffer *buffer, const char *text);
+void buffer_printf(struct buffer *buffer, const char *format, ...) printf_like(2, 3);
+void buffer_vprintf(struct buffer *buffer, const char *format, va_list values) printf_like(2, 0);
+
+/* Appends what `fd` yields. Returns 0 at its end, -EFBIG past `limit` bytes, or -errno. */
+int buffer_read(struct buffer *buffer, int fd, size_t limit);
+
+/* The contents as a C string; never NULL. */
+const char *buffer_text(const struct buffer *buffer);

@@ -1,0 +1,29 @@
+/* An address as users spell it, before any name is resolved. Plain data. */
+#pragma once
+
+#include "base/address.h"
+
+#define HOST_MAX 253
+#define ENDPOINT_TEXT_MAX (HOST_MAX + 16)
+
+enum endpoint_kind {
+    ENDPOINT_UNSET,
+    ENDPOINT_ADDRESS, /* 10.0.0.1:80, [::1]:80, unix:/path, or a bare port for 127.0.0.1 */
+    ENDPOINT_ANY,     /* :80 or *:80, every IPv4 and IPv6 address */
+    ENDPOINT_HOST,    /* db1:80 */
+    ENDPOINT_SYSTEMD, /* systemd:NAME */
+};
+
+struct endpoint {
+    enum endpoint_kind kind;
+    struct address address;  /* for ENDPOINT_ADDRESS */
+    char name[HOST_MAX + 1]; /* for ENDPOINT_HOST (in lower case) and ENDPOINT_SYSTEMD */
+    uint16_t port;           /* for every kind that has one; may be 0 */
+    bool bare_port;
+};
+
+/* Returns NULL, or a constant sentence that says what is wrong and what is accepted. */
+const char *endpoint_parse(const char *text, struct endpoint *endpoint);
+
+/* The normal spelling, which parses back to the same endpoint. Returns `text`. */
+const char *endpoint_format(const struct endpoint *endpoint, char text[static ENDPOINT_TEXT_MAX]);

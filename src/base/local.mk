@@ -1,0 +1,5 @@
+src_libculvert_a_SOURCES += \
+	src/base/address.c src/base/address.h \
+	src/base/buffer.c src/base/buffer.h \
+	src/base/clock.h \
+	src/base/util.h

@@ -1,0 +1,208 @@
+/*
+ * The settings, as plain structs with every default filled in. A config never changes once it is
+ * loaded, so any thread may read it; it owns everything that it points to.
+ *
+ * A duration, limit or rate of 0 is off, and a string that is unset is NULL.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/cidr.h"
+#include "base/clock.h"
+#include "base/endpoint.h"
+#include "base/log.h"
+
+#define CONFIG_MAX_RETRIES 16
+#define CONFIG_MAX_WEIGHT 1000
+
+/* Where a value was written, for errors that only show once the settings are put to use. */
+struct origin {
+    const char *file; /* NULL for a flag */
+    unsigned line;
+    unsigned column;
+};
+
+/* Bytes that may include NUL. */
+struct config_bytes {
+    const char *data;
+    size_t length;
+};
+
+struct cidr_list {
+    bool is_set; /* an empty allow list admits nobody, an unset one everybody */
+    size_t count;
+    struct cidr *items;
+};
+
+struct server_config {
+    struct endpoint address; /* ENDPOINT_ADDRESS or ENDPOINT_HOST */
+    unsigned weight;
+    unsigned max_connections;
+    bool backup;
+    struct origin origin;
+};
+
+struct check_config {
+    bool enabled;
+    nanos interval; /* never 0 */
+    nanos timeout;  /* never 0 */
+    unsigned fall;
+    unsigned rise;
+    unsigned port;
+    const char *http;
+    struct config_bytes send;
+    struct config_bytes expect;
+    bool tls;
+    const char *ca;
+    struct origin origin;
+};
+
+enum balance {
+    BALANCE_ROUND_ROBIN,
+    BALANCE_LEAST_CONNECTIONS,
+    BALANCE_SOURCE_HASH,
+};
+
+enum send_proxy {
+    SEND_PROXY_OFF,
+    SEND_PROXY_V1,
+    SEND_PROXY_V2,
+};
+
+enum on_down {
+    ON_DOWN_KEEP,
+    ON_DOWN_CLOSE,
+};
+
+struct pool_config {
+    const char *name; /* if written in place: "LISTENER" for `to`, "LISTENER:ROUTE" for a route */
+    size_t server_count;
+    struct server_config *servers;
+    enum balance balance;
+    unsigned retries;
+    nanos resolve_interval;
+    enum send_proxy send_proxy;
+    struct address source; /* port 0; AF_UNSPEC when unset */
+    enum on_down on_down;
+    struct check_config check;
+};
+
+struct listen_config {
+    struct endpoint address;
+    struct origin origin;
+};
+
+struct route_config {
+    const char *name; /* "api.example.com", "*.example.com" or "*": lower case, no final dot */
+    const struct pool_config *pool;
+};
+
+struct timeouts_config {
+    nanos connect;
+    nanos handshake;
+    nanos idle;
+    nanos read_idle;
+    nanos write_idle;
+    nanos half_closed;
+};
+
+struct limits_config {
+    unsigned connections;
+    unsigned per_source;
+    uint64_t accept_rate; /* per second */
+    uint64_t bandwidth;   /* bytes per second */
+};
+
+enum listener_mode {
+    MODE_PROXY,
+    MODE_ECHO,
+};
+
+enum on_idle {
+    ON_IDLE_CLOSE,
+    ON_IDLE_LOG,
+};
+
+struct listener_config {
+    const char *name;
+    size_t listen_count;
+    struct listen_config *listen;
+    enum listener_mode mode;
+    const struct pool_config *to; /* NULL for echo, and for routes without a fallback */
+    size_t route_count;
+    struct route_config *routes;
+    struct timeouts_config timeouts;
+    enum on_idle on_idle;
+    nanos keepalive;
+    struct cidr_list allow;
+    struct cidr_list deny;
+    struct cidr_list accept_proxy;
+    struct limits_config limits;
+};
+
+struct threads_config {
+    unsigned boss;
+    unsigned workers; /* 0 is auto */
+};
+
+struct log_config {
+    enum log_level level;
+    enum log_format format;
+    const char *access; /* "stderr", or a file's absolute path */
+};
+
+struct shutdown_config {
+    nanos delay;
+    nanos quiet_period;
+    nanos timeout;
+};
+
+enum feature {
+    FEATURE_AUTO,
+    FEATURE_OFF,
+    FEATURE_ON,
+};
+
+struct tuning_config {
+    unsigned io_ratio;
+    unsigned reads_per_turn;
+    unsigned max_pending_tasks;
+    enum feature io_uring;
+    enum feature splice; /* auto or off */
+};
+
+struct config {
+    struct threads_config threads;
+    unsigned max_connections; /* 0 is auto */
+    const char *control;      /* an absolute path; NULL for the default */
+    struct endpoint metrics;
+    struct log_config log;
+    struct shutdown_config shutdown;
+    struct tuning_config tuning;
+    size_t listener_count;
+    struct listener_config *listeners;
+    size_t pool_count;
+    struct pool_config *pools; /* every pool, those written in place too; names are unique */
+};
+
+#define cleanup_config cleanup(config_free)
+
+/* Frees `*config`, if any, and clears it. */
+void config_free(struct config **config);
+
+/*
+ * Parses one self-contained document, such as config_print() wrote; `name` is for messages. It
+ * touches no file. Returns NULL after appending one line per error to `errors`.
+ */
+struct config *config_parse(const char *name, const char *text, size_t length,
+                            struct buffer *errors);
+
+/* Appends the effective settings, in a spelling that parses back to the same config. */
+void config_print(const struct config *config, struct buffer *out);
+
+/* Appends one line per difference, such as "listener db: timeouts.idle 1h -> 10m". */
+void config_diff(const struct config *before, const struct config *after, struct buffer *out);
+
+/* Appends the line "FILE:LINE:COLUMN: message". */
+void config_error(struct buffer *errors, const struct origin *origin, const char *format, ...)
+    printf_like(3, 4);

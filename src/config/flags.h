@@ -1,0 +1,27 @@
+/* culvertd's command line. The flags are kept for the life of the process: reloads apply them. */
+#pragma once
+
+#include "config/config.h"
+
+enum flags_action {
+    ACTION_RUN,
+    ACTION_CHECK,
+    ACTION_PRINT_CONFIG,
+    ACTION_HELP,
+    ACTION_VERSION,
+};
+
+struct flags;
+
+/* `argv` must outlive the result. Returns NULL after appending to `errors`. */
+struct flags *flags_parse(int argc, char *const argv[], struct buffer *errors);
+void flags_free(struct flags *flags);
+
+enum flags_action flags_action(const struct flags *flags);
+void flags_help(struct buffer *out);
+
+/*
+ * Reads the file and its includes, if the flags call for one, and lays the flags over it. It may
+ * block, and any thread may call it. Returns NULL after appending one line per error to `errors`.
+ */
+struct config *flags_load_config(const struct flags *flags, struct buffer *errors);

@@ -1,0 +1,15 @@
+check_PROGRAMS += tests/unit-tests
+TESTS += tests/unit-tests
+tests_unit_tests_CPPFLAGS = $(AM_CPPFLAGS) -I$(top_srcdir)/tests $(TEST_CFLAGS) \
+	-DSOURCE_DIR='"$(abs_top_srcdir)"'
+tests_unit_tests_LDADD = $(CULVERT_LIBS) $(TEST_LIBS)
+tests_unit_tests_SOURCES =
+
+include tests/unit/base/local.mk
+include tests/unit/loop/local.mk
+include tests/unit/config/local.mk
+include tests/unit/wire/local.mk
+include tests/unit/net/local.mk
+include tests/unit/pool/local.mk
+include tests/unit/control/local.mk
+include tests/unit/ctl/local.mk
