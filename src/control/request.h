@@ -1,0 +1,62 @@
+/* The control commands and their grammar, shared by the daemon and culvertctl. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/cidr.h"
+#include "base/clock.h"
+#include "base/log.h"
+
+/* The longest request line, and so the longest word in one. */
+#define REQUEST_MAX 1024
+
+enum command {
+    COMMAND_STATS,
+    COMMAND_CONNECTIONS,
+    COMMAND_KILL,
+    COMMAND_SERVERS,
+    COMMAND_DRAIN,
+    COMMAND_ENABLE,
+    COMMAND_BLOCK,
+    COMMAND_UNBLOCK,
+    COMMAND_BLOCKS,
+    COMMAND_RELOAD,
+    COMMAND_UPGRADE,
+    COMMAND_LOG_LEVEL,
+    COMMAND_METRICS,
+    COMMAND_TOP,
+    COMMAND_HELP,
+    COMMAND_COUNT,
+};
+
+struct command_info {
+    const char *name;
+    const char *arguments; /* as `help` shows them */
+    const char *summary;
+};
+
+extern const struct command_info command_table[COMMAND_COUNT];
+
+/* A connection matches if it meets every part that is set. */
+struct filter {
+    uint64_t id; /* ids start at 1 */
+    const char *listener;
+    const char *server;
+    bool has_client;
+    struct cidr client;
+    nanos idle;
+};
+
+/* Its strings point into the line that it was parsed from. */
+struct request {
+    enum command command;
+    struct filter filter; /* connections, kill */
+    const char *server;   /* drain, enable */
+    struct cidr source;   /* block, unblock */
+    nanos duration;       /* --over, --for */
+    enum log_level level; /* log-level */
+    bool dry_run;
+    bool wait;
+};
+
+/* Splits `line` in place. Returns false after appending one line, with no newline, to `error`. */
+bool request_parse(char *line, struct request *request, struct buffer *error);
