@@ -7,7 +7,7 @@
 #define PROXY_PARSE_MAX (16 + 65535)
 #define PROXY_ENCODE_MAX 108
 
-/* Neither end has an IP for LOCAL, UNKNOWN, UNSPEC and Unix headers: use the socket's own. */
+/* Neither end has an IP for LOCAL, UNKNOWN, UNSPEC, UDP and Unix headers: use the socket's own. */
 struct proxy_header {
     struct peer source;
     struct peer destination;

@@ -1,0 +1,199 @@
+/*
+ * Records: RFC 8446, section 5.1. ClientHello: section 4.1.2. server_name: RFC 6066, section 3.
+ *
+ * Only the framing and the name are judged; versions and ciphers are the server's business.
+ */
+#include "wire/hello.h"
+
+#include <string.h>
+
+enum {
+    RECORD_HEAD_LENGTH = 5,
+    RECORD_BODY_MAX = 1 << 14,
+    RECORD_TYPE_HANDSHAKE = 22,
+    RECORD_VERSION_MAJOR = 3,
+    MESSAGE_TYPE_CLIENT_HELLO = 1,
+    VERSION_AND_RANDOM_LENGTH = 2 + 32,
+    EXTENSION_SERVER_NAME = 0,
+    NAME_TYPE_HOST = 0,
+};
+
+/*
+ * Reads the bodies of consecutive records as one run of bytes, since a record may end anywhere,
+ * even within a number. The first failure sticks, and later reads yield nothing.
+ */
+struct reader {
+    const uint8_t *next;
+    size_t stream_left;
+    size_t record_left;
+    size_t position;         /* in the run of bodies */
+    enum wire_result result; /* WIRE_DONE until something fails */
+};
+
+static bool reader_ok(const struct reader *reader) {
+    return reader->result == WIRE_DONE;
+}
+
+static void reader_require(struct reader *reader, bool condition, enum wire_result otherwise) {
+    if (reader_ok(reader) && !condition)
+        reader->result = otherwise;
+}
+
+static void reader_open_record(struct reader *reader) {
+    reader_require(reader, hello_is_tls(reader->next, reader->stream_left), WIRE_INVALID);
+    reader_require(reader, reader->stream_left >= RECORD_HEAD_LENGTH, WIRE_MORE);
+    if (!reader_ok(reader))
+        return;
+    const size_t length = wire_get_u16(reader->next + 3);
+    reader_require(reader, length > 0 && length <= RECORD_BODY_MAX, WIRE_INVALID);
+    reader->record_left = length;
+    reader->next += RECORD_HEAD_LENGTH;
+    reader->stream_left -= RECORD_HEAD_LENGTH;
+}
+
+/* Copies the next `count` bytes to `out`, or skips them if it is NULL. */
+static void reader_take(struct reader *reader, uint8_t *out, size_t count) {
+    while (count > 0 && reader_ok(reader)) {
+        if (reader->stream_left == 0) {
+            reader->result = WIRE_MORE;
+        } else if (reader->record_left == 0) {
+            reader_open_record(reader);
+        } else {
+            const size_t step = MIN(count, MIN(reader->record_left, reader->stream_left));
+            if (out)
+                out = mempcpy(out, reader->next, step);
+            reader->next += step;
+            reader->stream_left -= step;
+            reader->record_left -= step;
+            reader->position += step;
+            count -= step;
+        }
+    }
+}
+
+/* A big-endian number of up to three bytes. */
+static size_t reader_number(struct reader *reader, size_t width) {
+    uint8_t bytes[3] = {0};
+    reader_take(reader, bytes + sizeof bytes - width, width);
+    return (size_t)bytes[0] << 16 | wire_get_u16(bytes + 1);
+}
+
+/* Like reader_number(), within a structure that ends at position `end`. */
+static size_t reader_field(struct reader *reader, size_t width, size_t end) {
+    reader_require(reader, reader->position + width <= end, WIRE_INVALID);
+    return reader_number(reader, width);
+}
+
+/* Reads the length of a vector that must fit before `end`, and returns where the vector ends. */
+static size_t reader_open_vector(struct reader *reader, size_t width, size_t end) {
+    const size_t length = reader_field(reader, width, end);
+    reader_require(reader, reader->position + length <= end, WIRE_INVALID);
+    return reader->position + length;
+}
+
+static void reader_skip_to(struct reader *reader, size_t position) {
+    reader_take(reader, NULL, position - reader->position);
+}
+
+static bool reader_before(const struct reader *reader, size_t end) {
+    return reader_ok(reader) && reader->position < end;
+}
+
+/* Stores the name in its normal form. False if it could not be a host's. */
+static bool name_normalize(const uint8_t *raw, size_t length, char name[static HOST_MAX + 1]) {
+    if (length > 0 && raw[length - 1] == '.')
+        length--;
+    if (length == 0 || length > HOST_MAX || raw[length - 1] == '.')
+        return false;
+    for (size_t i = 0; i < length; i++) {
+        if (raw[i] <= ' ' || raw[i] > '~')
+            return false;
+        name[i] = (char)(raw[i] >= 'A' && raw[i] <= 'Z' ? raw[i] - 'A' + 'a' : raw[i]);
+    }
+    name[length] = '\0';
+    return true;
+}
+
+static void read_host_name(struct reader *reader, size_t end, char name[static HOST_MAX + 1]) {
+    uint8_t raw[HOST_MAX + 1] = {0}; /* with room for a final dot */
+    const size_t length = end - reader->position;
+    /* Of two names, the server might believe the one that the route was not chosen by. */
+    reader_require(reader, name[0] == '\0' && length <= sizeof raw, WIRE_INVALID);
+    reader_take(reader, raw, length);
+    if (reader_ok(reader))
+        reader_require(reader, name_normalize(raw, length, name), WIRE_INVALID);
+}
+
+static void read_name_list(struct reader *reader, size_t end, char name[static HOST_MAX + 1]) {
+    const size_t list_end = reader_open_vector(reader, 2, end);
+    reader_require(reader, list_end == end && reader->position < end, WIRE_INVALID);
+    while (reader_before(reader, end)) {
+        const size_t type = reader_field(reader, 1, end);
+        const size_t entry_end = reader_open_vector(reader, 2, end);
+        if (type == NAME_TYPE_HOST)
+            read_host_name(reader, entry_end, name);
+        reader_skip_to(reader, entry_end);
+    }
+}
+
+static void read_extensions(struct reader *reader, size_t end, char name[static HOST_MAX + 1]) {
+    const size_t list_end = reader_open_vector(reader, 2, end);
+    reader_require(reader, list_end == end, WIRE_INVALID);
+    bool seen_names = false;
+    while (reader_before(reader, end)) {
+        const size_t type = reader_field(reader, 2, end);
+        const size_t extension_end = reader_open_vector(reader, 2, end);
+        if (type == EXTENSION_SERVER_NAME) {
+            reader_require(reader, !seen_names, WIRE_INVALID);
+            seen_names = true;
+            read_name_list(reader, extension_end, name);
+        }
+        reader_skip_to(reader, extension_end);
+    }
+}
+
+static void read_body(struct reader *reader, size_t end, char name[static HOST_MAX + 1]) {
+    reader_require(reader, reader->position + VERSION_AND_RANDOM_LENGTH <= end, WIRE_INVALID);
+    reader_take(reader, NULL, VERSION_AND_RANDOM_LENGTH);
+    reader_skip_to(reader, reader_open_vector(reader, 1, end)); /* session id */
+    reader_skip_to(reader, reader_open_vector(reader, 2, end)); /* cipher suites */
+    reader_skip_to(reader, reader_open_vector(reader, 1, end)); /* compression methods */
+    /* Before TLS 1.3 a hello may end here. */
+    if (reader_before(reader, end))
+        read_extensions(reader, end, name);
+}
+
+static enum wire_result read_message(struct reader *reader, char name[static HOST_MAX + 1]) {
+    const size_t type = reader_number(reader, 1);
+    reader_require(reader, type == MESSAGE_TYPE_CLIENT_HELLO, WIRE_INVALID);
+    const size_t length = reader_number(reader, 3);
+    const size_t end = reader->position + length;
+    reader_require(reader, RECORD_HEAD_LENGTH + end <= HELLO_PARSE_MAX, WIRE_TOO_LONG);
+
+    /* Until all of it has come, a call only hops over the records' heads. */
+    struct reader ahead = *reader;
+    reader_skip_to(&ahead, end);
+    if (!reader_ok(&ahead))
+        return ahead.result;
+
+    read_body(reader, end, name);
+    return reader->result;
+}
+
+bool hello_is_tls(const uint8_t *data, size_t length) {
+    return length > 0 && data[0] == RECORD_TYPE_HANDSHAKE &&
+           (length == 1 || data[1] == RECORD_VERSION_MAJOR);
+}
+
+enum wire_result hello_parse(const uint8_t *data, size_t length, char name[static HOST_MAX + 1]) {
+    struct reader reader = {
+        .next = data,
+        .stream_left = MIN(length, HELLO_PARSE_MAX),
+        .result = WIRE_DONE,
+    };
+    name[0] = '\0';
+    const enum wire_result result = read_message(&reader, name);
+    if (result != WIRE_DONE)
+        name[0] = '\0';
+    return result == WIRE_MORE && length >= HELLO_PARSE_MAX ? WIRE_TOO_LONG : result;
+}
