@@ -1,6 +1,6 @@
 # One non-recursive build. Each folder lists its own files in a local.mk.
 
-AR_FLAGS = cr
+ARFLAGS = cr
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/src -DSYSCONFDIR='"$(sysconfdir)"' \
 	$(JANSSON_CFLAGS) $(DAEMON_CFLAGS) $(URING_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla -Wwrite-strings \
@@ -17,7 +17,7 @@ check_PROGRAMS =
 EXTRA_PROGRAMS =
 TESTS =
 CLEANFILES =
-EXTRA_DIST = LICENSE autogen.sh
+EXTRA_DIST = LICENSE autogen.sh quickstart
 
 include src/base/local.mk
 include src/loop/local.mk

@@ -1,7 +1,7 @@
 AC_INIT([culvert], [0.1.0])
 AC_CONFIG_SRCDIR([src/base/clock.h])
 AC_CONFIG_AUX_DIR([build-aux])
-AM_INIT_AUTOMAKE([foreign subdir-objects -Wall -Wno-portability])
+AM_INIT_AUTOMAKE([foreign serial-tests subdir-objects -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
 AC_PROG_CC

@@ -1,0 +1,8 @@
+# Each page is made from the file of the same name plus .scd.
+man_MANS =
+
+EXTRA_DIST += $(man_MANS:=.scd)
+CLEANFILES += $(man_MANS)
+
+$(man_MANS): %: %.scd
+	$(AM_V_GEN)$(MKDIR_P) man && $(SCDOC) <$< >$@.tmp && mv $@.tmp $@

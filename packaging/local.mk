@@ -1,0 +1,1 @@
+EXTRA_DIST += packaging/install-packages packaging/list-packages packaging/packages.txt
