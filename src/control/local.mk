@@ -1,0 +1,3 @@
+src_libculvert_a_SOURCES += \
+	src/control/location.c src/control/location.h \
+	src/control/request.c src/control/request.h

@@ -9,6 +9,8 @@
 /* The longest request line, and so the longest word in one. */
 #define REQUEST_MAX 1024
 
+#define REQUEST_FILTERS "id=N, listener=NAME, server=SERVER, client=CIDR or idle=DURATION"
+
 enum command {
     COMMAND_STATS,
     COMMAND_CONNECTIONS,
@@ -28,10 +30,20 @@ enum command {
     COMMAND_COUNT,
 };
 
+/* The one plain argument that a command needs. */
+enum command_subject {
+    SUBJECT_NONE,
+    SUBJECT_SERVER,
+    SUBJECT_SOURCE,
+    SUBJECT_LEVEL,
+};
+
 struct command_info {
     const char *name;
     const char *arguments; /* as `help` shows them */
     const char *summary;
+    enum command_subject subject;
+    unsigned words; /* the filters and options that it takes, for the parser */
 };
 
 extern const struct command_info command_table[COMMAND_COUNT];
