@@ -1,0 +1,27 @@
+# The real binaries on loopback. tests/support/harness.h says how to write a case.
+
+check_PROGRAMS += tests/system-tests
+TESTS += tests/system-tests
+
+# Most cases only wait, so many more run at once than there are CPUs.
+AM_TESTS_ENVIRONMENT = export CRITERION_JOBS=$${CRITERION_JOBS:-24};
+
+tests_system_tests_CPPFLAGS = $(AM_CPPFLAGS) -I$(top_srcdir)/tests $(TEST_CFLAGS) \
+	-DSOURCE_DIR='"$(abs_top_srcdir)"' -DBUILD_DIR='"$(abs_top_builddir)"'
+tests_system_tests_LDADD = $(JANSSON_LIBS) $(DAEMON_LIBS) $(TEST_LIBS) -lm
+tests_system_tests_SOURCES = \
+	tests/support/background.c tests/support/background.h \
+	tests/support/control.c tests/support/control.h \
+	tests/support/culvertd.c tests/support/culvertd.h \
+	tests/support/harness.c tests/support/harness.h \
+	tests/support/netns.c tests/support/netns.h \
+	tests/support/payload.c tests/support/payload.h \
+	tests/support/process.c tests/support/process.h \
+	tests/support/rest.c tests/support/rest.h \
+	tests/support/scratch.c tests/support/scratch.h \
+	tests/support/sockets.c tests/support/sockets.h \
+	tests/support/traffic.c tests/support/traffic.h \
+	tests/support/wait.c tests/support/wait.h
+
+# The cases, one file a line.
+tests_system_tests_SOURCES += tests/system/support_test.c

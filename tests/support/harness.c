@@ -1,0 +1,47 @@
+#include "support/harness.h"
+
+#define TEST_SECONDS 180
+
+static const char *test_name;
+static struct data_path data_path;
+static bool passed;
+
+/* Tests leave their memory to the end of the process. The daemon's leaks are still reported. */
+int __lsan_is_turned_off(void);
+int __lsan_is_turned_off(void) {
+    return 1;
+}
+
+struct data_path harness_data_path(void) {
+    return data_path;
+}
+
+void harness_allow_seconds(unsigned seconds) {
+    alarm(seconds);
+}
+
+void skip_unless_root(const char *needed_for) {
+    if (geteuid() != 0)
+        cr_skip_test("needs root, for %s", needed_for);
+}
+
+void harness_run(const char *name, void (*body)(void), struct data_path path) {
+    test_name = name;
+    data_path = path;
+    signal(SIGPIPE, SIG_IGN);
+    harness_allow_seconds(TEST_SECONDS);
+
+    body();
+
+    traffic_finish_all();
+    sockets_reset_all();
+    culvertd_finish_all();
+    passed = true;
+}
+
+void harness_clean_up(void) {
+    if (!passed)
+        culvertd_print_logs(test_name);
+    process_kill_all();
+    scratch_remove();
+}

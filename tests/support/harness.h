@@ -1,0 +1,72 @@
+/* The one header that a system test includes.
+ *
+ *     SystemTest(relay, passes_bytes_on) {
+ *         const struct server server = server_listen(LOOPBACK);
+ *         struct culvertd *proxy = culvertd_start_proxy(server.address, "");
+ *         const struct link link = link_open(culvertd_address(proxy, "front"), &server);
+ *         send_text(link.client, "hello");
+ *         expect_text(link.server, "hello");
+ *     }
+ *
+ * Each test is a process of its own, so strings, JSON values and sockets need no freeing. Helpers
+ * fail the test instead of returning errors; call them from the test's own thread unless their
+ * header says otherwise.
+ *
+ * After the body, the sockets that it left open are reset, and every daemon that still runs must
+ * come to rest (rest.h) and exit cleanly on SIGTERM. A failed test prints each daemon's log. */
+#pragma once
+
+#include <criterion/criterion.h>
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "support/background.h"
+#include "support/control.h"
+#include "support/culvertd.h"
+#include "support/netns.h"
+#include "support/payload.h"
+#include "support/process.h"
+#include "support/rest.h"
+#include "support/scratch.h"
+#include "support/sockets.h"
+#include "support/traffic.h"
+#include "support/wait.h"
+
+#define SystemTest(suite, name)                                                                    \
+    static void suite##_##name##_body(void);                                                       \
+    HARNESS_CASE(suite, name, suite##_##name##_body, true, true)                                   \
+    static void suite##_##name##_body(void)
+
+/* Four tests from one body: splice and io_uring, each allowed and off. The harness writes the
+ * file's `tuning` key. */
+#define DataPathTest(suite, name)                                                                  \
+    static void suite##_##name##_body(void);                                                       \
+    HARNESS_CASE(suite, name##__splice_uring, suite##_##name##_body, true, true)                   \
+    HARNESS_CASE(suite, name##__splice_plain, suite##_##name##_body, true, false)                  \
+    HARNESS_CASE(suite, name##__copy_uring, suite##_##name##_body, false, true)                    \
+    HARNESS_CASE(suite, name##__copy_plain, suite##_##name##_body, false, false)                   \
+    static void suite##_##name##_body(void)
+
+/* Criterion does not count what fails in `.fini`, so the closing checks are part of the test. */
+#define HARNESS_CASE(suite, name, body, splice, io_uring)                                          \
+    Test(suite, name, .fini = harness_clean_up) {                                                  \
+        harness_run(#suite "/" #name, body, (struct data_path){splice, io_uring});                 \
+    }
+
+struct data_path {
+    bool splice;
+    bool io_uring;
+};
+
+/* What this test lets its daemons use. */
+struct data_path harness_data_path(void);
+
+/* A test is killed after three minutes, unless it asks for longer. */
+void harness_allow_seconds(unsigned seconds);
+
+void skip_unless_root(const char *needed_for);
+
+void harness_run(const char *name, void (*body)(void), struct data_path path);
+void harness_clean_up(void);
