@@ -9,7 +9,8 @@ AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla 
 # The programs and the tests all link this library.
 noinst_LIBRARIES = src/libculvert.a
 src_libculvert_a_SOURCES =
-CULVERT_LIBS = src/libculvert.a $(JANSSON_LIBS) $(DAEMON_LIBS) $(URING_LIBS) -lm
+CULVERT_DEPENDENCY_LIBS = $(JANSSON_LIBS) $(DAEMON_LIBS) $(URING_LIBS) -lm
+CULVERT_LIBS = src/libculvert.a $(CULVERT_DEPENDENCY_LIBS)
 
 bin_PROGRAMS =
 sbin_PROGRAMS =
@@ -17,6 +18,7 @@ check_PROGRAMS =
 EXTRA_PROGRAMS =
 TESTS =
 CLEANFILES =
+CLEAN_FOLDERS =
 EXTRA_DIST = LICENSE autogen.sh quickstart
 
 include src/base/local.mk
@@ -33,3 +35,6 @@ include src/ctl/local.mk
 include man/local.mk
 include packaging/local.mk
 include tests/local.mk
+
+clean-local:
+	rm -rf $(CLEAN_FOLDERS)

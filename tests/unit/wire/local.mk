@@ -1,0 +1,3 @@
+tests_unit_tests_SOURCES += \
+	tests/unit/wire/bytes.h tests/unit/wire/records.h \
+	tests/unit/wire/hello_test.c tests/unit/wire/proxy_test.c
