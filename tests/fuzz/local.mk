@@ -5,6 +5,7 @@
 FUZZ_TARGETS =
 FUZZ_TARGETS += hello
 FUZZ_TARGETS += proxy
+FUZZ_TARGETS += request
 
 FUZZ_SECONDS = 60
 FUZZ_CC = clang

@@ -1,0 +1,3 @@
+tests_unit_tests_SOURCES += \
+	tests/unit/control/location_test.c \
+	tests/unit/control/request_test.c
