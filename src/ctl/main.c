@@ -1,0 +1,148 @@
+/* culvertctl: sends one request to culvertd and shows the reply. */
+#include <locale.h>
+
+#include "ctl/drain.h"
+#include "ctl/options.h"
+#include "ctl/reply.h"
+#include "ctl/show.h"
+#include "ctl/top.h"
+
+#define EXIT_USAGE 2
+#define TIMEOUT_USUAL (10 * SECOND)
+#define TIMEOUT_SLOW                                                                               \
+    (90 * SECOND) /* reload and upgrade have deadlines of their own, below this                    \
+                   */
+
+static int fail(int status, const char *message) {
+    cleanup_page struct page page = {0};
+    page_put(&page, STYLE_BAD, "culvertctl: ");
+    page_put_lines(&page, *message ? message : "out of memory");
+    page_print(&page, stderr);
+    return status;
+}
+
+static int print(const struct page *page) {
+    const int result = page_print(page, stdout);
+    if (result == 0)
+        return EXIT_SUCCESS;
+    fprintf(stderr, "culvertctl: cannot write the output: %s\n", strerror(-result));
+    return EXIT_FAILURE;
+}
+
+static int print_help(void) {
+    cleanup_page struct page page = {.width = PAGE_WIDTH};
+    page_put_lines(&page, "Usage: culvertctl [-s PATH] [--json] COMMAND\n"
+                          "Shows and steers a running culvertd.\n\nCommands:");
+    show_commands(&page);
+    page_put_lines(
+        &page,
+        "\nFILTER is " REQUEST_FILTERS ".\n"
+        "SERVER is POOL/ADDRESS, or an address or host in every pool.\n\n"
+        "Options:\n"
+        "  -s, --socket PATH       the control socket (default: yours, then the service's)\n"
+        "  -j, --json              print the daemon's reply, one line of JSON\n"
+        "  -t, --timeout DURATION  wait this long for a reply (10s; 90s to reload or upgrade)\n"
+        "  -h, --help              print this\n"
+        "  -V, --version           print the version\n\n"
+        "Exits 0, 1 if the daemon refused or is unreachable, or 2 for bad usage.");
+    return print(&page);
+}
+
+static int print_version(void) {
+    cleanup_page struct page page = {0};
+    page_put_lines(&page, "culvertctl " PACKAGE_VERSION);
+    return print(&page);
+}
+
+/* JSON lets some control characters stand as they are, so all but ASCII goes out as escapes. */
+static int print_json(const json_t *reply) {
+    cleanup_page struct page page = {0};
+    cleanup_free char *text =
+        json_dumps(reply, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
+    page.text.failed = !text;
+    for (const char *at = text ?: ""; *at;) {
+        const size_t length = strcspn(at, "\x7f");
+        buffer_append(&page.text, at, length);
+        buffer_puts(&page.text, at[length] ? "\\u007f" : "");
+        at += length + (at[length] != '\0');
+    }
+    page_end_line(&page);
+    return print(&page);
+}
+
+/* A reload's errors keep their own lines, so that editors can jump to FILE:LINE:COLUMN. */
+static int print_refusal(enum command command, const char *refusal) {
+    if (command != COMMAND_RELOAD)
+        return fail(EXIT_FAILURE, refusal);
+    cleanup_page struct page page = {0};
+    page_put_lines(&page, refusal);
+    page_print(&page, stderr);
+    return fail(EXIT_FAILURE, "the reload was refused; nothing changed");
+}
+
+static int print_reply(enum command command, const json_t *reply, bool json) {
+    const char *refusal = json_string_value(json_object_get(reply, "error"));
+    if (json)
+        return print_json(reply) ?: refusal ? EXIT_FAILURE : EXIT_SUCCESS;
+    if (refusal)
+        return print_refusal(command, refusal);
+    /* Tables hold UTF-8 whatever the locale, and must be measured as such. */
+    if (!locale_is_utf8())
+        setlocale(LC_CTYPE, "C.UTF-8");
+    cleanup_page struct page page = {.width = PAGE_WIDTH};
+    show_reply(&page, command, reply);
+    return print(&page);
+}
+
+static int run_top(struct client *client, bool json) {
+    if (json || !isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
+        return fail(EXIT_USAGE, "top needs a terminal; scripts can use --json stats");
+    return top_run(client) ? EXIT_SUCCESS : fail(EXIT_FAILURE, buffer_text(&client->error));
+}
+
+static int run_request(const struct options *options, const struct request *request) {
+    const bool slow = request->command == COMMAND_RELOAD || request->command == COMMAND_UPGRADE;
+    cleanup(client_free) struct client client = {
+        .timeout = options->has_timeout ? options->timeout
+                   : slow               ? TIMEOUT_SLOW
+                                        : TIMEOUT_USUAL,
+    };
+    if (options->socket_path && !client_set_path(&client, options->socket_path))
+        return fail(EXIT_USAGE, "a socket's path must be 1 to 107 bytes long");
+    if (request->command == COMMAND_HELP && !options->json)
+        return print_help();
+    if (request->command == COMMAND_TOP)
+        return run_top(&client, options->json);
+
+    cleanup_json json_t *reply = request->wait ? drain_and_wait(&client, request)
+                                               : client_exchange(&client, options->request.data);
+    if (!reply)
+        return fail(EXIT_FAILURE, buffer_text(&client.error));
+    return print_reply(request->command, reply, options->json);
+}
+
+static int run(int argc, char *argv[], struct options *options) {
+    cleanup_buffer struct buffer error = {0};
+    if (!options_parse(argc, argv, options, &error))
+        return fail(EXIT_USAGE, buffer_text(&error));
+    if (options->help)
+        return print_help();
+    if (options->version)
+        return print_version();
+
+    cleanup_free char *words = strdup(buffer_text(&options->request));
+    if (!words || options->request.failed)
+        return fail(EXIT_FAILURE, "out of memory");
+    struct request request;
+    if (!request_parse(words, &request, &error))
+        return fail(EXIT_USAGE, buffer_text(&error));
+    return run_request(options, &request);
+}
+
+int main(int argc, char *argv[]) {
+    setlocale(LC_CTYPE, "");
+    struct options options = {0};
+    const int status = run(argc, argv, &options);
+    buffer_free(&options.request);
+    return status;
+}

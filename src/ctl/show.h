@@ -1,0 +1,22 @@
+/* Each command's reply, laid out for people. */
+#pragma once
+
+#include <jansson.h>
+
+#include "control/request.h"
+#include "ctl/table.h"
+
+/* For every command but `help` and `top`, which culvertctl answers itself. */
+void show_reply(struct page *page, enum command command, const json_t *reply);
+void show_commands(struct page *page);
+
+/* The parts that `stats` and `top` share with other commands. */
+void show_stats(struct page *page, const json_t *stats);
+void show_servers(struct page *page, const json_t *reply);
+void show_identity(struct page *page, const json_t *stats);
+void show_server_state(struct table *table, const json_t *server);
+void show_id(struct table *table, const json_t *connection);
+void show_stalled(struct table *table, const json_t *connection);
+
+/* A count of things that went wrong, which stands out unless it is zero. */
+void show_trouble(struct table *table, struct human count);

@@ -1,0 +1,153 @@
+/* The layout of `stats`. */
+#include "ctl/reply.h"
+#include "ctl/show.h"
+
+void show_identity(struct page *page, const json_t *stats) {
+    page_put(page, STYLE_STRONG, "culvertd ");
+    page_put(page, STYLE_STRONG, reply_text(stats, "version"));
+    buffer_printf(&page->text, ", pid %.0f, up %s", reply_number(stats, "pid"),
+                  human_seconds(reply_number(stats, "uptime_seconds")).text);
+    if (reply_flag(stats, "stopping"))
+        page_put(page, STYLE_WARNING, ", stopping");
+}
+
+/* Lists the counters of a group that are not zero. */
+static void add_reasons(struct table *table, const json_t *totals, const char *group) {
+    cleanup_buffer struct buffer text = {0};
+    const char *name;
+    const json_t *count;
+    json_object_foreach (json_object_get(totals, group), name, count) {
+        if (json_number_value(count) > 0)
+            buffer_printf(&text, "%s%s %s", text.length > 0 ? ", " : "",
+                          human_count(json_number_value(count)).text, name);
+    }
+    table->cells.failed |= text.failed;
+    table_styled(table, STYLE_HEADING, group);
+    table_text(table, text.length > 0 ? text.data : "none");
+}
+
+static void add_traffic(struct table *table, const json_t *stats) {
+    const json_t *totals = json_object_get(stats, "totals");
+    table_styled(table, STYLE_HEADING, "connections");
+    table_printf(table, STYLE_PLAIN, "%s active (limit %s), %s accepted, %s retried",
+                 human_count(reply_number(totals, "active")).text,
+                 human_count(reply_number(stats, "max_connections")).text,
+                 human_count(reply_number(totals, "accepted")).text,
+                 human_count(reply_number(totals, "retries")).text);
+    add_reasons(table, totals, "closed");
+    add_reasons(table, totals, "rejected");
+    table_styled(table, STYLE_HEADING, "traffic");
+    table_printf(table, STYLE_PLAIN, "%s in, %s out, %s held for slow readers",
+                 human_bytes(reply_number(totals, "bytes_in")).text,
+                 human_bytes(reply_number(totals, "bytes_out")).text,
+                 human_bytes(reply_number(json_object_get(stats, "buffers"), "bytes_held")).text);
+}
+
+static void add_data_path(struct table *table, const json_t *io) {
+    const double batched = reply_number(io, "batched_calls");
+    const double calls = batched + reply_number(io, "plain_calls");
+    const double spliced = reply_number(io, "spliced_bytes");
+    const double bytes = spliced + reply_number(io, "copied_bytes");
+    table_styled(table, STYLE_HEADING, "data path");
+    table_printf(table, STYLE_PLAIN, "io_uring %s (%.0f%% of calls), splice %s (%.0f%% of bytes)",
+                 reply_flag(io, "io_uring") ? "on" : "off", 100 * batched / MAX(calls, 1),
+                 reply_flag(io, "splice") ? "on" : "off", 100 * spliced / MAX(bytes, 1));
+}
+
+/* Rows that appear only when there is something to tell. */
+static void add_news(struct table *table, const json_t *stats) {
+    const json_t *log = json_object_get(stats, "log");
+    const json_t *last_reload = json_object_get(stats, "last_reload");
+    if (reply_number(stats, "reloads") + reply_number(stats, "upgrades") > 0) {
+        table_styled(table, STYLE_HEADING, "changes");
+        table_printf(table, STYLE_PLAIN, "%.0f by reload, %.0f by upgrade",
+                     reply_number(stats, "reloads"), reply_number(stats, "upgrades"));
+    }
+    if (reply_sum(stats, "log") > 0) {
+        table_styled(table, STYLE_HEADING, "log");
+        table_printf(table, STYLE_WARNING, "dropped %.0f lines and %.0f access records",
+                     reply_number(log, "dropped"), reply_number(log, "access_dropped"));
+    }
+    if (json_is_false(json_object_get(last_reload, "ok"))) {
+        const char *error = reply_text(last_reload, "error");
+        table_styled(table, STYLE_HEADING, "last reload");
+        table_printf(table, STYLE_BAD, "failed: %.*s", (int)strcspn(error, "\n"), error);
+    }
+}
+
+static void show_totals(struct page *page, const json_t *stats) {
+    static const struct column columns[] = {{NULL, COLUMN_WORD}, {NULL, COLUMN_NAME}};
+    cleanup_table struct table table = TABLE_OF(columns);
+    add_traffic(&table, stats);
+    add_data_path(&table, json_object_get(stats, "io"));
+    add_news(&table, stats);
+    table_render(&table, page);
+}
+
+/* Further addresses get rows of their own. */
+static void add_listener(struct table *table, const json_t *listener) {
+    const json_t *addresses = json_object_get(listener, "addresses");
+    table_text(table, reply_text(listener, "name"));
+    table_text(table, reply_text(listener, "mode"));
+    table_text(table, json_string_value(json_array_get(addresses, 0)) ?: "(closed)");
+    table_figure(table, human_count(reply_number(listener, "active")));
+    table_figure(table, human_count(reply_number(listener, "accepted")));
+    show_trouble(table, human_count(reply_sum(listener, "rejected")));
+    show_trouble(table, human_count(reply_cut(listener)));
+    table_figure(table, human_bytes(reply_number(listener, "bytes_in")));
+    table_figure(table, human_bytes(reply_number(listener, "bytes_out")));
+
+    const size_t address_column = 2;
+    for (size_t i = 1; i < json_array_size(addresses); i++) {
+        const char *address = json_string_value(json_array_get(addresses, i)) ?: "-";
+        for (size_t column = 0; column < table->column_count; column++)
+            table_text(table, column == address_column ? address : "");
+    }
+}
+
+static void show_listeners(struct page *page, const json_t *stats) {
+    static const struct column columns[] = {
+        {"LISTENER", COLUMN_NAME}, {"MODE", COLUMN_WORD},       {"ADDRESS", COLUMN_NAME},
+        {"ACTIVE", COLUMN_FIGURE}, {"ACCEPTED", COLUMN_FIGURE}, {"REJECTED", COLUMN_FIGURE},
+        {"CUT", COLUMN_FIGURE},    {"IN", COLUMN_FIGURE},       {"OUT", COLUMN_FIGURE},
+    };
+    cleanup_table struct table table = TABLE_OF(columns);
+    size_t i;
+    const json_t *listener;
+    json_array_foreach (json_object_get(stats, "listeners"), i, listener)
+        add_listener(&table, listener);
+    table_render(&table, page);
+}
+
+static void show_loops(struct page *page, const json_t *stats) {
+    static const struct column columns[] = {
+        {"LOOP", COLUMN_NAME},  {"ACTIVE", COLUMN_FIGURE}, {"BUSY", COLUMN_FIGURE},
+        {"LAG", COLUMN_FIGURE}, {"TURNS", COLUMN_FIGURE},  {"REFUSED", COLUMN_FIGURE},
+    };
+    cleanup_table struct table table = TABLE_OF(columns);
+    size_t i;
+    const json_t *loop;
+    json_array_foreach (json_object_get(stats, "loops"), i, loop) {
+        table_text(&table, reply_text(loop, "name"));
+        table_figure(&table, human_count(reply_number(loop, "active")));
+        table_figure(&table, human_seconds(reply_number(loop, "busy_seconds")));
+        table_figure(&table, human_seconds(reply_number(loop, "lag_seconds")));
+        table_figure(&table, human_count(reply_number(loop, "turns")));
+        show_trouble(&table, human_count(reply_number(loop, "tasks_refused")));
+    }
+    table_render(&table, page);
+}
+
+void show_stats(struct page *page, const json_t *stats) {
+    show_identity(page, stats);
+    page_end_line(page);
+    show_totals(page, stats);
+    page_end_line(page);
+    show_listeners(page, stats);
+    page_end_line(page);
+    show_loops(page, stats);
+    if (json_array_size(json_object_get(stats, "servers")) > 0) {
+        page_end_line(page);
+        show_servers(page, stats);
+    }
+}

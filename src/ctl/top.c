@@ -1,0 +1,147 @@
+#include "ctl/top.h"
+
+#define NCURSES_WIDECHAR 1
+#include <curses.h>
+#include <poll.h>
+#include <string.h>
+
+#include "ctl/dashboard.h"
+#include "ctl/reply.h"
+
+#define REFRESH_INTERVAL SECOND
+#define LATE_AFTER (2 * SECOND)
+
+/* With very many connections, rest this many times as long as a sample took, to spare the daemon.
+ */
+#define REST_FACTOR 4
+#define REST_MAX (5 * SECOND)
+
+struct top {
+    struct client *client;
+    struct activity activity;
+    struct buffer problem; /* why the last sample failed */
+    attr_t attributes[STYLE_END];
+    nanos asked;
+    bool quit;
+};
+
+static void choose_attributes(struct top *top) {
+    static const short colours[STYLE_END] = {
+        [STYLE_GOOD] = COLOR_GREEN,
+        [STYLE_WARNING] = COLOR_YELLOW,
+        [STYLE_BAD] = COLOR_RED,
+        [STYLE_GRAPH] = COLOR_CYAN,
+    };
+    top->attributes[STYLE_HEADING] = A_REVERSE;
+    top->attributes[STYLE_STRONG] = top->attributes[STYLE_BAD] = A_BOLD;
+    if (!colour_wanted(stdout) || start_color() == ERR || use_default_colors() == ERR)
+        return;
+    for (short style = STYLE_PLAIN; style < STYLE_END; style++)
+        if (colours[style] && init_pair(style, colours[style], -1) == OK)
+            top->attributes[style] |= (attr_t)COLOR_PAIR(style);
+}
+
+/* Draws up to the newline or the screen's edge. A line of headings becomes a bar. */
+static void draw_line(const struct top *top, int y, const char *text) {
+    const bool is_heading = *text == STYLE_HEADING;
+    move(y, 0);
+    for (int x = 0; *text != '\n';) {
+        const struct glyph glyph = glyph_at(text);
+        text += glyph.length;
+        if (glyph.character < STYLE_END)
+            attrset(top->attributes[glyph.character]);
+        else if ((x += glyph.width) <= COLS)
+            addnwstr(&glyph.character, 1);
+    }
+    if (is_heading)
+        mvchgat(y, 0, -1, A_REVERSE, 0, NULL);
+}
+
+static void draw(const struct top *top) {
+    cleanup_page struct page page = {.width = COLS, .clip = true};
+    dashboard_render(&page, LINES, &top->activity, top->client->address.local.sun_path,
+                     buffer_text(&top->problem));
+    erase();
+    const char *line = buffer_text(&page.text);
+    for (int y = 0; y < LINES && strchr(line, '\n'); y++, line = strchr(line, '\n') + 1)
+        draw_line(top, y, line);
+    refresh();
+}
+
+/* Waits for a key or a resize, which both interrupt the wait, and acts on all that came. */
+static void handle_keys(struct top *top, nanos patience) {
+    struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
+    poll(&input, 1, (int)((patience + MILLISECOND - 1) / MILLISECOND));
+    top->quit |= (input.revents & (POLLHUP | POLLERR | POLLNVAL)) != 0;
+    for (int key; !top->quit && (key = getch()) != ERR;) {
+        top->quit = key == 'q' || key == 'Q';
+        if (key == KEY_RESIZE || key == '\f') {
+            clearok(curscr, true);
+            draw(top);
+        }
+    }
+}
+
+static bool keep_waiting(void *context) {
+    struct top *top = context;
+    if (top->problem.length == 0 && clock_now() - top->asked > LATE_AFTER) {
+        buffer_puts(&top->problem, "waiting for culvertd to reply");
+        draw(top);
+    }
+    handle_keys(top, 0);
+    return !top->quit;
+}
+
+static bool sample(struct top *top) {
+    struct client *client = top->client;
+    top->asked = clock_now();
+    cleanup_json json_t *stats = client_ask(client, "stats");
+    const nanos time = clock_now();
+    cleanup_json json_t *connections = stats ? client_ask(client, "connections") : NULL;
+    if (connections && !activity_update(&top->activity, stats, connections, time))
+        buffer_puts(&client->error, "out of memory\n");
+    buffer_clear(&top->problem);
+    buffer_puts(&top->problem, buffer_text(&client->error));
+    return top->problem.length == 0;
+}
+
+static void watch(struct top *top) {
+    while (!top->quit) {
+        draw(top);
+        const nanos rest = MIN(REST_FACTOR * (clock_now() - top->asked), REST_MAX);
+        const nanos due = MAX(top->asked + REFRESH_INTERVAL, clock_now() + rest);
+        for (nanos left; !top->quit && (left = due - clock_now()) > 0;)
+            handle_keys(top, left);
+        if (!top->quit)
+            sample(top);
+    }
+}
+
+static bool watch_on_screen(struct top *top) {
+    SCREEN *screen = newterm(NULL, stdout, stdin);
+    if (!screen) {
+        buffer_puts(&top->client->error, "cannot draw on this terminal; check TERM\n");
+        return false;
+    }
+    cbreak();
+    noecho();
+    nodelay(stdscr, true);
+    curs_set(0);
+    choose_attributes(top);
+    top->client->keep_waiting = keep_waiting;
+    top->client->context = top;
+    watch(top);
+    top->client->keep_waiting = NULL;
+    endwin();
+    delscreen(screen);
+    return true;
+}
+
+bool top_run(struct client *client) {
+    struct top top = {.client = client};
+    /* A wrong socket is best reported at the prompt. Later failures show on the screen. */
+    const bool ran = sample(&top) && watch_on_screen(&top);
+    activity_free(&top.activity);
+    buffer_free(&top.problem);
+    return ran;
+}
