@@ -1,0 +1,402 @@
+culvertctl(1)
+
+# NAME
+
+culvertctl - show and steer a running culvertd
+
+# SYNOPSIS
+
+*culvertctl* [*-s* _path_] [*--json*] _command_ [_argument_...]
+
+# DESCRIPTION
+
+*culvertctl* sends one command to the control socket of *culvertd*(8) and prints
+the reply as tables of at most 100 columns. A name too wide for its column is
+printed whole, and its row continues on the next line. Figures are rounded;
+*--json* gives them exactly.
+
+Control characters in a reply are printed as escapes such as \\x1b.
+
+# OPTIONS
+
+Options may stand anywhere. A value follows a blank or an equals sign.
+
+*-s*, *--socket* _path_
+	The control socket. Without it, *culvertctl* tries the paths under *FILES* in
+	order, and names the one that it used on standard error.
+
+*-j*, *--json*
+	Print the reply as one line of JSON, a refusal too. See *REPLIES*.
+
+*-t*, *--timeout* _duration_
+	How long to wait for a reply: 10s by default, and 90s for *reload* and
+	*upgrade*. *off* waits for ever. The daemon may still carry out a request that
+	timed out.
+
+*-h*, *--help*
+	Print a summary.
+
+*-V*, *--version*
+	Print the version.
+
+# COMMANDS
+
+*stats*
+	The totals, then each listener, event loop and server. CUT counts the
+	connections that closed for any reason but *finished*.
+
+*connections* [_filter_...]
+	The live connections that match every filter. STALLED names the side that is
+	not taking the bytes sent to it.
+
+*kill* _filter_... [*--dry-run*]
+	Reset the connections that match every filter, and list them. At least one
+	filter is needed. *--dry-run* only lists them.
+
+*servers*
+	Each server's state, its connections and the result of its last check.
+
+*drain* _server_ [*--over* _duration_] [*--wait*]
+	Send the server no new connections. The present ones carry on, unless *--over*
+	is given: then they are reset one by one, evenly across that time, so that
+	their clients do not all come back at once. *--wait* shows progress on
+	standard error and returns when none is left; it fails if the server is
+	enabled meanwhile. Interrupting the wait does not stop the drain.
+
+*enable* _server_
+	Take a drained server back into service, and stop any *--over*.
+
+*block* _cidr_ [*--for* _duration_]
+	Refuse new connections from an address or range on every listener, until
+	*unblock* or for that long. Its present connections carry on; *kill* ends them.
+
+*unblock* _cidr_
+	Lift a block, written as *blocks* lists it.
+
+*blocks*
+	The blocked sources and when each block expires.
+
+*reload* [*--dry-run*]
+	Apply the configuration file, all or nothing, and say what changed. Errors are
+	printed as _file_:_line_:_column_: _message_. *--dry-run* says what would change.
+	A change of *threads* needs *upgrade*.
+
+*upgrade*
+	Make the daemon become the binary now on disk, with the file now on disk,
+	keeping its process ID and every connection. Returns when that is done or has
+	failed; after a failure the old binary is still serving.
+
+*log-level* _level_
+	Log at *error*, *warning*, *info* or *debug*.
+
+*metrics*
+	The Prometheus metrics, which *culvertd*(8) lists.
+
+*top*
+	A live screen: rates with their recent history, then listeners, servers, each
+	worker's load, and the busiest sources and connections. When a list does not
+	fit, it shows the busiest rows, and servers that are not up. A source ranks by
+	its share of the traffic plus its share of the connections. Sources and
+	connections cover only what is open at each sample. If the daemon goes away,
+	the screen says so and resumes when it is back. *q* quits.
+
+*help*
+	List the commands.
+
+Counters, health, drains and blocks last through *reload* and *upgrade*, but not
+through a restart.
+
+## Arguments
+
+_server_
+	_pool_/_address_, or an address or host name in every pool. A pool written in
+	place has its listener's name, and one in a route is _listener_:_route_.
+
+_cidr_
+	An address, or a range such as 10.0.0.0/8 or 2001:db8::/32.
+
+_duration_
+	A number with a unit, such as 250ms, 30s or 1h30m.
+
+## Filters
+
+Each may be given once.
+
+*id*=_number_
+	The connection with that id.
+
+*listener*=_name_
+	Those that the listener accepted.
+
+*server*=_server_
+	Those to that server.
+
+*client*=_cidr_
+	Those from that source: the address in a trusted PROXY header, else the peer's.
+
+*idle*=_duration_
+	Those that have moved no byte for at least that long.
+
+# REPLIES
+
+The socket takes one request per connection: a line of at most 1024 bytes, with
+the words that would follow *culvertctl*. It answers with one line of JSON, then
+closes. A refusal is an object with the one field *error*. Its mode is 0660, and
+whoever can open it may give any command.
+
+Times are in seconds. Later versions may add fields.
+
+## stats
+
+*version*, *pid*, *uptime_seconds*
+	The daemon's own.
+
+*stopping*
+	Whether it has been told to stop.
+
+*max_connections*
+	The limit on all connections together.
+
+*totals*
+	The *COUNTERS* of all listeners together.
+
+*listeners*
+	Each has a *name*, a *mode*, its bound *addresses*, and the *COUNTERS*. One that a
+	reload removed is listed, with no addresses, while it has connections.
+
+*loops*
+	Each has a *name*, a *role* (main, boss or worker), its *active* connections,
+	*busy_seconds* spent working, *lag_seconds* by which it runs late, its *turns*, the
+	*empty_turns* that found nothing to do, and *tasks_refused* because its queue was
+	full.
+
+*servers*
+	As for the command *servers*.
+
+*buffers*
+	The *bytes_held* and *pipes_held* for peers that have not taken their data yet.
+
+*io*
+	Whether *io_uring* and *splice* are in use; reads and writes as *batched_calls* and
+	*plain_calls*; traffic as *copied_bytes* and *spliced_bytes*.
+
+*log*
+	Log lines *dropped*, and access records (*access_dropped*), because their
+	destination was too slow or failed.
+
+*snapshots*
+	How many configurations are in use: the present one, and older ones that still
+	have connections.
+
+*reloads*, *upgrades*
+	How many have succeeded.
+
+*last_reload*
+	*ok*, and the *error* if that is false.
+
+## servers, drain, enable
+
+*servers* lists every server, or those that matched. On the socket itself,
+*drain --wait* replies only once they have no connection left.
+
+*pool*, *address*, *name*
+	*name* is the host and port as written, or null. A name that has not resolved
+	is also its own address.
+
+*state*, *state_seconds*
+	*up*, *down*, *checking* (no result yet), *draining* or *drained* (no connection
+	left), and for how long.
+
+*weight*, *backup*, *max_connections*
+	As configured; 0 is no limit.
+
+*removed*
+	It has left the file or its name's addresses, but still has connections.
+
+*active*, *connections*, *failures*
+	Connections now, connections ever made, and connects that failed.
+
+*last_check*
+	The last check's result in words, or null.
+
+## connections, kill
+
+*connections* lists them in no particular order. *kill* adds the number *killed*,
+and *dry_run*.
+
+*id*, *listener*, *client*, *worker*
+	*client* is "unix" for a peer on a Unix socket. *worker* counts from 0.
+
+*server*, *pool*, *server_name*
+	Each is null until known. *server_name* is from the client's TLS ClientHello.
+
+*state*
+	*proxy_header* (reading one), *routing* (reading a ClientHello), *waiting* (for a
+	server with room or a first check), *connecting*, *open*, *half_closed* (one side has
+	finished sending) or *resetting* (delivering the last bytes before a reset).
+
+*age_seconds*, *idle_seconds*
+	Since it was accepted, and since it last moved a byte.
+
+*bytes_in*, *bytes_out*
+	From the client, and to it.
+
+*stalled*
+	"client", "server", "both" or null.
+
+## Other commands
+
+*block*, *unblock*, *blocks*
+	*blocks* is the whole list. Each has a *source* and *expires_seconds*, or null for
+	never.
+
+*reload*
+	*ok*, *dry_run*, and *changes*, a list of lines. An *error* has a line for each mistake.
+
+*upgrade*
+	*ok*, *old_version*, *new_version*, the *connections* carried over, and
+	*pause_seconds*, for which traffic stood still.
+
+*log-level*
+	*level*.
+
+*metrics*
+	*metrics*, the text as one string.
+
+*help*
+	*commands*, each with a *name*, its *arguments* and a *summary*.
+
+# COUNTERS
+
+They move while a connection is open. *accepted* is always the sum of *active*,
+*rejected* and *closed*.
+
+*accepted*, *active*
+	Connections ever accepted, and those open now.
+
+*bytes_in*, *bytes_out*
+	From clients, and to them.
+
+*retries*
+	Further servers tried after a connect failed.
+
+*idle_events*
+	Idle periods reported under *on_idle: log*.
+
+*rejected*, *closed*
+	A count for each reason below. The access log uses the same names.
+
+## Reasons for a rejection
+
+The client is reset before it reaches a server.
+
+*denied*
+	Its source is in *deny*, or not in *allow*.
+
+*blocked*
+	Its source is under a *block*.
+
+*connections*, *per_source*, *accept_rate*
+	The listener's limit of that name was reached.
+
+## Reasons for a close
+
+Only *finished*, and *shutdown* after a quiet period, end in an orderly way. The
+others reset the connection, so that a cut stream never looks complete.
+
+*finished*
+	Both sides finished sending, and every byte was delivered.
+
+*client_reset*, *server_reset*
+	That side reset the connection, or its socket failed.
+
+*connect_failed*
+	Servers were tried, and none took the connection.
+
+*no_server*
+	Every server was down or drained, or still full at the connect timeout.
+
+*idle*, *read_idle*, *write_idle*, *half_closed*
+	The timeout of that name expired.
+
+*handshake_timeout*
+	A PROXY header or a ClientHello did not arrive in time.
+
+*bad_proxy_header*
+	A peer in *accept_proxy* sent something other than a valid PROXY header.
+
+*untrusted_proxy_header*
+	A peer outside *accept_proxy* sent a PROXY header.
+
+*bad_hello*
+	The TLS ClientHello was malformed or too large.
+
+*no_route*
+	No route matched, and the listener has no *to*.
+
+*killed*, *drained*
+	By *kill*, or by *drain --over*.
+
+*server_down*
+	Its server went down, under *on_down: close*.
+
+*shutdown*
+	The daemon was stopping.
+
+*no_resources*
+	Memory, descriptors or source ports ran out.
+
+# EXIT STATUS
+
+*0*
+	Done, even if a filter matched nothing.
+
+*1*
+	The daemon refused, or could not be reached.
+
+*2*
+	Bad usage.
+
+# ENVIRONMENT
+
+*NO_COLOR*
+	If set and not empty, no colour is used. Only a terminal ever gets colour.
+
+*XDG_RUNTIME_DIR*
+	See *FILES*.
+
+# FILES
+
+$XDG_RUNTIME_DIR/culvert/control.sock
+	The socket of a daemon run by hand. Where the variable is unset it is
+	/tmp/culvert-_uid_/control.sock. The folder must be the user's alone.
+
+/run/culvert/control.sock
+	The service's socket.
+
+# EXAMPLES
+
+Look at a client, shut it out for an hour, and end what it has open:
+
+```
+culvertctl connections client=192.0.2.7
+culvertctl block 192.0.2.7 --for 1h
+culvertctl kill client=192.0.2.7
+```
+
+Take a server out for maintenance, and put it back:
+
+```
+culvertctl drain postgres/10.0.0.6:5432 --over 30s --wait
+culvertctl enable postgres/10.0.0.6:5432
+```
+
+Ask without *culvertctl*:
+
+```
+echo stats | socat - UNIX-CONNECT:/run/culvert/control.sock
+```
+
+# SEE ALSO
+
+*culvertd*(8), *culvert.yaml*(5)
