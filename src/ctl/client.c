@@ -131,7 +131,7 @@ static int converse(struct client *client, int fd, const char *request, nanos de
     }
 }
 
-static json_t *parse_reply(struct client *client) {
+json_t *client_parse(struct client *client) {
     json_t *reply = json_loadb(client->line.data, client->line.length, 0, NULL);
     if (json_is_object(reply))
         return reply;
@@ -141,18 +141,20 @@ static json_t *parse_reply(struct client *client) {
     return NULL;
 }
 
-json_t *client_exchange(struct client *client, const char *request) {
+bool client_fetch(struct client *client, const char *request) {
     const nanos deadline = clock_deadline(clock_now(), client->timeout);
     buffer_clear(&client->error);
     cleanup_close int fd = address_is_unix(&client->address)
                                ? dial(client, &client->address, deadline)
                                : discover(client, deadline);
     const int result = fd < 0 ? fd : converse(client, fd, request, deadline);
-    if (result == 0)
-        return parse_reply(client);
-    if (address_is_unix(&client->address))
+    if (result < 0 && address_is_unix(&client->address))
         explain(client, &client->address, result);
-    return NULL;
+    return result == 0;
+}
+
+json_t *client_exchange(struct client *client, const char *request) {
+    return client_fetch(client, request) ? client_parse(client) : NULL;
 }
 
 json_t *client_ask(struct client *client, const char *request) {

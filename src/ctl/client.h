@@ -27,5 +27,9 @@ bool client_set_path(struct client *client, const char *path);
 /* Returns the reply, which may be a refusal and which the caller owns; or NULL, with `error`. */
 json_t *client_exchange(struct client *client, const char *request);
 
-/* The same, except that a refusal is a failure too. */
+/* The same in two halves: fill `line`, then decode it. */
+bool client_fetch(struct client *client, const char *request);
+json_t *client_parse(struct client *client);
+
+/* Like client_exchange(), except that a refusal is a failure too. */
 json_t *client_ask(struct client *client, const char *request);

@@ -80,7 +80,20 @@ static int print_refusal(enum command command, const char *refusal) {
     return fail(EXIT_FAILURE, "the reload was refused; nothing changed");
 }
 
-static int print_reply(enum command command, const json_t *reply, bool json) {
+/* Whether --json can pass a reply on as it is. Decoding a long one takes most of the run time. */
+static bool is_plain_success(const struct buffer *line) {
+    size_t plain = 0;
+    while (line->data[plain] >= ' ' && line->data[plain] <= '~')
+        plain++;
+    return plain + 1 == line->length && *line->data == '{' && !strstr(line->data, "\"error\"");
+}
+
+/* Consumes `answer`, which is NULL if the client failed. */
+static int print_reply(const struct client *client, enum command command, json_t *answer,
+                       bool json) {
+    cleanup_json json_t *reply = answer;
+    if (!reply)
+        return fail(EXIT_FAILURE, buffer_text(&client->error));
     const char *refusal = json_string_value(json_object_get(reply, "error"));
     if (json)
         return print_json(reply) ?: refusal ? EXIT_FAILURE : EXIT_SUCCESS;
@@ -114,11 +127,14 @@ static int run_request(const struct options *options, const struct request *requ
     if (request->command == COMMAND_TOP)
         return run_top(&client, options->json);
 
-    cleanup_json json_t *reply = request->wait ? drain_and_wait(&client, request)
-                                               : client_exchange(&client, options->request.data);
-    if (!reply)
+    if (request->wait)
+        return print_reply(&client, request->command, drain_and_wait(&client, request),
+                           options->json);
+    if (!client_fetch(&client, options->request.data))
         return fail(EXIT_FAILURE, buffer_text(&client.error));
-    return print_reply(request->command, reply, options->json);
+    if (options->json && is_plain_success(&client.line))
+        return print(&(struct page){.text = client.line});
+    return print_reply(&client, request->command, client_parse(&client), options->json);
 }
 
 static int run(int argc, char *argv[], struct options *options) {

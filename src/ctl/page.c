@@ -77,15 +77,17 @@ bool locale_is_utf8(void) {
     return strcmp(nl_langinfo(CODESET), "UTF-8") == 0;
 }
 
-struct glyph glyph_at(const char *text) {
-    struct glyph glyph = {(unsigned char)*text, 1, 1};
-    if (glyph.character < 0x80)
-        return glyph;
+static struct glyph decode_glyph(const char *text) {
+    struct glyph glyph;
     glyph.length = mbrtowc(&glyph.character, text, strnlen(text, MB_LEN_MAX), &(mbstate_t){0});
     if (glyph.length > MB_LEN_MAX)
         return (struct glyph){'?', 1, 1};
     glyph.width = wcwidth(glyph.character);
     return glyph.width < 0 ? (struct glyph){'?', glyph.length, 1} : glyph;
+}
+
+struct glyph glyph_at(const char *text) {
+    return (unsigned char)*text < 0x80 ? (struct glyph){*text, 1, 1} : decode_glyph(text);
 }
 
 int glyphs_width(const char *text) {
