@@ -4,7 +4,7 @@ check_PROGRAMS += tests/system-tests
 TESTS += tests/system-tests
 
 # Most cases only wait, so many more run at once than there are CPUs.
-AM_TESTS_ENVIRONMENT = export CRITERION_JOBS=$${CRITERION_JOBS:-24};
+TESTS_ENVIRONMENT = CRITERION_JOBS=$${CRITERION_JOBS:-24}
 
 tests_system_tests_CPPFLAGS = $(AM_CPPFLAGS) -I$(top_srcdir)/tests $(TEST_CFLAGS) \
 	-DSOURCE_DIR='"$(abs_top_srcdir)"' -DBUILD_DIR='"$(abs_top_builddir)"'
