@@ -1,5 +1,13 @@
 include tests/bench/local.mk
 include tests/fuzz/local.mk
+include tests/install/local.mk
+include tests/systemd/local.mk
+
+EXTRA_DIST += tests/coverage
+CLEAN_FOLDERS += coverage
+coverage: dist
+	$(srcdir)/tests/coverage $(distdir).tar.gz
+.PHONY: coverage
 
 if HAVE_TESTS
 include tests/unit/local.mk
