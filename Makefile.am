@@ -38,3 +38,11 @@ include tests/local.mk
 
 clean-local:
 	rm -rf $(CLEAN_FOLDERS)
+
+# Runs clang-tidy on every C file, those of the tests too. It takes -j.
+tidy_files = $(shell cd $(srcdir) && find src tests -name '*.c')
+tidy: $(tidy_files:%=tidy/%)
+tidy/%.c: %.c
+	@clang-tidy --quiet $< -- $(DEFS) $(AM_CPPFLAGS) -I$(top_srcdir)/tests $(TEST_CFLAGS) \
+		-DSOURCE_DIR='"."' -DBUILD_DIR='"."' $(AM_CFLAGS) -fno-caret-diagnostics
+.PHONY: tidy
