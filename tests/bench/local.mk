@@ -1,0 +1,23 @@
+# make bench [BENCH='rtt-64x64 --rounds 3']; README.md here explains, as does BENCH=--help.
+bench_load = tests/bench/bench-client tests/bench/bench-server
+EXTRA_PROGRAMS += $(bench_load)
+CLEANFILES += $(bench_load)
+
+bench_shared = \
+	tests/bench/load/plan.c tests/bench/load/plan.h \
+	tests/bench/load/preamble.c tests/bench/load/preamble.h \
+	tests/bench/load/stream.c tests/bench/load/stream.h
+tests_bench_bench_client_SOURCES = $(bench_shared) tests/bench/load/client.c \
+	tests/bench/load/tally.c tests/bench/load/tally.h
+tests_bench_bench_server_SOURCES = $(bench_shared) tests/bench/load/server.c
+
+EXTRA_DIST += tests/bench/driver tests/bench/peers
+
+bench_driver = python3 -B $(srcdir)/tests/bench/driver --build .
+
+.PHONY: bench bench-publish
+bench: $(bin_PROGRAMS) $(sbin_PROGRAMS) $(bench_load)
+	@$(bench_driver) $(BENCH)
+
+bench-publish: $(bin_PROGRAMS) $(sbin_PROGRAMS) $(bench_load)
+	@$(bench_driver) --publish $(BENCH)
