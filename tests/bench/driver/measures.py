@@ -1,0 +1,163 @@
+"""The ways to measure one run. Each takes a rig at rest and a length, and leaves the rig at rest."""
+
+import contextlib
+import signal
+import time
+from typing import Callable, Iterator
+
+from model import KIB, BenchError, Sample
+from processes import perf
+from rig import Rig
+
+IDLE_CONNECTIONS = 5000
+LATENCIES = ("p50", "p99", "slowest")
+LOG_FLUSH_SECONDS = 0.1
+
+
+def latencies(tally: Sample) -> Sample:
+    return {name: tally[name] for name in LATENCIES if name in tally}
+
+
+@contextlib.contextmanager
+def paths_taken(rig: Rig, sample: Sample) -> Iterator[None]:
+    """Adds the shares of culvert's calls that were batched and of its bytes that were spliced."""
+    if rig.entry.program != "culvert":
+        yield
+        return
+    before = rig.control.ask("stats")["io"]
+    yield
+    after = rig.control.ask("stats")["io"]
+    for figure, fast, plain in (
+        ("batched", "batched_calls", "plain_calls"),
+        ("spliced", "spliced_bytes", "copied_bytes"),
+    ):
+        fast_count, plain_count = after[fast] - before[fast], after[plain] - before[plain]
+        sample[figure] = fast_count / max(fast_count + plain_count, 1)
+
+
+def traffic(rig: Rig, seconds: float, linger: float = 0) -> Sample:
+    """The proxy's CPU time for the work that the load got done."""
+    sample: Sample = {}
+    with paths_taken(rig, sample):
+        before = rig.proxy.settled_cpu_seconds() if rig.proxy else 0
+        tally = rig.load.run(seconds)
+        time.sleep(linger)
+        cpu = rig.proxy.settled_cpu_seconds() - before if rig.proxy else 0
+    if tally["bytes"] == 0:
+        raise BenchError("no traffic got through")
+    if rig.proxy:
+        sample["cpu_per_kib"] = cpu / (tally["bytes"] / KIB)
+    if rig.proxy and tally["exchanges"] > 0:
+        sample["cpu"] = cpu / tally["exchanges"]
+    return {
+        **sample,
+        **latencies(tally),
+        "exchanges": tally["exchanges"],
+        "rate": tally["exchanges"] / tally["seconds"],
+        "throughput": tally["bytes"] / tally["seconds"],
+    }
+
+
+def logged_traffic(rig: Rig, seconds: float) -> Sample:
+    """Also counts the writing of records that lags behind the traffic."""
+    sample = traffic(rig, seconds, linger=LOG_FLUSH_SECONDS)
+    return {**sample, "dropped": rig.control.ask("stats")["log"]["access_dropped"]}
+
+
+def slow_traffic(rig: Rig, seconds: float) -> Sample:
+    """Every buffer on the way is full before and after, so what was read is what was relayed."""
+    rig.load.run(seconds / 2)
+    return traffic(rig, seconds)
+
+
+def calls_and_packets(rig: Rig, seconds: float) -> Sample:
+    """Counting slows the proxy down, so these runs give no times."""
+    counts = rig.station.folder / "counts.csv"
+    counting: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
+    if rig.proxy:
+        arguments = ["stat", "-x,", "-e", "raw_syscalls:sys_enter", "-o", counts]
+        counting = perf(arguments, rig.proxy, counts.with_name("perf.log"))
+    before = rig.site.proxy_host.segments_sent()
+    with counting:
+        exchanges = rig.load.run(seconds)["exchanges"]
+    sample = {"packets": (rig.site.proxy_host.segments_sent() - before) / exchanges}
+    if rig.proxy:
+        sample["calls"] = int(counts.read_text().splitlines()[-1].split(",")[0]) / exchanges
+    return sample
+
+
+def memory(rig: Rig, _seconds: float) -> Sample:
+    """Resident memory gained by a warm proxy, for each connection that it keeps after an exchange."""
+    assert rig.proxy
+    before = rig.proxy.resident_bytes()
+    rig.load.open(IDLE_CONNECTIONS)
+    rig.proxy.settled_cpu_seconds()
+    after = rig.proxy.resident_bytes()
+    return {"memory": (after - before) / IDLE_CONNECTIONS, "resident": after}
+
+
+def beside_traffic(rig: Rig, seconds: float) -> Sample:
+    """The probe's latency while the load runs."""
+    with rig.load.running() as background:
+        time.sleep(0.02)
+        probe = rig.probe.run(seconds)
+    return {**latencies(probe), "throughput": background["bytes"] / background["seconds"]}
+
+
+def at_rest(rig: Rig, seconds: float) -> Sample:
+    assert rig.proxy
+    before = rig.proxy.settled_cpu_seconds()
+    time.sleep(seconds)
+    return {"core_share": (rig.proxy.cpu_seconds() - before) / seconds}
+
+
+def mass_timeout(rig: Rig, seconds: float) -> Sample:
+    """Stops the proxy until every idle timeout is overdue, so that they really fire at once."""
+    assert rig.proxy
+    sockets = 2 * rig.entry.workload.connections
+    if rig.proxy.descriptors() < sockets:
+        raise BenchError("connections timed out before all were open; is the machine busy?")
+    rig.proxy.send_signal(signal.SIGSTOP)
+    time.sleep(rig.entry.setup.idle_seconds + 0.1)
+    with rig.probe.running() as probe:
+        rig.proxy.send_signal(signal.SIGCONT)
+        time.sleep(seconds)
+    if rig.proxy.descriptors() > sockets // 20:
+        raise BenchError("the idle connections were still open when the run ended")
+    return latencies(probe)
+
+
+def start_time(rig: Rig, _seconds: float) -> Sample:
+    return {"start": rig.station.start_seconds}
+
+
+def polls(rig: Rig) -> dict[str, Callable[[], bytes]]:
+    return {
+        "stats": lambda: rig.control.fetch("stats"),
+        "scrape": rig.control.scrape,
+        "listing": lambda: rig.control.fetch("connections"),
+    }
+
+
+def polled_traffic(rig: Rig, seconds: float) -> Sample:
+    """Traffic's latency during one of each kind of poll, and how long each took to answer."""
+    sample, replies = {}, {}
+    with rig.load.running() as tally:
+        for name, poll in polls(rig).items():
+            began = time.monotonic()
+            replies[name] = poll()
+            sample[name] = time.monotonic() - began
+            time.sleep(max(seconds / 3 - sample[name], 0))
+    if replies["listing"].count(b'"listener"') != rig.entry.workload.connections:
+        raise BenchError("the listing did not have every connection")
+    return {**sample, **latencies(tally)}
+
+
+def upgrade(rig: Rig, _seconds: float) -> Sample:
+    """The pause as the daemon reports it, and as the probe feels it."""
+    with rig.probe.running() as probe:
+        time.sleep(0.02)
+        reply = rig.control.ask("upgrade")
+        time.sleep(0.02)
+    rig.load.run(0)  # one exchange on each connection: it fails if any was lost
+    return {"pause": reply["pause_seconds"], **latencies(probe)}

@@ -1,0 +1,44 @@
+"""Measured rows, and the JSON file that holds every run of them."""
+
+import json
+import statistics
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Iterable
+
+from model import Sample
+
+
+@dataclass
+class RowResult:
+    conditions: str = ""  # the rounds, their length and the placement
+    skipped: str = ""  # the reason
+    samples: dict[str, list[Sample]] = field(default_factory=dict)  # by the entry's label
+    errors: dict[str, str] = field(default_factory=dict)
+
+    def values(self, label: str, figure: str) -> list[float]:
+        return [sample[figure] for sample in self.samples.get(label, []) if figure in sample]
+
+    def median(self, label: str, figure: str) -> float | None:
+        values = self.values(label, figure)
+        return statistics.median(values) if values else None
+
+    def best(self, labels: Iterable[str], figure: str) -> tuple[float, str] | None:
+        """The lowest median among those measured, and whose it is."""
+        medians = ((self.median(label, figure), label) for label in labels)
+        return min(((value, label) for value, label in medians if value is not None), default=None)
+
+
+@dataclass
+class Results:
+    environment: dict[str, str] = field(default_factory=dict)
+    rows: dict[str, RowResult] = field(default_factory=dict)
+
+    @staticmethod
+    def load(path: Path) -> "Results":
+        saved = json.loads(path.read_text())
+        rows = {name: RowResult(**row) for name, row in saved["rows"].items()}
+        return Results(saved["environment"], rows)
+
+    def save(self, path: Path) -> None:
+        path.write_text(json.dumps(asdict(self), indent=1) + "\n")

@@ -1,0 +1,81 @@
+"""The kinds of target that a row can have. All of them compare medians."""
+
+import operator
+from dataclasses import dataclass
+from typing import Callable, Iterable
+
+from figures import FIGURES, times
+from model import Row
+from results import Results
+
+COMPARISONS = {"≥": operator.ge, "≤": operator.le}
+PEER_GROUPS: dict[str, Callable[[str, bool], bool]] = {
+    "as shipped": lambda program, tuned: program in ("haproxy", "nginx", "netty") and not tuned,
+    "at their best": lambda program, tuned: program in ("haproxy", "nginx", "netty"),
+    "Netty": lambda program, tuned: program == "netty",
+}
+
+
+@dataclass(frozen=True)
+class Target:
+    subject: str
+    value: Callable[[Row, Results], float | None]  # None if something was not measured
+    comparison: str
+    bound: float
+    write: Callable[[float], str] = times
+
+    def met_by(self, value: float) -> bool:
+        return bool(COMPARISONS[self.comparison](value, self.bound))
+
+
+def quotient(dividend: float | None, divisor: float | None) -> float | None:
+    return dividend / divisor if dividend is not None and divisor else None
+
+
+def labels_in(group: str, row: Row) -> Iterable[str]:
+    return (entry.label for entry in row.entries if PEER_GROUPS[group](entry.program, entry.tuned))
+
+
+def lead(group: str, factor: float) -> Target:
+    """The best of these peers' main figure over culvert's."""
+
+    def value(row: Row, results: Results) -> float | None:
+        result, labels = results.rows[row.name], list(labels_in(group, row))
+        best = result.best(labels, row.figures[0])
+        # A peer that failed might have been the best one.
+        if not best or any(label in result.errors for label in labels):
+            return None
+        return quotient(best[0], result.median("culvert", row.figures[0]))
+
+    return Target(
+        f"lead over {'Netty' if group == 'Netty' else f'peers {group}'}", value, "≥", factor
+    )
+
+
+def ratio(label: str, base: str, at_most: float, figure: str = "cpu") -> Target:
+    def value(row: Row, results: Results) -> float | None:
+        result = results.rows[row.name]
+        return quotient(result.median(label, figure), result.median(base, figure))
+
+    return Target(f"{FIGURES[figure].heading}, {label} over {base}", value, "≤", at_most)
+
+
+def limit(figure: str, comparison: str, bound: float, label: str = "culvert") -> Target:
+    def value(row: Row, results: Results) -> float | None:
+        return results.rows[row.name].median(label, figure)
+
+    heading, write = FIGURES[figure]
+    subject = heading if label == "culvert" else f"{heading}, {label}"
+    return Target(subject, value, comparison, bound, write)
+
+
+def no_cliff(smaller_row: str) -> Target:
+    """A byte must not cost much more than it does in the next smaller message."""
+
+    def value(row: Row, results: Results) -> float | None:
+        if smaller_row not in results.rows:
+            return None
+        this, smaller = results.rows[row.name], results.rows[smaller_row]
+        return quotient(*(result.median("culvert", "cpu_per_kib") for result in (this, smaller)))
+
+    return Target("cost per byte over the previous size's", value, "≤", 1.1)
