@@ -1,0 +1,24 @@
+/* Conveniences over Jansson. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/buffer.h"
+
+#define cleanup_json cleanup(json_decrefp)
+
+/* A JSON string from any bytes, through text_escape(); JSON null from NULL. */
+json_t *json_text(const char *text);
+
+/* An array of the lines of `text`, each through json_text(). */
+json_t *json_lines(const char *text);
+
+/* Appends `value` on one line. NULL, as from a failed json_pack(), fails the buffer. */
+void json_write(struct buffer *out, const json_t *value);
+
+/*
+ * These consume `value` and pass failure along: if it or `*container` is NULL, or memory runs out,
+ * `*container` is released and left NULL. So a builder checks once, at the end.
+ */
+void json_push(json_t **container, json_t *value);
+void json_put(json_t **container, const char *key, json_t *value);

@@ -1,0 +1,108 @@
+/*
+ * An event loop: one thread, one epoll set, timers and a task queue. One turn is:
+ *
+ *   1. wait, but not at all if a task or the I/O step has work left
+ *   2. tell each ready watch
+ *   3. run the I/O step, which moves bytes for all of them together
+ *   4. fire due timers and run queued tasks, within `io_ratio`
+ *   5. run what was deferred, which frees what was closed
+ *
+ * Only the functions marked "any thread" may be called from outside the loop while it runs.
+ * Watches, timers and tasks are embedded in their owner's object and start out zeroed, apart from
+ * the callback.
+ */
+#pragma once
+
+#include <sys/epoll.h>
+#include <sys/queue.h>
+
+#include "base/clock.h"
+#include "base/heap.h"
+
+/* Timers, and tasks, that a turn runs before it looks at its time budget. */
+#define LOOP_MIN_TASKS 64
+
+struct loop;
+
+struct watch {
+    void (*ready)(struct watch *watch, uint32_t events);
+};
+
+struct timer {
+    void (*fire)(struct timer *timer);
+    struct heap_node node;
+};
+
+struct task {
+    void (*run)(struct task *task);
+    TAILQ_ENTRY(task) link;
+    bool queued;
+};
+
+struct io_step {
+    /* Returns whether work is left for the next turn. */
+    bool (*run)(struct io_step *step);
+};
+
+struct loop_stats {
+    uint64_t turns;
+    uint64_t empty_turns; /* those that found nothing to do */
+    uint64_t tasks_refused;
+    nanos busy;
+    nanos lag; /* the longest recent turn, which is how long an event may have waited */
+};
+
+/* `clock` is clock_now, except in tests. Returns NULL with errno set. */
+struct loop *loop_new(const char *name, nanos (*clock)(void));
+void loop_free(struct loop *loop);
+
+/* Turns on the calling thread until loop_stop(). */
+void loop_run(struct loop *loop);
+void loop_turn(struct loop *loop, bool may_sleep);
+
+/* Any thread. The loop runs the tasks that it has, then returns from loop_run(). */
+void loop_stop(struct loop *loop);
+
+/* Any thread. */
+void loop_tune(struct loop *loop, unsigned io_ratio, size_t max_pending_tasks);
+struct loop_stats loop_stats(const struct loop *loop);
+const char *loop_name(const struct loop *loop);
+
+/* Whether the calling thread may touch the loop's objects: it runs the loop, or nobody does. */
+bool loop_is_mine(const struct loop *loop);
+
+/* For a task that blocks its loop so that another thread can use the loop's objects. */
+void loop_set_parked(struct loop *loop, bool parked);
+
+/* The time at the start of the present phase. */
+nanos loop_now(const struct loop *loop);
+
+void loop_set_io_step(struct loop *loop, struct io_step *step);
+
+/* Keeps the next turn from sleeping, for I/O work that was queued outside phase 2. */
+void loop_stay_awake(struct loop *loop);
+
+/* Returns 0 or -errno. */
+int loop_watch(struct loop *loop, int fd, uint32_t events, struct watch *watch);
+
+/*
+ * Call it before closing `fd`: a close alone leaves the watch in place while a spawned child holds
+ * a copy. It clears the callback, so events already fetched are dropped; the watch's memory must
+ * still last to the end of the turn.
+ */
+void loop_unwatch(struct loop *loop, int fd, struct watch *watch);
+
+/* Arms or moves the timer. NEVER disarms it. */
+void loop_set_timer(struct loop *loop, struct timer *timer, nanos deadline);
+
+/* Any thread. Queues new work. Returns 0, -ENOBUFS past the bound, or -ESHUTDOWN. */
+int loop_offer(struct loop *loop, struct task *task);
+
+/* Any thread. Queues a completion or an order, which cannot fail; a queued task stays as it is. */
+void loop_post(struct loop *loop, struct task *task);
+
+/* Withdraws an offered or posted task, if it has not run yet. */
+void loop_cancel(struct loop *loop, struct task *task);
+
+/* Runs the task at the end of this turn. */
+void loop_defer(struct loop *loop, struct task *task);

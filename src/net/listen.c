@@ -1,0 +1,107 @@
+#include "net/listen.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "net/socket.h"
+
+bool listen_covers(const struct listen_address *wide, const struct address *address) {
+    if (address_is_unix(&wide->address) || address_is_unix(address))
+        return address_equal(&wide->address, address);
+    /* The port has the same place in both families. */
+    if (wide->address.v4.sin_port != address->v4.sin_port || address->v4.sin_port == 0)
+        return false;
+    const struct peer own = address_peer(&wide->address);
+    const struct peer other = address_peer(address);
+    if (wide->dual_stack || ip_equal(&own.ip, &other.ip))
+        return true;
+    return ip_is_wildcard(&own.ip) && ip_is_v4(&own.ip) == ip_is_v4(&other.ip);
+}
+
+bool listen_overlaps(const struct listen_address *a, const struct listen_address *b) {
+    return listen_covers(a, &b->address) || listen_covers(b, &a->address);
+}
+
+const char *listen_format(const struct listen_address *at, char text[static ADDRESS_TEXT_MAX]) {
+    if (!at->dual_stack)
+        return address_format(&at->address, text);
+    snprintf(text, ADDRESS_TEXT_MAX, "*:%u", address_peer(&at->address).port);
+    return text;
+}
+
+/* Returns 0 once the path is free. */
+static int remove_dead_socket(const struct address *address) {
+    struct stat status;
+    if (lstat(address->local.sun_path, &status) < 0)
+        return errno == ENOENT ? 0 : -errno;
+    if (!S_ISSOCK(status.st_mode))
+        return -EEXIST;
+    cleanup_close int fd = socket_open(address);
+    if (fd < 0)
+        return fd;
+    if (connect(fd, &address->any, address_length(address)) == 0 || errno != ECONNREFUSED)
+        return -EADDRINUSE;
+    return unlink(address->local.sun_path) < 0 ? -errno : 0;
+}
+
+static int prepare_tcp(int fd, const struct listen_address *at, bool share) {
+    if (share)
+        listen_share(fd, true);
+    const int result = socket_set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+    if (result < 0 || at->address.any.sa_family != AF_INET6)
+        return result;
+    return socket_set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, !at->dual_stack);
+}
+
+int listen_bind(const struct listen_address *at, bool share) {
+    const struct address *address = &at->address;
+    cleanup_close int fd = socket_open(address);
+    if (fd < 0)
+        return fd;
+    const int result =
+        address_is_unix(address) ? remove_dead_socket(address) : prepare_tcp(fd, at, share);
+    if (result < 0)
+        return result;
+    return bind(fd, &address->any, address_length(address)) < 0 ? -errno : fd_take(&fd);
+}
+
+int listen_start(int fd) {
+    /* The kernel cuts the backlog down to net.core.somaxconn. */
+    return listen(fd, INT_MAX) < 0 ? -errno : 0;
+}
+
+void listen_share(int fd, bool share) {
+    socket_set_option(fd, SOL_SOCKET, SO_REUSEPORT, share);
+}
+
+int listen_describe(int fd, struct listen_address *at) {
+    const int result = socket_local_address(fd, &at->address);
+    at->dual_stack = false;
+    if (result < 0 || at->address.any.sa_family != AF_INET6 ||
+        !IN6_IS_ADDR_UNSPECIFIED(&at->address.v6.sin6_addr))
+        return result;
+    int v6_only = 0;
+    socklen_t length = sizeof v6_only;
+    if (getsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &v6_only, &length) < 0)
+        return -errno;
+    at->dual_stack = !v6_only;
+    return 0;
+}
+
+void listen_remove_file(const struct address *address) {
+    if (address_is_unix(address))
+        remove_dead_socket(address);
+}
+
+const char *listen_error_text(int error, const struct listen_address *at) {
+    if (error == EEXIST)
+        return "a file that is not a socket is in the way";
+    if (error == EADDRNOTAVAIL)
+        return "this host does not have that address";
+    if (error == EACCES && !address_is_unix(&at->address))
+        return "Permission denied (a port below 1024 needs CAP_NET_BIND_SERVICE)";
+    return strerror(error);
+}

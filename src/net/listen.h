@@ -1,0 +1,43 @@
+/* Listening sockets. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/address.h"
+
+/* Where a socket listens. */
+struct listen_address {
+    struct address address;
+    bool dual_stack; /* the IPv6 wildcard, taking IPv4 too */
+};
+
+/* Whether `wide` takes the connections made to `address`, if that is one of this host's. */
+bool listen_covers(const struct listen_address *wide, const struct address *address);
+
+/* Whether the kernel would refuse to bind both. */
+bool listen_overlaps(const struct listen_address *a, const struct listen_address *b);
+
+/* Like address_format(), but a dual-stack socket is "*:PORT". */
+const char *listen_format(const struct listen_address *at, char text[static ADDRESS_TEXT_MAX]);
+
+/*
+ * Returns a bound socket that does not listen yet, or -errno. With `share`, it may overlap sockets
+ * that listen_share() has opened up. A Unix socket's file replaces only that of a dead socket:
+ * -EADDRINUSE means a live one, and -EEXIST some other kind of file.
+ */
+int listen_bind(const struct listen_address *at, bool share);
+
+/* Returns 0 or -errno. */
+int listen_start(int fd);
+
+/* Lets an overlapping socket be bound beside this one, or stops letting it. */
+void listen_share(int fd, bool share);
+
+/* Asks the kernel where `fd` listens. Returns 0 or -errno. */
+int listen_describe(int fd, struct listen_address *at);
+
+/* Removes a Unix socket's file, unless another socket listens there by now. */
+void listen_remove_file(const struct address *address);
+
+/* strerror() for listen_bind(), with what to do about it. */
+const char *listen_error_text(int error, const struct listen_address *at);

@@ -1,0 +1,73 @@
+#include "net/resolve.h"
+
+#include <ifaddrs.h>
+#include <netdb.h>
+#include <string.h>
+
+#include "base/memory.h"
+
+static struct peer peer_of(const struct sockaddr *socket_address) {
+    struct address address = {.any.sa_family = AF_UNSPEC};
+    if (socket_address && socket_address->sa_family == AF_INET)
+        memcpy(&address, socket_address, sizeof address.v4);
+    else if (socket_address && socket_address->sa_family == AF_INET6)
+        memcpy(&address, socket_address, sizeof address.v6);
+    return address_peer(&address);
+}
+
+static int compare_addresses(const void *a, const void *b) {
+    return memcmp(a, b, sizeof(struct address));
+}
+
+/* Resolvers rotate their answers; sorted, the same set always looks the same. */
+static void sort_unique(struct address_list *list) {
+    qsort(list->items, list->count, sizeof list->items[0], compare_addresses);
+    size_t kept = 0;
+    for (size_t i = 0; i < list->count; i++)
+        if (kept == 0 || !address_equal(&list->items[kept - 1], &list->items[i]))
+            list->items[kept++] = list->items[i];
+    list->count = kept;
+}
+
+static const char *copy_answer(const struct addrinfo *found, uint16_t port,
+                               struct address_list *answer) {
+    size_t count = 0;
+    for (const struct addrinfo *entry = found; entry; entry = entry->ai_next)
+        count++;
+    answer->items = alloc_array(count, sizeof answer->items[0]);
+    if (!answer->items)
+        return gai_strerror(EAI_MEMORY);
+    for (const struct addrinfo *entry = found; entry; entry = entry->ai_next) {
+        const struct peer peer = peer_of(entry->ai_addr);
+        answer->items[answer->count++] = address_from_ip(&peer.ip, port);
+    }
+    sort_unique(answer);
+    return NULL;
+}
+
+const char *resolve_host(const struct endpoint *host, struct address_list *answer) {
+    *answer = (struct address_list){0};
+    const struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
+    struct addrinfo *found;
+    const int result = getaddrinfo(host->name, NULL, &hints, &found);
+    if (result != 0)
+        return gai_strerror(result);
+    const char *error = copy_answer(found, host->port, answer);
+    freeaddrinfo(found);
+    return error;
+}
+
+bool ip_is_local(const struct ip *ip) {
+    if (ip_is_loopback(ip) || ip_is_wildcard(ip))
+        return true;
+    struct ifaddrs *interfaces;
+    if (getifaddrs(&interfaces) < 0)
+        return false;
+    bool found = false;
+    for (const struct ifaddrs *entry = interfaces; entry && !found; entry = entry->ifa_next) {
+        const struct peer peer = peer_of(entry->ifa_addr);
+        found = peer.has_ip && ip_equal(&peer.ip, ip);
+    }
+    freeifaddrs(interfaces);
+    return found;
+}

@@ -1,0 +1,93 @@
+#include "net/socket.h"
+
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <string.h>
+
+#define KEEPALIVE_PROBES 3
+#define KEEPALIVE_MAX_SECONDS 32767 /* the kernel's limit */
+
+int socket_open(const struct address *address) {
+    const int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    return fd < 0 ? -errno : fd;
+}
+
+int socket_set_option(int fd, int level, int name, int value) {
+    return setsockopt(fd, level, name, &value, sizeof value) < 0 ? -errno : 0;
+}
+
+int socket_set_abortive(int fd, bool abortive) {
+    const struct linger linger = {.l_onoff = abortive};
+    return setsockopt(fd, SOL_SOCKET, SO_LINGER, &linger, sizeof linger) < 0 ? -errno : 0;
+}
+
+/* Probing starts after `period` of silence and gives up after as long again. */
+static bool set_keepalive(int fd, nanos period) {
+    const int seconds = (int)MIN(howmany(period, SECOND), KEEPALIVE_MAX_SECONDS);
+    const int interval = howmany(seconds, KEEPALIVE_PROBES);
+    if (seconds > 0 && (socket_set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, seconds) < 0 ||
+                        socket_set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, interval) < 0 ||
+                        socket_set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES) < 0))
+        return false;
+    return socket_set_option(fd, SOL_SOCKET, SO_KEEPALIVE, seconds > 0) == 0;
+}
+
+int socket_tune(int fd, nanos keepalive) {
+    /* Without SO_OOBINLINE an urgent byte would drop out of the stream. */
+    const bool ok = socket_set_abortive(fd, true) == 0 &&
+                    socket_set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) == 0 &&
+                    socket_set_option(fd, SOL_SOCKET, SO_OOBINLINE, 1) == 0 &&
+                    set_keepalive(fd, keepalive);
+    return ok ? 0 : -errno;
+}
+
+int socket_take_error(int fd) {
+    int error = 0;
+    socklen_t length = sizeof error;
+    return getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &length) < 0 ? errno : error;
+}
+
+int socket_local_address(int fd, struct address *address) {
+    memset(address, 0, sizeof *address);
+    socklen_t length = sizeof *address;
+    return getsockname(fd, &address->any, &length) < 0 ? -errno : 0;
+}
+
+/* Leaving the port to connect() lets it be shared between destinations. */
+static int bind_source(int fd, const struct peer *source) {
+    const struct address address = address_from_ip(&source->ip, 0);
+    const int result = socket_set_option(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+    if (result < 0)
+        return result;
+    return bind(fd, &address.any, address_length(&address)) < 0 ? -errno : 0;
+}
+
+/* Dialling a closed local port can pick that same port as the source, and TCP then connects. */
+static bool is_connected_to_itself(int fd, const struct address *to) {
+    const struct peer peer = address_peer(to);
+    struct address own;
+    return ip_is_loopback(&peer.ip) && socket_local_address(fd, &own) == 0 &&
+           address_equal(&own, to);
+}
+
+int socket_connect(int fd, const struct address *to, const struct peer *source) {
+    const int result = source->has_ip && !address_is_unix(to) ? bind_source(fd, source) : 0;
+    if (result < 0)
+        return result;
+    if (connect(fd, &to->any, address_length(to)) < 0 && errno != EINPROGRESS)
+        return -errno;
+    return is_connected_to_itself(fd, to) ? -ECONNREFUSED : 0;
+}
+
+bool socket_error_is_local(int error) {
+    return error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS ||
+           error == ENOSPC || error == EADDRNOTAVAIL || error == EADDRINUSE;
+}
+
+const char *socket_error_text(int error) {
+    if (error == EADDRNOTAVAIL || error == EADDRINUSE)
+        return "no source port is free, or the source address is not this host's";
+    if (error == EAGAIN)
+        return "its backlog is full";
+    return strerror(error);
+}
