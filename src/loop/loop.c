@@ -150,6 +150,11 @@ void loop_set_timer(struct loop *loop, struct timer *timer, nanos deadline) {
         heap_set(&loop->timers, &timer->node, deadline);
 }
 
+void loop_advance_timer(struct loop *loop, struct timer *timer, nanos deadline) {
+    if (!heap_contains(&loop->timers, &timer->node) || deadline < timer->node.key)
+        loop_set_timer(loop, timer, deadline);
+}
+
 /* Of all who post while the loop sleeps, only the first pays for the system call. */
 static void wake(struct loop *loop) {
     if (loop->inbox.sleeping && atomic_exchange(&loop->inbox.sleeping, false))

@@ -95,6 +95,9 @@ void loop_unwatch(struct loop *loop, int fd, struct watch *watch);
 /* Arms or moves the timer. NEVER disarms it. */
 void loop_set_timer(struct loop *loop, struct timer *timer, nanos deadline);
 
+/* The same, unless the timer is already set to fire sooner. */
+void loop_advance_timer(struct loop *loop, struct timer *timer, nanos deadline);
+
 /* Any thread. Queues new work. Returns 0, -ENOBUFS past the bound, or -ESHUTDOWN. */
 int loop_offer(struct loop *loop, struct task *task);
 

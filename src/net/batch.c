@@ -20,9 +20,9 @@ int batch_open_ring(struct batch *batch) {
     cleanup_free struct io_uring *ring = malloc(sizeof *ring);
     if (!ring)
         return -ENOMEM;
-    const int result = io_uring_queue_init(
-        BATCH_MAX, ring,
-        IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN | IORING_SETUP_SUBMIT_ALL);
+    const int result = io_uring_queue_init(BATCH_MAX, ring,
+                                           IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN |
+                                               IORING_SETUP_SUBMIT_ALL);
     if (result == 0)
         batch->ring = take_pointer(ring);
     return result;

@@ -1,5 +1,6 @@
 #include "net/resolve.h"
 
+#include <errno.h>
 #include <ifaddrs.h>
 #include <netdb.h>
 #include <string.h>
@@ -57,17 +58,21 @@ const char *resolve_host(const struct endpoint *host, struct address_list *answe
     return error;
 }
 
-bool ip_is_local(const struct ip *ip) {
-    if (ip_is_loopback(ip) || ip_is_wildcard(ip))
-        return true;
+int resolve_local(struct address_list *answer) {
+    *answer = (struct address_list){0};
     struct ifaddrs *interfaces;
     if (getifaddrs(&interfaces) < 0)
-        return false;
-    bool found = false;
-    for (const struct ifaddrs *entry = interfaces; entry && !found; entry = entry->ifa_next) {
+        return -errno;
+    size_t count = 0;
+    for (const struct ifaddrs *entry = interfaces; entry; entry = entry->ifa_next)
+        count++;
+    answer->items = alloc_array(count, sizeof answer->items[0]);
+    for (const struct ifaddrs *entry = interfaces; entry && answer->items;
+         entry = entry->ifa_next) {
         const struct peer peer = peer_of(entry->ifa_addr);
-        found = peer.has_ip && ip_equal(&peer.ip, ip);
+        if (peer.has_ip)
+            answer->items[answer->count++] = address_from_ip(&peer.ip, 0);
     }
     freeifaddrs(interfaces);
-    return found;
+    return answer->items ? 0 : -ENOMEM;
 }

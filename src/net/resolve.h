@@ -14,5 +14,5 @@ struct address_list {
  */
 const char *resolve_host(const struct endpoint *host, struct address_list *answer);
 
-/* Whether a connection to `ip` would end on this host. */
-bool ip_is_local(const struct ip *ip);
+/* The addresses of this host's interfaces, with port 0. Returns 0 or -errno. */
+int resolve_local(struct address_list *answer);

@@ -1,0 +1,105 @@
+#include "pool/health.h"
+
+#include <stdio.h>
+
+#include "pool/lookup.h"
+#include "pool/probe.h"
+
+/* Clients wait for first results, so those checks are only this far apart, within one window. */
+#define FIRST_CHECK_GAP (500 * MICROSECOND)
+#define FIRST_CHECK_WINDOW (500 * MILLISECOND)
+
+static const struct check_config *check_of(const struct server *server) {
+    return &server->pool->roster->settings.config->check;
+}
+
+static struct loop *loop_of(const struct server *server) {
+    return server->pool->pools->loop;
+}
+
+static bool has_address(const struct server *server) {
+    return server->address.any.sa_family != AF_UNSPEC;
+}
+
+/* Multiples of the golden ratio fall evenly across the interval, however many there are. */
+static nanos next_delay(struct server *server) {
+    const nanos interval = check_of(server)->interval;
+    if (server->has_phase)
+        return interval;
+    server->has_phase = true;
+    const uint32_t phase = server->id * 2654435769U;
+    return (nanos)((double)interval * phase * 0x1p-32);
+}
+
+static void count_result(struct server *server, bool healthy) {
+    const struct check_config *check = check_of(server);
+    const enum health seen = healthy ? HEALTH_UP : HEALTH_DOWN;
+    if (seen != server->health && server->health != HEALTH_UNKNOWN &&
+        ++server->contrary_results < (healthy ? check->rise : check->fall))
+        return;
+    server->contrary_results = 0;
+    server_set_health(server, seen, server->last_check);
+}
+
+static void on_result(struct server *server, enum probe_result result, const char *cause) {
+    server->probe = NULL;
+    snprintf(server->last_check, sizeof server->last_check, "%s", cause);
+    if (result == PROBE_NO_VERDICT)
+        log_warning_limited("cannot check server %s/%s: %s", server->pool->name, server->label,
+                            cause);
+    else
+        count_result(server, result == PROBE_HEALTHY);
+    loop_set_timer(loop_of(server), &server->check_timer,
+                   loop_now(loop_of(server)) + next_delay(server));
+}
+
+static void on_check_due(struct timer *timer) {
+    struct server *server = container_of(timer, struct server, check_timer);
+    server->probe = probe_start(server, on_result);
+    if (!server->probe)
+        on_result(server, PROBE_NO_VERDICT, "out of memory");
+}
+
+static void configure_stand_in(struct server *server) {
+    const struct lookup *lookup = server->lookup;
+    if (!lookup->asked)
+        return;
+    snprintf(server->last_check, sizeof server->last_check, "its name does not resolve: %s",
+             lookup->error ? lookup->error : "no address of the family that `source` has");
+    if (server->health != HEALTH_DOWN)
+        log_warning("server %s/%s is down: %s", server->pool->name, server->label,
+                    server->last_check);
+    server->health = HEALTH_DOWN;
+}
+
+void health_configure(struct server *server) {
+    const bool was_checked = server->checked;
+    server->checked = has_address(server) && check_of(server)->enabled;
+    if (!has_address(server)) {
+        configure_stand_in(server);
+    } else if (!server->checked) {
+        server->health = HEALTH_UP;
+        server->last_check[0] = '\0';
+    } else if (!was_checked) {
+        server->health = HEALTH_UNKNOWN;
+    }
+}
+
+void health_start(struct server *server, size_t position) {
+    if (!server->checked || !check_of(server)->enabled || server->looping) {
+        health_stop(server);
+        return;
+    }
+    if (server->probe)
+        return;
+    const bool is_first = server->health == HEALTH_UNKNOWN;
+    const nanos delay =
+        is_first ? (nanos)position * FIRST_CHECK_GAP % FIRST_CHECK_WINDOW : next_delay(server);
+    server->check_timer.fire = on_check_due;
+    loop_advance_timer(loop_of(server), &server->check_timer, loop_now(loop_of(server)) + delay);
+}
+
+void health_stop(struct server *server) {
+    loop_set_timer(loop_of(server), &server->check_timer, NEVER);
+    probe_cancel(take_pointer(server->probe));
+}

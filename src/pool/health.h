@@ -1,0 +1,11 @@
+/* Decides whether each server is up, from its checks or the lack of them. Main loop only. */
+#pragma once
+
+#include "pool/pool.h"
+
+/* Fits the server's health to the pool's new roster. Needs the pool's lock. */
+void health_configure(struct server *server);
+
+/* Starts or stops checking, as the roster says. `position` spreads out the first checks. */
+void health_start(struct server *server, size_t position);
+void health_stop(struct server *server);

@@ -1,0 +1,24 @@
+/* One health check of one server: connect, PROXY header, TLS, request, reply. Main loop only. */
+#pragma once
+
+#include "pool/pool.h"
+
+enum probe_result {
+    PROBE_HEALTHY,
+    PROBE_FAILED,
+    PROBE_NO_VERDICT, /* this host was short of something */
+};
+
+typedef void probe_callback(struct server *server, enum probe_result result, const char *cause);
+
+/*
+ * Checks by the pool's present settings. `done` runs once, and never from within this call; the
+ * probe is gone by then. Returns NULL when out of memory.
+ */
+struct probe *probe_start(struct server *server, probe_callback *done);
+
+/* Ends a probe, if there is one, without a result. */
+void probe_cancel(struct probe *probe);
+
+/* The TLS client settings for a check. It reads `ca`, so it may block. NULL: see `*error`. */
+SSL_CTX *probe_tls_new(const struct check_config *check, const char **error);

@@ -1,0 +1,58 @@
+#include "pool/rendezvous.h"
+
+#include <endian.h>
+#include <math.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+static uint32_t slot_of(const struct ip *client) {
+    return XXH3_64bits(client, sizeof *client) % RENDEZVOUS_SLOTS;
+}
+
+/* Uniform in (0, 1]. */
+static double draw(const struct server *server, uint32_t slot) {
+    const uint64_t key[2] = {htole64(server->seed), htole64(slot)};
+    return (double)((XXH3_64bits(key, sizeof key) >> 11) + 1) * 0x1p-53;
+}
+
+/* With -log(draw) / weight as the score, the lowest is each server's in proportion to weight. */
+static const struct member *find_best(const struct roster *roster, uint32_t slot,
+                                      bool (*admits)(const struct server *, const struct ticket *),
+                                      const struct ticket *ticket) {
+    const struct member *best = NULL;
+    double best_score = INFINITY;
+    for (size_t i = 0; i < roster->count; i++) {
+        const struct server *server = roster->members[i].server;
+        const double drawn = draw(server, slot);
+        /* -log(x) >= 1 - x, which rules most servers out without the logarithm. */
+        if (1 - drawn >= best_score * server->weight || server->backup ||
+            (admits && !admits(server, ticket)))
+            continue;
+        const double score = -log(drawn) / server->weight;
+        if (score < best_score) {
+            best = &roster->members[i];
+            best_score = score;
+        }
+    }
+    return best;
+}
+
+struct server *rendezvous_winner(struct roster *roster, const struct ip *client) {
+    const uint32_t slot = slot_of(client);
+    uint32_t *winner = &roster->hash_winners[slot]; /* its position plus one */
+    if (*winner == 0) {
+        const struct member *best = find_best(roster, slot, NULL, NULL);
+        if (!best)
+            return NULL;
+        *winner = (uint32_t)(best - roster->members) + 1;
+    }
+    return roster->members[*winner - 1].server;
+}
+
+struct server *rendezvous_among(const struct roster *roster, const struct ip *client,
+                                bool (*admits)(const struct server *, const struct ticket *),
+                                const struct ticket *ticket) {
+    const struct member *best = find_best(roster, slot_of(client), admits, ticket);
+    return best ? best->server : NULL;
+}

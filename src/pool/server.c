@@ -1,0 +1,110 @@
+#include "pool/server.h"
+
+#include <stdio.h>
+#include <strings.h>
+
+#include "pool/balance.h"
+#include "pool/lookup.h"
+
+void selector_parse(const char *text, struct selector *selector) {
+    const char *slash = strncmp(text, "unix:/", 6) == 0 ? NULL : strchr(text, '/');
+    const char *host = slash ? slash + 1 : text;
+    snprintf(selector->pool, sizeof selector->pool, "%.*s", slash ? (int)(slash - text) : 0, text);
+
+    /* Labels are in the normal spelling. */
+    struct endpoint endpoint;
+    struct ip ip;
+    char normal[ADDRESS_TEXT_MAX];
+    if (ip_parse(host, &ip)) {
+        snprintf(selector->host, sizeof selector->host, ip_is_v4(&ip) ? "%s" : "[%s]",
+                 ip_format(&ip, normal));
+    } else if (!endpoint_parse(host, &endpoint) && endpoint.kind == ENDPOINT_ADDRESS) {
+        address_format(&endpoint.address, selector->host);
+    } else {
+        snprintf(selector->host, sizeof selector->host, "%s", host);
+    }
+}
+
+/* Whether `text` is `wanted`, alone or followed by a colon and more: a port, or a route. */
+static bool starts_with_part(const char *text, const char *wanted,
+                             int (*compare)(const char *, const char *, size_t)) {
+    const size_t length = strlen(wanted);
+    return compare(text, wanted, length) == 0 && (text[length] == '\0' || text[length] == ':');
+}
+
+static bool matches_name(const struct server *server, const struct selector *selector) {
+    return server->lookup && starts_with_part(server->lookup->label, selector->host, strncasecmp);
+}
+
+bool server_matches(struct server *server, const struct selector *selector) {
+    if (selector->pool[0] && !starts_with_part(server->pool->name, selector->pool, strncmp))
+        return false;
+    if (starts_with_part(server->label, selector->host, strncmp))
+        return true;
+    pthread_mutex_lock(&server->pool->lock);
+    const bool matches = matches_name(server, selector);
+    pthread_mutex_unlock(&server->pool->lock);
+    return matches;
+}
+
+struct server_counts server_counts(struct server *server) {
+    pthread_mutex_lock(&server->pool->lock);
+    const struct server_counts counts = {server->active, server->connections, server->failures};
+    pthread_mutex_unlock(&server->pool->lock);
+    return counts;
+}
+
+bool server_is_drained(struct server *server) {
+    pthread_mutex_lock(&server->pool->lock);
+    const bool drained = server->drained;
+    pthread_mutex_unlock(&server->pool->lock);
+    return drained;
+}
+
+bool server_is_lost(struct server *server) {
+    struct pool *pool = server->pool;
+    pthread_mutex_lock(&pool->lock);
+    const bool lost =
+        server->health == HEALTH_DOWN && pool->roster->settings.config->on_down == ON_DOWN_CLOSE;
+    pthread_mutex_unlock(&pool->lock);
+    return lost;
+}
+
+const char *server_state_name(struct server *server) {
+    if (server->drained)
+        return server_counts(server).active > 0 ? "draining" : "drained";
+    if (server->looping || server->health == HEALTH_DOWN)
+        return "down";
+    return server->health == HEALTH_UP ? "up" : "checking";
+}
+
+void server_set_health(struct server *server, enum health health, const char *cause) {
+    struct pool *pool = server->pool;
+    if (server->health == health)
+        return;
+    server->changed_at = loop_now(pool->pools->loop);
+    pthread_mutex_lock(&pool->lock);
+    server->health = health;
+    balance_review(server, server->changed_at);
+    pthread_mutex_unlock(&pool->lock);
+
+    log_write(health == HEALTH_UP ? LEVEL_INFO : LEVEL_WARNING, "server %s/%s is %s: %s",
+              pool->name, server->label, health == HEALTH_UP ? "up" : "down", cause);
+    if (server_is_lost(server))
+        pool->pools->server_lost(pool->pools);
+}
+
+void server_set_drained(struct server *server, const struct selector *selector, bool drained) {
+    struct pool *pool = server->pool;
+    if (matches_name(server, selector))
+        server->lookup->drained = drained;
+    if (server->drained == drained)
+        return;
+    server->changed_at = loop_now(pool->pools->loop);
+    pthread_mutex_lock(&pool->lock);
+    server->drained = drained;
+    balance_review(server, server->changed_at);
+    pthread_mutex_unlock(&pool->lock);
+    log_info("server %s/%s is %s", pool->name, server->label,
+             drained ? "taken out of service" : "back in service");
+}

@@ -1,0 +1,91 @@
+/* One address in one pool. A connection that was granted a server keeps it alive. */
+#pragma once
+
+#include "base/endpoint.h"
+#include "base/hash.h"
+#include "loop/loop.h"
+
+#define CAUSE_MAX 160
+
+enum health {
+    HEALTH_UNKNOWN, /* before the first check, or the first answer for its name */
+    HEALTH_UP,
+    HEALTH_DOWN,
+};
+
+/* What the balancer can do with a server. */
+enum standing {
+    STANDING_OUT,
+    STANDING_READY,
+    STANDING_BUSY,    /* worth waiting for */
+    STANDING_RESTING, /* unchecked, and a connect failed a moment ago */
+};
+
+struct server {
+    /* These never change. */
+    struct pool *pool;
+    uint32_t id;
+    uint64_t seed;          /* the same on every instance */
+    struct address address; /* AF_UNSPEC if it stands for a name without an answer */
+
+    /* The main loop's alone. */
+    UT_hash_handle hh;
+    bool staged;
+    struct timer check_timer;
+    struct probe *probe;
+    bool checked;
+    bool has_phase;            /* its checks have been spread out from the others' */
+    unsigned contrary_results; /* in a row, against the present health */
+    nanos changed_at;
+    char last_check[CAUSE_MAX];
+
+    /* Under the pool's lock. Only the main loop changes the first group, so it reads it freely. */
+    struct lookup *lookup;
+    bool listed;
+    bool backup;
+    bool drained;
+    bool looping;
+    enum health health;
+    unsigned weight;
+    unsigned max_connections;
+
+    unsigned active;
+    uint64_t connections;
+    uint64_t failures;
+    enum standing standing;
+    nanos resting_until;
+    int64_t next_turn;
+    struct heap_node ready_node;
+    TAILQ_ENTRY(server) resting_link;
+
+    char label[]; /* its address as text, or the name that it stands for */
+};
+
+struct server_counts {
+    unsigned active;
+    uint64_t connections;
+    uint64_t failures;
+};
+
+/* What users write to pick servers: POOL/ADDRESS, or an address or a host in every pool. */
+struct selector {
+    char pool[2 * ENDPOINT_TEXT_MAX]; /* empty for every pool */
+    char host[ENDPOINT_TEXT_MAX];
+};
+
+void selector_parse(const char *text, struct selector *selector);
+
+/* Any thread may call these four. */
+bool server_matches(struct server *server, const struct selector *selector);
+struct server_counts server_counts(struct server *server);
+bool server_is_drained(struct server *server);
+bool server_is_lost(struct server *server); /* down, in a pool with `on_down: close` */
+
+/* up, down, checking, draining or drained */
+const char *server_state_name(struct server *server);
+
+/* Logs the change, if it is one. */
+void server_set_health(struct server *server, enum health health, const char *cause);
+
+/* If the selector gives the server's name, the name's later addresses get the mark too. */
+void server_set_drained(struct server *server, const struct selector *selector, bool drained);
