@@ -29,9 +29,9 @@ int batch_open_ring(struct batch *batch) {
 }
 
 void batch_close_ring(struct batch *batch) {
-    if (batch->ring)
-        io_uring_queue_exit(batch->ring);
-    free(take_pointer(batch->ring));
+    cleanup_free struct io_uring *ring = atomic_exchange(&batch->ring, NULL);
+    if (ring)
+        io_uring_queue_exit(ring);
 }
 
 static void prepare(struct io_uring_sqe *entry, enum transfer_kind kind,

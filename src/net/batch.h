@@ -25,7 +25,7 @@ struct transfer {
 
 /* Starts out zeroed, making plain calls. */
 struct batch {
-    struct io_uring *ring;
+    struct io_uring *_Atomic ring; /* others may look whether there is one */
     counter batched_calls;
     counter plain_calls;
 };

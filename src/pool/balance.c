@@ -181,9 +181,8 @@ static void take_turn(struct server *server) {
     }
 }
 
-static void fill_in(struct ticket *ticket, struct server *server) {
-    const struct pool_config *config = config_of(server->pool);
-    ticket->server = server;
+static void copy_settings(struct ticket *ticket, const struct pool *pool) {
+    const struct pool_config *config = config_of(pool);
     ticket->retries = config->retries;
     ticket->send_proxy = config->send_proxy;
     ticket->source = address_peer(&config->source);
@@ -202,7 +201,8 @@ static enum answer try_to_grant(struct pool *pool, struct ticket *ticket) {
     server->active++;
     server->connections++;
     place(server);
-    fill_in(ticket, server);
+    ticket->server = server;
+    copy_settings(ticket, pool);
     return ANSWER_GRANTED;
 }
 
@@ -287,7 +287,7 @@ void balance_adopt(struct server *server, struct ticket *ticket) {
     server->active++;
     place(server);
     if (ticket)
-        fill_in(ticket, server);
+        copy_settings(ticket, server->pool);
     pthread_mutex_unlock(&server->pool->lock);
 }
 

@@ -1,0 +1,65 @@
+#include "connection/access_log.h"
+
+#include <limits.h>
+
+#include "base/record.h"
+#include "base/sink.h"
+#include "connection/worker.h"
+
+/* If no server was reached, the last one that was tried. */
+static const char *server_of(const struct connection *connection) {
+    if (connection->server)
+        return connection->server->label;
+    const struct setup *setup = connection->setup;
+    return setup && setup->failed_server[0] ? setup->failed_server : NULL;
+}
+
+static void write_fields(struct record *record, const struct connection *connection,
+                         enum counter_id reason) {
+    char client[ADDRESS_TEXT_MAX];
+    record_number(record, "id", connection->id);
+    record_text(record, "client", peer_format(&connection->client, client));
+    record_text(record, "listener", connection->listener->config->name);
+    record_text(record, "server", server_of(connection));
+    record_text(record, "server_name", connection->server_name);
+    record_seconds(record, "connect_seconds", connection->connect_time);
+    record_seconds(record, "duration_seconds",
+                   worker_now(connection->worker) - connection->started);
+    record_number(record, "bytes_in", connection_bytes_in(connection));
+    record_number(record, "bytes_out", connection_bytes_out(connection));
+    record_number(record, "retries", connection->retries);
+    record_text(record, "reason", counter_table[reason].name);
+    record_text(record, "message", counter_table[reason].meaning);
+}
+
+static void write_to_sink(struct sink *sink, const struct connection *connection,
+                          enum counter_id reason) {
+    char time[TIMESTAMP_MAX];
+    char storage[PIPE_BUF];
+    struct buffer line = BUFFER_OVER(storage);
+    struct record record = record_begin(&line, log_get_format());
+    record_text(&record, "time", timestamp_format(time));
+    write_fields(&record, connection, reason);
+    record_end(&record);
+    buffer_puts(&line, "\n");
+    if (line.failed)
+        sink_count_dropped(sink, 1);
+    else
+        sink_write(sink, line.data, line.length);
+}
+
+static void write_as_debug(const struct connection *connection, enum counter_id reason) {
+    char storage[PIPE_BUF];
+    struct buffer fields = BUFFER_OVER(storage);
+    struct record record = record_begin(&fields, FORMAT_TEXT);
+    write_fields(&record, connection, reason);
+    log_write(LEVEL_DEBUG, "connection ended: %s", buffer_text(&fields));
+}
+
+void access_log_write(const struct connection *connection, enum counter_id reason) {
+    struct sink *sink = connection->worker->workers->access_log;
+    if (sink)
+        write_to_sink(sink, connection, reason);
+    if (log_get_level() == LEVEL_DEBUG)
+        write_as_debug(connection, reason);
+}

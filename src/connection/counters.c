@@ -1,0 +1,82 @@
+#include "connection/counters.h"
+
+const struct counter_info counter_table[NAMED_COUNTERS] = {
+    [COUNT_ACCEPTED] = {NULL, "accepted", "Connections accepted", "connections_accepted"},
+    [COUNT_BYTES_IN] = {NULL, "bytes_in", "Bytes read from clients", "received_bytes"},
+    [COUNT_BYTES_OUT] = {NULL, "bytes_out", "Bytes written to clients", "sent_bytes"},
+    [COUNT_RETRIES] = {NULL, "retries", "Connects tried after one had failed", "connect_retries"},
+    [COUNT_IDLE_EVENTS] = {NULL, "idle_events", "Idle periods that ran out", "idle_events"},
+
+    [REJECTED_DENIED] = {"rejected", "denied", "the client's address is not allowed", NULL},
+    [REJECTED_BLOCKED] = {"rejected", "blocked", "the client's address is blocked", NULL},
+    [REJECTED_CONNECTIONS] = {"rejected", "connections", "the listener was full", NULL},
+    [REJECTED_PER_SOURCE] = {"rejected", "per_source", "the client had too many connections", NULL},
+    [REJECTED_ACCEPT_RATE] = {"rejected", "accept_rate", "clients were arriving too fast", NULL},
+
+    [CLOSED_FINISHED] = {"closed", "finished", "both sides finished", NULL},
+    [CLOSED_CLIENT_RESET] = {"closed", "client_reset", "the client reset or vanished", NULL},
+    [CLOSED_SERVER_RESET] = {"closed", "server_reset", "the server reset or vanished", NULL},
+    [CLOSED_CONNECT_FAILED] = {"closed", "connect_failed", "no server could be reached", NULL},
+    [CLOSED_NO_SERVER] = {"closed", "no_server", "every server was down or full", NULL},
+    [CLOSED_IDLE] = {"closed", "idle", "nothing moved in either direction", NULL},
+    [CLOSED_READ_IDLE] = {"closed", "read_idle", "nothing came from the client", NULL},
+    [CLOSED_WRITE_IDLE] = {"closed", "write_idle", "nothing went to the client", NULL},
+    [CLOSED_HALF_CLOSED] = {"closed", "half_closed", "nothing moved after one side finished", NULL},
+    [CLOSED_HANDSHAKE_TIMEOUT] = {"closed", "handshake_timeout",
+                                  "the PROXY header or ClientHello took too long", NULL},
+    [CLOSED_BAD_PROXY_HEADER] = {"closed", "bad_proxy_header",
+                                 "the PROXY header was missing or malformed", NULL},
+    [CLOSED_UNTRUSTED_PROXY_HEADER] = {"closed", "untrusted_proxy_header",
+                                       "a peer outside accept_proxy sent a PROXY header", NULL},
+    [CLOSED_BAD_HELLO] = {"closed", "bad_hello", "the ClientHello was malformed or too long", NULL},
+    [CLOSED_NO_ROUTE] = {"closed", "no_route", "no route matched", NULL},
+    [CLOSED_KILLED] = {"closed", "killed", "an operator killed it", NULL},
+    [CLOSED_DRAINED] = {"closed", "drained", "its server was drained", NULL},
+    [CLOSED_SERVER_DOWN] = {"closed", "server_down", "its server went down", NULL},
+    [CLOSED_SHUTDOWN] = {"closed", "shutdown", "the daemon was stopping", NULL},
+    [CLOSED_NO_RESOURCES] = {"closed", "no_resources",
+                             "the daemon ran out of memory or descriptors", NULL},
+};
+
+const struct histogram_info histogram_table[HISTOGRAM_COUNT] = {
+    [CONNECT_TIMES] = {"connect_seconds",
+                       "Time to get a connection to a server, with waits and retries",
+                       HISTOGRAM_CONNECT,
+                       {250 * MICROSECOND, 500 * MICROSECOND, MILLISECOND, 2500 * MICROSECOND,
+                        5 * MILLISECOND, 10 * MILLISECOND, 25 * MILLISECOND, 100 * MILLISECOND,
+                        250 * MILLISECOND, SECOND, 2500 * MILLISECOND, 10 * SECOND}},
+    [LIFETIMES] = {"connection_duration_seconds",
+                   "Lifetime of the connections that were not rejected",
+                   HISTOGRAM_LIFETIME,
+                   {MILLISECOND, 10 * MILLISECOND, 100 * MILLISECOND, SECOND, 5 * SECOND,
+                    15 * SECOND, MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR, 6 * HOUR, DAY}},
+};
+
+void tally_observe(struct tally *tally, enum histogram_id id, nanos duration) {
+    const struct histogram_info *histogram = &histogram_table[id];
+    counter *values = &tally->values[histogram->first];
+    size_t bucket = 0;
+    while (bucket < HISTOGRAM_BUCKETS && duration > histogram->bounds[bucket])
+        bucket++;
+    counter_add(&values[bucket], 1);
+    counter_add(&values[HISTOGRAM_BUCKETS + 1], (uint64_t)(duration / MICROSECOND));
+}
+
+/* `accepted` is read last, so that a busy worker's endings never outnumber it. */
+void totals_add_tally(struct totals *totals, const struct tally *tally) {
+    for (size_t i = ALL_COUNTERS; i-- > 0;)
+        totals->values[i] += atomic_load_explicit(&tally->values[i], memory_order_acquire);
+}
+
+void totals_add(struct totals *totals, const struct totals *more) {
+    for (size_t i = 0; i < ALL_COUNTERS; i++)
+        totals->values[i] += more->values[i];
+}
+
+uint64_t totals_active(const struct totals *totals) {
+    uint64_t active = totals->values[COUNT_ACCEPTED];
+    for (size_t i = 0; i < NAMED_COUNTERS; i++)
+        if (counter_table[i].group)
+            active -= MIN(active, totals->values[i]);
+    return active;
+}

@@ -1,0 +1,94 @@
+/*
+ * Everything that is counted per listener, declared once. `stats`, the metrics, the access log and
+ * the upgrade state all go by these tables.
+ */
+#pragma once
+
+#include "base/clock.h"
+#include "base/counter.h"
+#include "base/util.h"
+
+#define HISTOGRAM_BUCKETS 12
+
+enum counter_id {
+    COUNT_ACCEPTED,
+    COUNT_BYTES_IN,
+    COUNT_BYTES_OUT,
+    COUNT_RETRIES,
+    COUNT_IDLE_EVENTS,
+
+    /* Every connection ends for exactly one of these reasons. */
+    REJECTED_DENIED,
+    REJECTED_BLOCKED,
+    REJECTED_CONNECTIONS,
+    REJECTED_PER_SOURCE,
+    REJECTED_ACCEPT_RATE,
+    CLOSED_FINISHED,
+    CLOSED_CLIENT_RESET,
+    CLOSED_SERVER_RESET,
+    CLOSED_CONNECT_FAILED,
+    CLOSED_NO_SERVER,
+    CLOSED_IDLE,
+    CLOSED_READ_IDLE,
+    CLOSED_WRITE_IDLE,
+    CLOSED_HALF_CLOSED,
+    CLOSED_HANDSHAKE_TIMEOUT,
+    CLOSED_BAD_PROXY_HEADER,
+    CLOSED_UNTRUSTED_PROXY_HEADER,
+    CLOSED_BAD_HELLO,
+    CLOSED_NO_ROUTE,
+    CLOSED_KILLED,
+    CLOSED_DRAINED,
+    CLOSED_SERVER_DOWN,
+    CLOSED_SHUTDOWN,
+    CLOSED_NO_RESOURCES,
+    NAMED_COUNTERS,
+
+    /* A histogram is its buckets, one for all that is longer, and the sum in microseconds. */
+    HISTOGRAM_CONNECT = NAMED_COUNTERS,
+    HISTOGRAM_LIFETIME = HISTOGRAM_CONNECT + HISTOGRAM_BUCKETS + 2,
+    ALL_COUNTERS = HISTOGRAM_LIFETIME + HISTOGRAM_BUCKETS + 2,
+};
+
+struct counter_info {
+    const char *group; /* "rejected" or "closed" for a reason, else NULL */
+    const char *name;
+    const char *meaning;
+    const char *metric; /* for a reason, the group's metric has it as a label instead */
+};
+
+struct histogram_info {
+    const char *name;
+    const char *meaning;
+    enum counter_id first;
+    nanos bounds[HISTOGRAM_BUCKETS];
+};
+
+enum histogram_id {
+    CONNECT_TIMES,
+    LIFETIMES,
+    HISTOGRAM_COUNT,
+};
+
+extern const struct counter_info counter_table[NAMED_COUNTERS];
+extern const struct histogram_info histogram_table[HISTOGRAM_COUNT];
+
+/* One worker's counters for one listener, on cache lines of their own. */
+struct tally {
+    _Alignas(CACHE_LINE) counter values[ALL_COUNTERS];
+};
+
+/* A sum of tallies. */
+struct totals {
+    uint64_t values[ALL_COUNTERS];
+};
+
+static inline void tally_add(struct tally *tally, enum counter_id id, uint64_t amount) {
+    counter_add(&tally->values[id], amount);
+}
+
+void tally_observe(struct tally *tally, enum histogram_id id, nanos duration);
+
+void totals_add_tally(struct totals *totals, const struct tally *tally);
+void totals_add(struct totals *totals, const struct totals *more);
+uint64_t totals_active(const struct totals *totals);

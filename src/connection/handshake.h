@@ -1,0 +1,31 @@
+/*
+ * Reading the start of a client's stream, for the handlers that look at it. What they read is kept
+ * as the first bytes to relay, so none is lost whatever they decide.
+ */
+#pragma once
+
+#include "connection/connection.h"
+
+struct handshake {
+    const uint8_t *data;
+    size_t length;
+};
+
+struct handshake handshake_bytes(struct connection *connection);
+
+/*
+ * Returns whether it got more bytes. If not, the client has nothing for now, its stream has ended,
+ * or the connection is closed.
+ */
+bool handshake_read(struct connection *connection);
+
+/* Whether the client's stream ended in order. If it was cut instead, this closes the connection. */
+bool handshake_has_ended(struct connection *connection);
+
+/* Keeps the first `length` bytes from being relayed. */
+void handshake_discard(struct connection *connection, size_t length);
+
+nanos handshake_deadline(const struct connection *connection);
+
+/* Looks at the next bytes from a screened client. Returns false if it must be cut. */
+bool handshake_screen(struct connection *connection, const char *data, size_t length);
