@@ -21,6 +21,7 @@ tests_system_tests_SOURCES = \
 	tests/support/scratch.c tests/support/scratch.h \
 	tests/support/sockets.c tests/support/sockets.h \
 	tests/support/traffic.c tests/support/traffic.h \
+	tests/support/tsan.c \
 	tests/support/wait.c tests/support/wait.h
 
 # The cases, one file a line.
