@@ -76,6 +76,7 @@ enum on_down {
 
 struct pool_config {
     const char *name; /* if written in place: "LISTENER" for `to`, "LISTENER:ROUTE" for a route */
+    bool in_place;
     size_t server_count;
     struct server_config *servers;
     enum balance balance;
@@ -182,7 +183,7 @@ struct config {
     size_t listener_count;
     struct listener_config *listeners;
     size_t pool_count;
-    struct pool_config *pools; /* every pool, those written in place too; names are unique */
+    struct pool_config *pools; /* the named ones, then those written in place; names are unique */
 };
 
 #define cleanup_config cleanup(config_free)

@@ -1,0 +1,20 @@
+src_libculvert_a_SOURCES += \
+	src/config/arena.c src/config/arena.h \
+	src/config/assemble.c src/config/assemble.h \
+	src/config/build.c src/config/build.h \
+	src/config/config.h \
+	src/config/diff.c \
+	src/config/document.c src/config/document.h \
+	src/config/files.c src/config/files.h \
+	src/config/flags.c src/config/flags.h \
+	src/config/keys.c src/config/keys.h \
+	src/config/link.c src/config/link.h \
+	src/config/loader.c src/config/loader.h \
+	src/config/names.c src/config/names.h \
+	src/config/node.c src/config/node.h \
+	src/config/places.c \
+	src/config/print.c src/config/print.h \
+	src/config/read.c src/config/read.h \
+	src/config/rules.c src/config/rules.h \
+	src/config/scalars.c src/config/scalars.h \
+	src/config/syntax.c src/config/syntax.h

@@ -1,0 +1,52 @@
+#include "config/arena.h"
+
+#include <string.h>
+
+#define CHUNK_SIZE (64 * KIB)
+#define ALIGNMENT _Alignof(uint64_t)
+
+struct chunk {
+    struct chunk *next;
+    size_t room;
+    _Alignas(ALIGNMENT) char bytes[];
+};
+
+void arena_free(struct arena *arena) {
+    while (arena->chunks) {
+        struct chunk *chunk = arena->chunks;
+        arena->chunks = chunk->next;
+        free(chunk);
+    }
+}
+
+/* A large piece gets a chunk of its own, behind the one in use, so that no room is wasted. */
+static struct chunk *add_chunk(struct arena *arena, size_t needed) {
+    const bool large = needed > CHUNK_SIZE / 8;
+    const size_t room = large ? needed : CHUNK_SIZE;
+    struct chunk *chunk = calloc(1, sizeof *chunk + room);
+    if (!chunk) {
+        arena->failed = true;
+        return NULL;
+    }
+    struct chunk **link = large && arena->chunks ? &arena->chunks->next : &arena->chunks;
+    chunk->room = room;
+    chunk->next = *link;
+    *link = chunk;
+    return chunk;
+}
+
+void *arena_new(struct arena *arena, size_t count, size_t size) {
+    const size_t needed = roundup(count * size, ALIGNMENT);
+    struct chunk *chunk = arena->chunks;
+    if (!chunk || chunk->room < needed)
+        chunk = add_chunk(arena, needed);
+    if (!chunk)
+        return NULL;
+    chunk->room -= needed;
+    return chunk->bytes + chunk->room;
+}
+
+char *arena_copy(struct arena *arena, const char *text, size_t length) {
+    char *copy = arena_new(arena, length + 1, 1);
+    return copy ? memcpy(copy, text, length) : NULL;
+}

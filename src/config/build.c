@@ -1,0 +1,77 @@
+#include "config/build.h"
+
+#include <string.h>
+
+#include "config/assemble.h"
+#include "config/document.h"
+#include "config/link.h"
+#include "config/read.h"
+#include "config/scalars.h"
+
+static void override_in(struct loader *loader, const struct key *section,
+                        const struct override *override, void *object) {
+    read_key(loader, key_find(section, override->key), override->value,
+             (char *)object + section->offset);
+}
+
+static void apply_override(struct loader *loader, const struct override *override) {
+    struct config *config = loader->config;
+    const struct key *section =
+        override->section ? key_find(&config_key, override->section) : &config_key;
+    if (section)
+        return override_in(loader, section, override, config);
+    for (size_t i = 0; i < config->listener_count; i++)
+        override_in(loader, key_find(&listener_key, override->section), override,
+                    &config->listeners[i]);
+}
+
+static void settle_timeouts(struct config *config) {
+    for (size_t i = 0; i < config->listener_count; i++) {
+        struct timeouts_config *timeouts = &config->listeners[i].timeouts;
+        if (timeouts->half_closed == DURATION_AUTO)
+            timeouts->half_closed = timeouts->idle;
+    }
+}
+
+void build_config(struct loader *loader, const struct buffer *documents,
+                  const struct override *overrides, size_t override_count) {
+    const struct node *list = node_new(loader, &(struct node){0}, NODE_LIST, documents);
+    const struct node *root = list ? assemble(loader, list) : NULL;
+    if (!root)
+        return;
+    read_key(loader, &config_key, root, loader->config);
+    for (size_t i = 0; i < override_count; i++)
+        apply_override(loader, &overrides[i]);
+    settle_timeouts(loader->config);
+    link_pools(loader);
+    link_addresses(loader);
+
+    /* A reload of a file that was cut short must not close every port. */
+    if (loader->config->listener_count == 0 && loader->problems.length == 0)
+        loader_error(loader, &root->origin,
+                     "there are no listeners; \"listeners\" needs at least one, such as "
+                     "{web: {listen: 8080, to: 80}}");
+}
+
+static void parse_alone(struct loader *loader, const char *name, const char *text, size_t length) {
+    const struct source source = {.file = arena_copy(loader->store, name, strlen(name))};
+
+    /* Printed settings are longer than what they came from, so only aliases meet the limit here. */
+    loader->values_left += length;
+    const struct node *root = document_parse(loader, &source, text, length);
+    if (!root)
+        return;
+    if (node_has(root, "include"))
+        loader_error(loader, &node_get(root, "include")->origin, "include works only in a file");
+    cleanup_buffer struct buffer documents = {0};
+    children_add_item(&documents, root);
+    build_config(loader, &documents, NULL, 0);
+}
+
+struct config *config_parse(const char *name, const char *text, size_t length,
+                            struct buffer *errors) {
+    struct loader loader;
+    if (loader_init(&loader))
+        parse_alone(&loader, name, text, length);
+    return loader_finish(&loader, errors);
+}

@@ -1,0 +1,292 @@
+/*
+ * Nodes are composed here from libyaml's events. Its own composer cannot be stopped at a limit,
+ * and takes quadratic time over deep nesting and over many anchors.
+ */
+#include "config/document.h"
+
+#include <openssl/evp.h>
+#include <string.h>
+
+#include "config/syntax.h"
+
+#define STANDARD_TAGS "tag:yaml.org,2002:"
+
+/* A long scalar counts as one more value for each this many bytes. */
+#define BYTES_PER_VALUE 64
+
+struct composer {
+    struct loader *loader;
+    const struct source *source;
+    const char *text;
+    size_t length;
+    yaml_parser_t parser;
+    yaml_event_t event; /* the one being looked at */
+    struct names anchors;
+    unsigned depth;
+};
+
+/* What an anchor stands for until its list or map has ended. */
+static const struct node unfinished;
+
+static const struct node *compose(struct composer *composer);
+
+static bool advance(struct composer *composer) {
+    yaml_event_delete(&composer->event);
+    if (yaml_parser_parse(&composer->parser, &composer->event))
+        return true;
+    syntax_report(composer->loader, composer->source->file, &composer->parser, composer->text,
+                  composer->length);
+    return false;
+}
+
+/* A null node at the place of the current event. */
+static struct node node_here(const struct composer *composer) {
+    return (struct node){
+        .origin = syntax_origin(composer->source->file, &composer->event.start_mark),
+        .source = composer->source,
+        .text = "",
+        .weight = 1,
+    };
+}
+
+static bool within_limits(struct composer *composer, const struct origin *origin, unsigned height,
+                          size_t weight) {
+    if (composer->depth + height <= LIMIT_DEPTH)
+        return loader_spend(composer->loader, origin, weight);
+    loader_error(composer->loader, origin, "nested too deeply: the limit is %d levels",
+                 LIMIT_DEPTH);
+    return false;
+}
+
+/* Ignoring a tag such as !include or !env would take its argument for the value. */
+static void check_tag(struct composer *composer, const struct node *node, const char *tag) {
+    if (tag && strcmp(tag, "!") != 0 && strncmp(tag, STANDARD_TAGS, strlen(STANDARD_TAGS)) != 0)
+        loader_error(composer->loader, &node->origin,
+                     "unknown tag \"%.80s\"; only YAML's own, such as !!binary, are accepted", tag);
+}
+
+static bool decode_binary(struct loader *loader, struct node *node) {
+    uint8_t *bytes = arena_new(&loader->scratch, node->length + 1, 1);
+    EVP_ENCODE_CTX *context = EVP_ENCODE_CTX_new();
+    if (!bytes || !context) {
+        EVP_ENCODE_CTX_free(context);
+        loader->out_of_memory = true;
+        return false;
+    }
+    int most = 0, rest = 0;
+    EVP_DecodeInit(context);
+    const bool valid =
+        !memchr(node->text, '-', node->length) && /* OpenSSL would stop there, as in PEM */
+        EVP_DecodeUpdate(context, bytes, &most, (const uint8_t *)node->text, (int)node->length) >=
+            0 &&
+        EVP_DecodeFinal(context, bytes + most, &rest) > 0;
+    EVP_ENCODE_CTX_free(context);
+    if (!valid)
+        loader_error(loader, &node->origin, "!!binary takes base64 text");
+    node->text = (const char *)bytes;
+    node->length = (size_t)(most + rest);
+    node->double_quoted = false;
+    bytes[node->length] = '\0';
+    return valid;
+}
+
+static bool spells_null(const char *text) {
+    return text[0] == '\0' || strcmp(text, "~") == 0 || strcasecmp(text, "null") == 0;
+}
+
+static const struct node *compose_scalar(struct composer *composer) {
+    const yaml_event_t *event = &composer->event;
+    struct arena *scratch = &composer->loader->scratch;
+    const char *tag = (const char *)event->data.scalar.tag;
+    struct node *node = arena_new(scratch, 1, sizeof *node);
+    if (!node)
+        return NULL;
+    *node = node_here(composer);
+    node->length = event->data.scalar.length;
+    node->weight += (uint32_t)(node->length / BYTES_PER_VALUE);
+    node->text = arena_copy(scratch, (const char *)event->data.scalar.value, node->length);
+    if (!node->text || !within_limits(composer, &node->origin, 0, node->weight))
+        return NULL;
+
+    node->plain = !tag && event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
+    node->double_quoted = event->data.scalar.style == YAML_DOUBLE_QUOTED_SCALAR_STYLE;
+    const bool null =
+        tag ? strcmp(tag, YAML_NULL_TAG) == 0 : node->plain && spells_null(node->text);
+    node->kind = null ? NODE_NULL : NODE_SCALAR;
+    check_tag(composer, node, tag);
+    if (tag && strcmp(tag, STANDARD_TAGS "binary") == 0 && !decode_binary(composer->loader, node))
+        return NULL;
+    if (event->data.scalar.anchor)
+        names_set(&composer->anchors, (const char *)event->data.scalar.anchor, node);
+    return node;
+}
+
+static const struct node *compose_alias(struct composer *composer) {
+    const char *name = (const char *)composer->event.data.alias.anchor;
+    const struct node *node = names_find(&composer->anchors, name);
+    const struct origin origin = node_here(composer).origin;
+    if (!node)
+        loader_error(composer->loader, &origin,
+                     "unknown alias *%.80s; its anchor &%.80s must come earlier in the same file",
+                     name, name);
+    else if (node == &unfinished)
+        loader_error(composer->loader, &origin,
+                     "the alias *%.80s is inside its own anchor, which makes a cycle", name);
+    else if (within_limits(composer, &origin, node->height, node->weight))
+        return node;
+    return NULL;
+}
+
+static bool is_merge_key(const struct node *key) {
+    return key->plain && node_is_word(key, "<<");
+}
+
+static void add_own_pair(struct loader *loader, struct names *seen, const struct node *key,
+                         const struct node *value, struct buffer *pairs) {
+    if (key->kind == NODE_LIST || key->kind == NODE_MAP || strlen(key->text) != key->length) {
+        loader_error(loader, &key->origin,
+                     "a key must be text; if this is meant as text, quote it");
+        return;
+    }
+    const struct node *first = names_add(seen, key->text, key);
+    if (first)
+        loader_error(loader, &key->origin, "repeated key \"%.80s\"; it is already on line %u",
+                     key->text, first->origin.line);
+    else if (!is_merge_key(key))
+        children_add_pair(pairs, key, value);
+}
+
+/* Adds the keys that the map still lacks, so its own and those of earlier sources win. */
+static void add_merged_pairs(struct loader *loader, struct names *seen, const struct node *key,
+                             const struct node *sources, struct buffer *pairs) {
+    for (size_t i = 0; i < node_item_count(sources); i++) {
+        const struct node *map = node_item(sources, i);
+        if (map->kind != NODE_MAP) {
+            loader_error(loader, &key->origin, "<< takes a map or a list of maps, as in <<: *name");
+            continue;
+        }
+        for (const struct pair *pair = map->pairs; pair < map->pairs + map->length; pair++)
+            if (!names_add(seen, pair->key->text, pair->key))
+                children_add_pair(pairs, pair->key, pair->value);
+    }
+}
+
+/* `children` holds the pointers to keys and values in turn. */
+static const struct node *build_map(struct loader *loader, const struct node *like,
+                                    const struct buffer *children) {
+    NAMES(seen, &loader->out_of_memory);
+    cleanup_buffer struct buffer pairs = {.failed = children->failed};
+    const struct node *const *nodes = (const void *)children->data;
+    const size_t count = children->length / sizeof *nodes;
+    for (size_t i = 0; i + 1 < count; i += 2)
+        add_own_pair(loader, &seen, nodes[i], nodes[i + 1], &pairs);
+    for (size_t i = 0; i + 1 < count; i += 2)
+        if (is_merge_key(nodes[i]))
+            add_merged_pairs(loader, &seen, nodes[i], nodes[i + 1], &pairs);
+    return node_new(loader, like, NODE_MAP, &pairs);
+}
+
+/* Composes up to the end of the list or map, adding up its weight and height. */
+static bool compose_children(struct composer *composer, struct node *parent,
+                             struct buffer *children) {
+    composer->depth++;
+    while (advance(composer)) {
+        const yaml_event_type_t type = composer->event.type;
+        if (type == YAML_SEQUENCE_END_EVENT || type == YAML_MAPPING_END_EVENT) {
+            composer->depth--;
+            parent->height++;
+            return true;
+        }
+        const struct node *child = compose(composer);
+        if (!child)
+            break;
+        parent->weight += child->weight;
+        parent->height = MAX(parent->height, child->height);
+        children_add_item(children, child);
+    }
+    return false;
+}
+
+static const struct node *compose_collection(struct composer *composer, enum node_kind kind,
+                                             const yaml_char_t *anchor, const yaml_char_t *tag) {
+    struct loader *loader = composer->loader;
+    struct node like = node_here(composer);
+    check_tag(composer, &like, (const char *)tag);
+
+    /* The event, and its anchor's name, are gone by the time that the children are composed. */
+    const char *name = (const char *)anchor;
+    if (name && (name = arena_copy(&loader->scratch, name, strlen(name))))
+        names_set(&composer->anchors, name, &unfinished);
+
+    cleanup_buffer struct buffer children = {0};
+    if (!within_limits(composer, &like.origin, 1, 1) ||
+        !compose_children(composer, &like, &children))
+        return NULL;
+    const struct node *node = kind == NODE_MAP ? build_map(loader, &like, &children)
+                                               : node_new(loader, &like, kind, &children);
+    if (name)
+        names_set(&composer->anchors, name, node);
+    return node;
+}
+
+/* Composes the node that the current event begins. */
+static const struct node *compose(struct composer *composer) {
+    const yaml_event_t *event = &composer->event;
+    switch (event->type) {
+    case YAML_ALIAS_EVENT:
+        return compose_alias(composer);
+    case YAML_SEQUENCE_START_EVENT:
+        return compose_collection(composer, NODE_LIST, event->data.sequence_start.anchor,
+                                  event->data.sequence_start.tag);
+    case YAML_MAPPING_START_EVENT:
+        return compose_collection(composer, NODE_MAP, event->data.mapping_start.anchor,
+                                  event->data.mapping_start.tag);
+    default:
+        return compose_scalar(composer);
+    }
+}
+
+/* Steps over the start of the stream or the end of a document, to whatever follows. */
+static bool advance_past_boundary(struct composer *composer) {
+    return advance(composer) && advance(composer);
+}
+
+static const struct node *compose_stream(struct composer *composer) {
+    if (!advance_past_boundary(composer))
+        return NULL;
+    if (composer->event.type == YAML_STREAM_END_EVENT) {
+        const struct node start = {.origin = {composer->source->file, 1, 1},
+                                   .source = composer->source};
+        return node_new(composer->loader, &start, NODE_MAP, &(struct buffer){0});
+    }
+    const struct node *root = advance(composer) ? compose(composer) : NULL;
+    if (!root || !advance_past_boundary(composer))
+        return NULL;
+    if (composer->event.type != YAML_STREAM_END_EVENT) {
+        const struct origin origin = node_here(composer).origin;
+        loader_error(composer->loader, &origin,
+                     "a second document starts here; a file holds one, so remove the \"---\"");
+    }
+    return root;
+}
+
+const struct node *document_parse(struct loader *loader, const struct source *source,
+                                  const char *text, size_t length) {
+    struct composer composer = {
+        .loader = loader,
+        .source = source,
+        .text = text,
+        .length = length,
+        .anchors.failed = &loader->out_of_memory,
+    };
+    if (!yaml_parser_initialize(&composer.parser)) {
+        loader->out_of_memory = true;
+        return NULL;
+    }
+    yaml_parser_set_input_string(&composer.parser, (const uint8_t *)text, length);
+    const struct node *root = compose_stream(&composer);
+    names_free(&composer.anchors);
+    yaml_event_delete(&composer.event);
+    yaml_parser_delete(&composer.parser);
+    return root;
+}

@@ -1,0 +1,159 @@
+#include "config/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "config/document.h"
+
+struct files {
+    struct loader *loader;
+    struct buffer *documents;
+    struct names seen; /* by device and inode */
+    bool failed;
+};
+
+const char *path_resolve(const char *directory, const char *text, char path[static PATH_MAX]) {
+    if (text[0] == '~')
+        return "~ is not expanded; write the whole path";
+    if (text[0] == '/')
+        directory = "";
+    else if (!directory)
+        return "expected an absolute path, as there is no directory for this one to start from";
+    while (strncmp(text, "./", 2) == 0)
+        text += 2;
+    const char *slash = text[0] == '/' || strcmp(directory, "/") == 0 ? "" : "/";
+    if (snprintf(path, PATH_MAX, "%s%s%s", directory, slash, text) >= PATH_MAX)
+        return "the path is too long";
+    return NULL;
+}
+
+const char *files_working_directory(struct loader *loader) {
+    char path[PATH_MAX];
+    return getcwd(path, sizeof path) ? arena_copy(&loader->scratch, path, strlen(path)) : NULL;
+}
+
+static bool names_a_descriptor(const char *path) {
+    return strcmp(path, "/dev/stdin") == 0 || strncmp(path, "/dev/fd/", strlen("/dev/fd/")) == 0 ||
+           strncmp(path, "/proc/self/fd/", strlen("/proc/self/fd/")) == 0;
+}
+
+/* Links are not followed: a file that is swapped by changing one keeps the same neighbours. */
+static const char *directory_of(struct loader *loader, const char *file) {
+    const char *working = files_working_directory(loader);
+    char path[PATH_MAX];
+    if (names_a_descriptor(file) || path_resolve(working, file, path))
+        return working;
+    return arena_copy(&loader->scratch, path, (size_t)MAX(strrchr(path, '/') - path, 1));
+}
+
+/* Returns 0, -EALREADY for a file that was read before, -EFBIG past the limit, or -errno. */
+static int read_text(struct files *files, const char *path, struct buffer *text) {
+    cleanup_close int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return -errno;
+    char identity[48];
+    snprintf(identity, sizeof identity, "%jx:%jx", (uintmax_t)status.st_dev,
+             (uintmax_t)status.st_ino);
+    if (names_add(&files->seen, identity, files))
+        return -EALREADY;
+    if ((uintmax_t)status.st_size > files->loader->bytes_left)
+        return -EFBIG;
+    return buffer_read(text, fd, files->loader->bytes_left);
+}
+
+static void report_unreadable(struct loader *loader, const char *file, int error) {
+    const struct origin origin = {.file = file};
+    char reason[128];
+    if (error == -EFBIG)
+        loader_error(loader, &origin, "too large: the limit is %zu MiB, with all included files",
+                     LIMIT_FILE_BYTES / MIB);
+    else
+        loader_error(loader, &origin, "cannot read the file: %s",
+                     strerror_r(-error, reason, sizeof reason));
+}
+
+static const struct node *parse_text(struct loader *loader, const char *file,
+                                     const struct buffer *text) {
+    struct source *source = arena_new(&loader->scratch, 1, sizeof *source);
+    if (!source)
+        return NULL;
+    *source = (struct source){.file = file, .directory = directory_of(loader, file)};
+    loader->bytes_left -= text->length;
+    return document_parse(loader, source, buffer_text(text), text->length);
+}
+
+/* Returns the file's root, if it is new and could be parsed. */
+static const struct node *add_file(struct files *files, const char *path) {
+    struct loader *loader = files->loader;
+    cleanup_buffer struct buffer text = {0};
+    const char *file = arena_copy(loader->store, path, strlen(path));
+    const int error = file ? read_text(files, path, &text) : -ENOMEM;
+    if (error == -EALREADY)
+        return NULL;
+    loader->out_of_memory |= error == -ENOMEM;
+    if (error < 0)
+        report_unreadable(loader, file, error);
+
+    const struct node *root = error < 0 ? NULL : parse_text(loader, file, &text);
+    if (root)
+        children_add_item(files->documents, root);
+    files->failed |= !root;
+    return root;
+}
+
+/* The directory's own name is not a pattern, whatever characters it has. */
+static const char *pattern_resolve(const struct node *node, char pattern[static PATH_MAX]) {
+    if (node->kind != NODE_SCALAR || node->length == 0 || strlen(node->text) != node->length)
+        return "expected a path or a pattern such as conf.d/*.yaml, or a list of them";
+    char directory[2 * PATH_MAX];
+    char *end = directory;
+    for (const char *at = node->source->directory; at && *at; at++) {
+        if (strchr("*?[\\", *at))
+            *end++ = '\\';
+        *end++ = *at;
+    }
+    *end = '\0';
+    return path_resolve(end > directory ? directory : NULL, node->text, pattern);
+}
+
+/* A missing directory holds no files, but one that cannot be read may hide listeners. */
+static int stop_unless_missing(const char *path, int error) {
+    (void)path;
+    return error != ENOENT && error != ENOTDIR;
+}
+
+/* Returns NULL, or a sentence on what is wrong. */
+static const char *add_matches(struct files *files, const char *pattern, bool may_match_nothing) {
+    glob_t matches = {0};
+    const int result = glob(pattern, 0, stop_unless_missing, &matches);
+    for (size_t i = 0; result == 0 && i < matches.gl_pathc; i++)
+        add_file(files, matches.gl_pathv[i]);
+    globfree(&matches);
+    files->loader->out_of_memory |= result == GLOB_NOSPACE;
+    if (result == GLOB_NOMATCH)
+        return may_match_nothing ? NULL : "no such file";
+    return result == 0 ? NULL : "a directory on that path cannot be read";
+}
+
+static void add_include(struct files *files, const struct node *node) {
+    char pattern[PATH_MAX];
+    const char *complaint = pattern_resolve(node, pattern)
+                                ?: add_matches(files, pattern, strpbrk(node->text, "*?[") != NULL);
+    if (complaint)
+        loader_error(files->loader, &node->origin, "include \"%.200s\": %s",
+                     node->kind == NODE_SCALAR ? node->text : "", complaint);
+}
+
+bool files_read(struct loader *loader, const char *path, struct buffer *documents) {
+    struct files files = {loader, documents, .seen.failed = &loader->out_of_memory};
+    const struct node *includes = node_get(add_file(&files, path), "include");
+    for (size_t i = 0; i < node_item_count(includes); i++)
+        add_include(&files, node_item(includes, i));
+    names_free(&files.seen);
+    return !files.failed;
+}

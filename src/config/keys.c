@@ -1,0 +1,227 @@
+#include "config/keys.h"
+
+#include <string.h>
+
+#include "config/rules.h"
+#include "config/scalars.h"
+
+#define MANY 1000000000
+
+/* Each key is named after its field in OBJECT, the struct that the table below it describes. */
+#define FIELD(member) .name = #member, .offset = offsetof(OBJECT, member)
+#define SCALAR(member, kind) FIELD(member), .type = &scalar_##kind
+#define NUMBER(member, low, high) SCALAR(member, number), .min = (low), .max = (high)
+#define LIMIT(member) NUMBER(member, 0, MANY), .zero = "off"
+#define WORD(member, ...)                                                                          \
+    SCALAR(member, word), .words = (const char *const[]) {                                         \
+        __VA_ARGS__, NULL                                                                          \
+    }
+#define SECTION(member, table) FIELD(member), .shape = SHAPE_SECTION, .keys = (table)
+#define ARRAY(member, count, kind, key)                                                            \
+    FIELD(member), .shape = (kind), .count_offset = offsetof(OBJECT, count), .item = &(key),       \
+                   .item_size = sizeof *((OBJECT *)NULL)->member
+#define RANGES(member)                                                                             \
+    .name = #member, .shape = SHAPE_LIST, .offset = offsetof(OBJECT, member.items),                \
+    .count_offset = offsetof(OBJECT, member.count), .item_size = sizeof(struct cidr),              \
+    .switch_offset = offsetof(OBJECT, member.is_set), .item = &(const struct key) {                \
+        .name = #member, .type = &scalar_cidr                                                      \
+    }
+
+_Static_assert(offsetof(struct listener_config, name) == 0 &&
+                   offsetof(struct pool_config, name) == 0 &&
+                   offsetof(struct route_config, name) == 0,
+               "the items of a map begin with their name");
+
+#define OBJECT struct server_config
+static const struct key server_keys[] = {
+    {SCALAR(address, server_address), .traits = KEY_REQUIRED},
+    {NUMBER(weight, 1, CONFIG_MAX_WEIGHT), .initial = "1"},
+    {LIMIT(max_connections)},
+    {SCALAR(backup, boolean), .initial = "false"},
+    {0},
+};
+#undef OBJECT
+
+static const struct key server_key = {"server", SHAPE_SECTION, KEY_SHORTHAND, .keys = server_keys,
+                                      .rule = rule_server};
+
+#define OBJECT struct check_config
+static const struct key check_keys[] = {
+    {SCALAR(interval, period), .initial = "2s"},
+    {SCALAR(timeout, period), .initial = "2s"},
+    {NUMBER(fall, 1, 1000), .initial = "3"},
+    {NUMBER(rise, 1, 1000), .initial = "2"},
+    {NUMBER(port, 1, UINT16_MAX)},
+    {SCALAR(http, http_path)},
+    {SCALAR(send, bytes)},
+    {SCALAR(expect, bytes)},
+    {SCALAR(tls, boolean), .initial = "false"},
+    {SCALAR(ca, path)},
+    {0},
+};
+#undef OBJECT
+
+#define OBJECT struct pool_config
+static const struct key pool_keys[] = {
+    {ARRAY(servers, server_count, SHAPE_LIST, server_key), .traits = KEY_REQUIRED | KEY_ORDERED},
+    {WORD(balance, "round_robin", "least_connections", "source_hash"), .initial = "round_robin"},
+    {NUMBER(retries, 0, CONFIG_MAX_RETRIES), .initial = "2"},
+    {SCALAR(resolve_interval, duration), .initial = "10s"},
+    {WORD(send_proxy, "off", "v1", "v2"), .initial = "off"},
+    {SCALAR(source, source)},
+    {WORD(on_down, "keep", "close"), .initial = "keep"},
+    {SECTION(check, check_keys), .traits = KEY_SWITCHED | KEY_NOT_NULL,
+     .switch_offset = offsetof(OBJECT, check.enabled), .rule = rule_check},
+    {0},
+};
+#undef OBJECT
+
+static const struct key pool_key = {"pool", SHAPE_SECTION, KEY_SHORTHAND, .keys = pool_keys,
+                                    .rule = rule_pool};
+
+static const struct key route_key = {"route", SHAPE_TARGET, KEY_REQUIRED,
+                                     offsetof(struct route_config, pool), .item = &pool_key};
+
+static const struct key listen_key = {"listen", .offset = offsetof(struct listen_config, address),
+                                      .type = &scalar_listen_address, .rule = rule_listen};
+
+#define OBJECT struct timeouts_config
+static const struct key timeouts_keys[] = {
+    {SCALAR(connect, duration), .initial = "5s"},
+    {SCALAR(handshake, duration), .initial = "5s"},
+    {SCALAR(idle, duration), .initial = "1h"},
+    {SCALAR(read_idle, duration), .initial = "off"},
+    {SCALAR(write_idle, duration), .initial = "off"},
+    {SCALAR(half_closed, duration_or_auto), .initial = "auto"},
+    {0},
+};
+#undef OBJECT
+
+#define OBJECT struct limits_config
+static const struct key limits_keys[] = {
+    {LIMIT(connections)},
+    {LIMIT(per_source)},
+    {SCALAR(accept_rate, rate)},
+    {SCALAR(bandwidth, bandwidth)},
+    {0},
+};
+#undef OBJECT
+
+#define OBJECT struct listener_config
+static const struct key listener_keys[] = {
+    {ARRAY(listen, listen_count, SHAPE_LIST, listen_key), .traits = KEY_REQUIRED},
+    {WORD(mode, "proxy", "echo"), .initial = "proxy"},
+    {FIELD(to), .shape = SHAPE_TARGET, .item = &pool_key},
+    {ARRAY(routes, route_count, SHAPE_MAP, route_key), .name_rule = rule_route_name},
+    {SECTION(timeouts, timeouts_keys)},
+    {WORD(on_idle, "close", "log"), .initial = "close"},
+    {SCALAR(keepalive, duration), .initial = "60s"},
+    {RANGES(allow), .traits = KEY_SWITCHED | KEY_NOT_NULL},
+    {RANGES(deny), .traits = KEY_SWITCHED | KEY_ADDS_UP},
+    {RANGES(accept_proxy), .traits = KEY_SWITCHED},
+    {SECTION(limits, limits_keys)},
+    {0},
+};
+#undef OBJECT
+
+const struct key listener_key = {"listener", SHAPE_SECTION, .keys = listener_keys,
+                                 .rule = rule_listener};
+
+#define OBJECT struct threads_config
+static const struct key threads_keys[] = {
+    {NUMBER(boss, 0, 64), .initial = "1"},
+    {NUMBER(workers, 1, 1024), .zero = "auto", .initial = "auto"},
+    {0},
+};
+#undef OBJECT
+
+#define OBJECT struct log_config
+static const struct key log_keys[] = {
+    {SCALAR(level, word), .words = log_level_names, .initial = "info"},
+    {WORD(format, "text", "json"), .initial = "text"},
+    {SCALAR(access, log_path), .initial = "off"},
+    {0},
+};
+#undef OBJECT
+
+#define OBJECT struct shutdown_config
+static const struct key shutdown_keys[] = {
+    {SCALAR(delay, duration), .initial = "off"},
+    {SCALAR(quiet_period, duration), .initial = "off"},
+    {SCALAR(timeout, duration), .initial = "15s"},
+    {0},
+};
+#undef OBJECT
+
+#define OBJECT struct tuning_config
+static const struct key tuning_keys[] = {
+    {NUMBER(io_ratio, 1, 100), .initial = "50"},
+    {NUMBER(reads_per_turn, 1, 65536), .initial = "16"},
+    {NUMBER(max_pending_tasks, 1, MANY), .initial = "65536"},
+    {WORD(io_uring, "auto", "off", "on"), .initial = "auto"},
+    {WORD(splice, "auto", "off"), .initial = "auto"},
+    {0},
+};
+#undef OBJECT
+
+#define OBJECT struct config
+static const struct key config_keys[] = {
+    {SECTION(threads, threads_keys)},
+    {NUMBER(max_connections, 1, MANY), .zero = "auto", .initial = "auto"},
+    {SCALAR(control, socket_path)},
+    {SCALAR(metrics, optional_address)},
+    {SECTION(log, log_keys)},
+    {SECTION(shutdown, shutdown_keys)},
+    {SECTION(tuning, tuning_keys)},
+    {.name = "defaults", .shape = SHAPE_DIRECTIVE},
+    {.name = "include", .shape = SHAPE_DIRECTIVE},
+    {ARRAY(listeners, listener_count, SHAPE_MAP, listener_key), .name_rule = rule_name},
+    {ARRAY(pools, pool_count, SHAPE_MAP, pool_key), .name_rule = rule_pool_name},
+    {0},
+};
+#undef OBJECT
+
+const struct key config_key = {"the file", SHAPE_SECTION, .keys = config_keys};
+
+const struct key *key_find(const struct key *section, const char *name) {
+    for (const struct key *key = section->keys; key && key->name; key++)
+        if (strcmp(key->name, name) == 0)
+            return key;
+    return NULL;
+}
+
+struct items key_items(const struct key *key, const void *object) {
+    struct items items = {.size = key->item_size};
+    memcpy(&items.first, key_field(key, object), sizeof items.first);
+    memcpy(&items.count, (const char *)object + key->count_offset, sizeof items.count);
+    return items;
+}
+
+static bool is_all_zero(const char *bytes, size_t size) {
+    return bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0;
+}
+
+static bool has_any_set(const struct key *section, const void *field) {
+    const struct key *key = section->keys;
+    while (key->name && !key_is_set(key, field))
+        key++;
+    return key->name != NULL;
+}
+
+bool key_is_set(const struct key *key, const void *object) {
+    if (key->traits & KEY_SWITCHED)
+        return *(const bool *)((const char *)object + key->switch_offset);
+    switch (key->shape) {
+    case SHAPE_SCALAR:
+        return key->initial || !is_all_zero(key_field(key, object), key->type->size);
+    case SHAPE_SECTION:
+        return has_any_set(key, key_field(key, object));
+    case SHAPE_LIST:
+    case SHAPE_MAP:
+        return key_items(key, object).count > 0;
+    case SHAPE_TARGET:
+        return key_target(key, object) != NULL;
+    default:
+        return false;
+    }
+}

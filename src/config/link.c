@@ -1,0 +1,170 @@
+#include "config/link.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "config/read.h"
+
+/* Each suggestion looks at every pool, so a file with thousands of bad names gets only a few. */
+#define SUGGESTIONS_MAX 20
+
+struct linker {
+    struct loader *loader;
+    struct names by_name;
+    const char **names; /* of the pools that are not written in place */
+    size_t name_count;
+    unsigned suggestions;
+};
+
+static bool is_in_place(const struct pool_config *pool) {
+    return pool && pool->in_place;
+}
+
+static size_t count_pools(const struct config *config) {
+    size_t count = config->pool_count;
+    for (size_t i = 0; i < config->listener_count; i++) {
+        const struct listener_config *listener = &config->listeners[i];
+        count += is_in_place(listener->to);
+        for (size_t j = 0; j < listener->route_count; j++)
+            count += is_in_place(listener->routes[j].pool);
+    }
+    return count;
+}
+
+static const struct pool_config *find_named(struct linker *linker, const struct target *target) {
+    const char *name = target->pool.name;
+    const struct pool_config *pool = names_find(&linker->by_name, name);
+    if (pool)
+        return pool;
+    const char *nearest = linker->suggestions++ < SUGGESTIONS_MAX
+                              ? text_nearest(name, linker->names, linker->name_count)
+                              : NULL;
+    loader_error(linker->loader, &target->origin, "unknown pool \"%.80s\"; %s%.80s%s", name,
+                 nearest ? "did you mean \"" : "an address needs a port, as in ", nearest ?: name,
+                 nearest ? "\"?" : ":80");
+    return NULL;
+}
+
+static const struct pool_config *add_in_place(struct linker *linker, const struct target *target,
+                                              const char *listener, const char *route) {
+    struct loader *loader = linker->loader;
+    char name[512];
+    snprintf(name, sizeof name, "%s%s%s", listener, route ? ":" : "", route ?: "");
+    if (names_find(&linker->by_name, name))
+        loader_error(loader, &target->origin,
+                     "a pool written in place takes its listener's name, and there is already a "
+                     "pool \"%.80s\"; rename one of them",
+                     name);
+    struct pool_config *pool = &loader->config->pools[loader->config->pool_count++];
+    *pool = target->pool;
+    pool->name = arena_copy(loader->store, name, strlen(name));
+    return pool;
+}
+
+static void link_target(struct linker *linker, const struct pool_config **pool,
+                        const char *listener, const char *route) {
+    const struct target *target = (const struct target *)*pool;
+    if (target)
+        *pool = target->pool.in_place ? add_in_place(linker, target, listener, route)
+                                      : find_named(linker, target);
+}
+
+void link_pools(struct loader *loader) {
+    struct config *config = loader->config;
+    struct pool_config *pools = arena_new(loader->store, count_pools(config), sizeof *pools);
+    struct linker linker = {
+        .loader = loader,
+        .by_name.failed = &loader->out_of_memory,
+        .names = arena_new(&loader->scratch, config->pool_count, sizeof *linker.names),
+        .name_count = config->pool_count,
+    };
+    if (!pools || !linker.names)
+        return;
+    for (size_t i = 0; i < config->pool_count; i++) {
+        pools[i] = config->pools[i];
+        linker.names[i] = pools[i].name;
+        names_add(&linker.by_name, pools[i].name, &pools[i]);
+    }
+    config->pools = pools;
+
+    for (size_t i = 0; i < config->listener_count; i++) {
+        struct listener_config *listener = &config->listeners[i];
+        link_target(&linker, &listener->to, listener->name, NULL);
+        for (size_t j = 0; j < listener->route_count; j++)
+            link_target(&linker, &listener->routes[j].pool, listener->name,
+                        listener->routes[j].name);
+    }
+    names_free(&linker.by_name);
+}
+
+/*
+ * A wildcard overlaps everything of its family on its port. So each port and family has two marks:
+ * its first user of any kind, and its wildcard. Host names are a family of their own.
+ */
+static const struct listen_config *
+claim_port(struct names *claims, const struct listen_config *user, int family, bool is_wildcard) {
+    char any[32], wildcard[32];
+    snprintf(any, sizeof any, "any %d %u", family, user->address.port);
+    snprintf(wildcard, sizeof wildcard, "wildcard %d %u", family, user->address.port);
+    const struct listen_config *first = names_add(claims, any, user);
+    if (!is_wildcard)
+        return names_find(claims, wildcard);
+    names_add(claims, wildcard, user);
+    return first;
+}
+
+/* Returns an earlier address that this one overlaps, or NULL. */
+static const struct listen_config *claim(struct names *claims, const struct listen_config *user) {
+    struct endpoint endpoint = user->address;
+    const bool has_port = endpoint.kind != ENDPOINT_SYSTEMD && !address_is_unix(&endpoint.address);
+    if (endpoint.kind == ENDPOINT_UNSET || (has_port && endpoint.port == 0))
+        return NULL;
+
+    char text[ENDPOINT_TEXT_MAX];
+    endpoint.bare_port = false;
+    const struct listen_config *same = names_add(claims, endpoint_format(&endpoint, text), user);
+    if (same || !has_port)
+        return same;
+    if (endpoint.kind == ENDPOINT_ANY)
+        return claim_port(claims, user, AF_INET, true) ?: claim_port(claims, user, AF_INET6, true)
+                                                       ?: claim_port(claims, user, AF_UNSPEC, true);
+    const struct peer peer = address_peer(&endpoint.address);
+    return claim_port(claims, user, endpoint.address.any.sa_family,
+                      peer.has_ip && ip_is_wildcard(&peer.ip));
+}
+
+static void report_overlap(struct loader *loader, const struct listen_config *user,
+                           const struct listen_config *first, const char *first_key) {
+    char text[ENDPOINT_TEXT_MAX], first_text[ENDPOINT_TEXT_MAX], place[ORIGIN_TEXT_MAX];
+    loader_error(loader, &user->origin, "address %s is already in use: it overlaps %s, from %s",
+                 endpoint_format(&user->address, text),
+                 endpoint_format(&first->address, first_text),
+                 first_key ?: origin_format(&first->origin, place));
+}
+
+void link_addresses(struct loader *loader) {
+    const struct config *config = loader->config;
+    NAMES(claims, &loader->out_of_memory);
+    const struct listen_config metrics = {.address = config->metrics};
+    struct listen_config control = {0};
+    if (config->control) {
+        char text[ENDPOINT_TEXT_MAX];
+        snprintf(text, sizeof text, "unix:%s", config->control);
+        endpoint_parse(text, &control.address);
+    }
+    claim(&claims, &control);
+    if (claim(&claims, &metrics))
+        report_overlap(loader, &metrics, &control, "\"control\"");
+
+    for (size_t i = 0; i < config->listener_count; i++)
+        for (size_t j = 0; j < config->listeners[i].listen_count; j++) {
+            const struct listen_config *user = &config->listeners[i].listen[j];
+            const struct listen_config *first = claim(&claims, user);
+            if (first)
+                report_overlap(loader, user, first,
+                               first == &metrics   ? "\"metrics\""
+                               : first == &control ? "\"control\""
+                                                   : NULL);
+        }
+}

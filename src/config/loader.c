@@ -1,0 +1,131 @@
+#include "config/loader.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+
+#define MESSAGE_MAX 1024
+
+struct stored_config {
+    struct config config;
+    struct arena store;
+};
+
+struct problem {
+    struct origin origin;
+    const char *message;
+};
+
+void config_free(struct config **config) {
+    if (!*config)
+        return;
+    struct stored_config *stored =
+        container_of(take_pointer(*config), struct stored_config, config);
+    arena_free(&stored->store);
+    free(stored);
+}
+
+const char *origin_format(const struct origin *origin, char text[static ORIGIN_TEXT_MAX]) {
+    if (!origin->file)
+        return strcpy(text, "the command line");
+    snprintf(text, ORIGIN_TEXT_MAX, "%.480s:%u:%u", origin->file, origin->line, origin->column);
+    return text;
+}
+
+void config_error(struct buffer *errors, const struct origin *origin, const char *format, ...) {
+    char message[MESSAGE_MAX];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(message, sizeof message, format, values);
+    va_end(values);
+
+    if (origin && origin->file) {
+        text_escape(errors, origin->file, strlen(origin->file));
+        if (origin->line > 0)
+            buffer_printf(errors, ":%u:%u", origin->line, origin->column);
+        buffer_puts(errors, ": ");
+    }
+    text_escape(errors, message, strlen(message));
+    buffer_puts(errors, "\n");
+}
+
+bool loader_init(struct loader *loader) {
+    struct stored_config *stored = calloc(1, sizeof *stored);
+    *loader = (struct loader){
+        .config = stored ? &stored->config : NULL,
+        .store = stored ? &stored->store : NULL,
+        .bytes_left = LIMIT_FILE_BYTES,
+        .values_left = LIMIT_VALUES,
+        .out_of_memory = !stored,
+        .reported.failed = &loader->out_of_memory,
+    };
+    return stored != NULL;
+}
+
+static size_t problem_count(const struct loader *loader) {
+    return loader->problems.length / sizeof(struct problem);
+}
+
+void loader_error(struct loader *loader, const struct origin *origin, const char *format, ...) {
+    if (problem_count(loader) > LIMIT_ERRORS)
+        return;
+    char text[MESSAGE_MAX];
+    snprintf(text, sizeof text, "%p:%u:%u:%p", (const void *)origin->file, origin->line,
+             origin->column, (const void *)format);
+    if (names_add(&loader->reported, text, format))
+        return;
+
+    va_list values;
+    va_start(values, format);
+    vsnprintf(text, sizeof text, format, values);
+    va_end(values);
+    const struct problem problem = {*origin, arena_copy(&loader->scratch, text, strlen(text))};
+    buffer_append(&loader->problems, &problem, sizeof problem);
+}
+
+bool loader_spend(struct loader *loader, const struct origin *origin, size_t values) {
+    if (values > loader->values_left) {
+        loader_error(loader, origin,
+                     "too large: the settings come to more than %d values once aliases and "
+                     "defaults are written out",
+                     LIMIT_VALUES);
+        return false;
+    }
+    loader->values_left -= values;
+    return true;
+}
+
+static int problem_compare(const void *left, const void *right) {
+    const struct problem *a = left, *b = right;
+    return strcmp(a->origin.file ?: "", b->origin.file ?: "")
+               ?: (int)(a->origin.line - b->origin.line)
+               ?: (int)(a->origin.column - b->origin.column)
+               ?: strcmp(a->message, b->message);
+}
+
+static void list_problems(struct loader *loader, struct buffer *errors) {
+    struct problem *problems = (void *)loader->problems.data;
+    const size_t count = MIN(problem_count(loader), LIMIT_ERRORS);
+    qsort(problems, count, sizeof *problems, problem_compare);
+    for (size_t i = 0; i < count; i++)
+        config_error(errors, &problems[i].origin, "%s", problems[i].message);
+    if (count < problem_count(loader))
+        config_error(errors, NULL, "more errors follow these %d", LIMIT_ERRORS);
+}
+
+struct config *loader_finish(struct loader *loader, struct buffer *errors) {
+    const bool out_of_memory = loader->out_of_memory || loader->store->failed ||
+                               loader->scratch.failed || loader->problems.failed;
+    if (out_of_memory)
+        config_error(errors, NULL, "out of memory while loading the configuration");
+    else if (problem_count(loader) > 0)
+        list_problems(loader, errors);
+
+    if (out_of_memory || problem_count(loader) > 0)
+        config_free(&loader->config);
+    names_free(&loader->reported);
+    buffer_free(&loader->problems);
+    arena_free(&loader->scratch);
+    return loader->config;
+}

@@ -1,0 +1,50 @@
+/*
+ * The state of one load: its memory, its budget and the errors so far. One thread uses it.
+ *
+ * Running out of memory is remembered here and reported by loader_finish(), so a step that gets
+ * NULL from an allocation only has to give up quietly.
+ */
+#pragma once
+
+#include "config/arena.h"
+#include "config/config.h"
+#include "config/names.h"
+
+/* The limits that culvert.yaml(5) states. */
+#define LIMIT_FILE_BYTES (32 * MIB) /* of all files together */
+#define LIMIT_DEPTH 32
+#define LIMIT_VALUES 4000000 /* with aliases and defaults written out */
+#define LIMIT_ERRORS 1000
+
+#define ORIGIN_TEXT_MAX 512
+
+struct loader {
+    struct config *config; /* what is being built */
+    struct arena *store;   /* lives as long as the config */
+    struct arena scratch;  /* lives as long as the load */
+    size_t bytes_left;
+    size_t values_left;
+    bool reading_defaults; /* a listener may still supply what they lack */
+    bool out_of_memory;
+    struct buffer problems; /* of struct problem */
+    struct names reported;
+};
+
+/* Returns false when out of memory. Either way, loader_finish() must follow. */
+bool loader_init(struct loader *loader);
+
+/* Frees the loader. Returns the config, or NULL after appending the errors in file order. */
+struct config *loader_finish(struct loader *loader, struct buffer *errors);
+
+/*
+ * Records an error. The whole message is escaped, so users' text may go straight in. A value that
+ * is read many times, through an alias or as a default, is reported once.
+ */
+void loader_error(struct loader *loader, const struct origin *origin, const char *format, ...)
+    printf_like(3, 4);
+
+/* Takes from the budget of values. Returns false after reporting that it ran out. */
+bool loader_spend(struct loader *loader, const struct origin *origin, size_t values);
+
+/* "FILE:LINE:COLUMN" or "the command line". Returns `text`. */
+const char *origin_format(const struct origin *origin, char text[static ORIGIN_TEXT_MAX]);

@@ -1,0 +1,170 @@
+#include "config/print.h"
+
+#include <ctype.h>
+#include <openssl/evp.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "config/scalars.h"
+
+#define INDENT 2
+#define PLAIN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-"
+
+struct printer {
+    struct buffer *out;
+    struct buffer value; /* the one being printed, before it is quoted */
+};
+
+static void print_base64(const char *text, size_t length, struct buffer *out) {
+    buffer_puts(out, "!!binary ");
+    for (size_t done = 0; done < length; done += 3) {
+        uint8_t group[5];
+        EVP_EncodeBlock(group, (const uint8_t *)text + done, (int)MIN(length - done, 3));
+        buffer_append(out, group, 4);
+    }
+}
+
+static void print_character(const char *text, size_t size, uint32_t character, struct buffer *out) {
+    static const char special[] = "\"\\\r\n\t", letters[] = "\"\\rnt";
+    const char *found = size == 1 ? memchr(special, text[0], strlen(special)) : NULL;
+    const bool refused_by_yaml = character == 0xfeff || character == 0xfffe || character == 0xffff;
+    if (found)
+        buffer_printf(out, "\\%c", letters[found - special]);
+    else if (text_is_control(character) || refused_by_yaml)
+        buffer_printf(out, size == 1 ? "\\x%02x" : "\\u%04x", character);
+    else
+        buffer_append(out, text, size);
+}
+
+static void print_quoted(const char *text, size_t length, struct buffer *out) {
+    buffer_puts(out, "\"");
+    for (size_t done = 0, size; done < length; done += size) {
+        uint32_t character;
+        size = text_decode(text + done, length - done, &character);
+        print_character(text + done, size, character, out);
+    }
+    buffer_puts(out, "\"");
+}
+
+static bool needs_base64(const char *text, size_t length, bool binary) {
+    for (size_t done = 0, size; done < length; done += size) {
+        uint32_t character;
+        size = text_decode(text + done, length - done, &character);
+        if (size == 0 || (binary && size > 1))
+            return true;
+    }
+    return false;
+}
+
+void print_text(const char *text, size_t length, bool binary, struct buffer *out) {
+    const bool starts_well = isalnum((unsigned char)text[0]) || text[0] == '/';
+    if (!binary && starts_well && strspn(text, PLAIN_CHARACTERS) == length)
+        buffer_append(out, text, length);
+    else if (needs_base64(text, length, binary))
+        print_base64(text, length, out);
+    else
+        print_quoted(text, length, out);
+}
+
+/* A name that spells null or a boolean is quoted, so that every YAML reader takes it for text. */
+static void print_name(const char *name, struct buffer *out) {
+    const struct node node = {.kind = NODE_SCALAR, .text = name, .length = strlen(name)};
+    if (node_is_word(&node, "null") || node_is_on(&node) || node_is_off(&node))
+        print_quoted(name, node.length, out);
+    else
+        print_text(name, node.length, false, out);
+}
+
+static void print_scalar(struct printer *printer, const struct key *key, const void *object) {
+    struct buffer *value = &printer->value;
+    buffer_clear(value);
+    key->type->format(key, key_field(key, object), value);
+    printer->out->failed |= value->failed;
+    print_text(buffer_text(value), value->length, key->type->binary, printer->out);
+}
+
+static void start_line(struct printer *printer, unsigned indent) {
+    static const char spaces[] = "                ";
+    buffer_append(printer->out, spaces, MIN(indent, sizeof spaces - 1));
+}
+
+/* An item of a list takes one line: a scalar, or a section of scalars in flow style. */
+static void print_item(struct printer *printer, const struct key *item, const void *object) {
+    if (item->shape == SHAPE_SCALAR)
+        return print_scalar(printer, item, object);
+    for (const struct key *key = item->keys; key->name; key++)
+        if (key_is_set(key, object)) {
+            buffer_printf(printer->out, "%s%s: ", key == item->keys ? "{" : ", ", key->name);
+            print_scalar(printer, key, object);
+        }
+    buffer_puts(printer->out, "}");
+}
+
+static void print_list(struct printer *printer, const struct key *key, const void *object,
+                       unsigned indent) {
+    const struct items items = key_items(key, object);
+    buffer_puts(printer->out, items.count > 0 ? "\n" : " []\n");
+    for (size_t i = 0; i < items.count; i++) {
+        start_line(printer, indent);
+        buffer_puts(printer->out, "- ");
+        print_item(printer, key->item, items_at(&items, i));
+        buffer_puts(printer->out, "\n");
+    }
+}
+
+static void print_value(struct printer *printer, const struct key *key, const void *object,
+                        unsigned indent);
+
+/* A pool written in place is printed in place, which is what gives it its name. */
+static bool is_printed_elsewhere(const struct key *map, const void *item) {
+    return strcmp(map->name, "pools") == 0 && ((const struct pool_config *)item)->in_place;
+}
+
+static void print_map(struct printer *printer, const struct key *key, const void *object,
+                      unsigned indent) {
+    const struct items items = key_items(key, object);
+    buffer_puts(printer->out, is_printed_elsewhere(key, items.first) ? " {}\n" : "\n");
+    for (size_t i = 0; i < items.count && !is_printed_elsewhere(key, items_at(&items, i)); i++) {
+        start_line(printer, indent);
+        print_name(item_name(items_at(&items, i)), printer->out);
+        print_value(printer, key->item, items_at(&items, i), indent + INDENT);
+    }
+}
+
+static void print_keys(struct printer *printer, const struct key *section, const void *field,
+                       unsigned indent) {
+    for (const struct key *key = section->keys; key->name; key++)
+        if (key_is_set(key, field)) {
+            start_line(printer, indent);
+            buffer_puts(printer->out, key->name);
+            print_value(printer, key, field, indent + INDENT);
+        }
+}
+
+/* Prints all that follows a key's name. `indent` is for the lines below it. */
+static void print_value(struct printer *printer, const struct key *key, const void *object,
+                        unsigned indent) {
+    if (key->shape == SHAPE_TARGET && key_target(key, object)->in_place)
+        return print_value(printer, key->item, key_target(key, object), indent);
+    buffer_puts(printer->out, ":");
+    if (key->shape == SHAPE_LIST)
+        return print_list(printer, key, object, indent);
+    if (key->shape == SHAPE_MAP)
+        return print_map(printer, key, object, indent);
+    if (key->shape == SHAPE_SECTION) {
+        buffer_puts(printer->out, "\n");
+        return print_keys(printer, key, key_field(key, object), indent);
+    }
+    buffer_puts(printer->out, " ");
+    if (key->shape == SHAPE_TARGET)
+        print_name(key_target(key, object)->name, printer->out);
+    else
+        print_scalar(printer, key, object);
+    buffer_puts(printer->out, "\n");
+}
+
+void config_print(const struct config *config, struct buffer *out) {
+    struct printer printer = {.out = out};
+    print_keys(&printer, &config_key, config, 0);
+    buffer_free(&printer.value);
+}

@@ -1,0 +1,243 @@
+#include "config/read.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "config/scalars.h"
+
+#define ADVICE_MAX 256
+
+static void *field_of(const struct key *key, void *object) {
+    return (char *)object + key->offset;
+}
+
+/* A value from the command line is known by its flag. */
+static const char *label(const struct key *key, const struct node *node) {
+    return node->source->flag ?: key->name;
+}
+
+static void read_scalar(struct loader *loader, const struct key *key, const struct node *node,
+                        void *field) {
+    char advice[ADVICE_MAX];
+    const struct reading reading = {loader, key, node, &BUFFER_OVER(advice)};
+    if (node->kind != NODE_SCALAR) {
+        loader_error(loader, &node->origin, "%s: expected a single value, but found %s", key->name,
+                     node_describe(node));
+        return;
+    }
+    const bool cut_short = !key->type->binary && strlen(node->text) != node->length;
+    const char *complaint = cut_short ? "a NUL byte follows" : key->type->parse(&reading, field);
+    if (complaint)
+        loader_error(loader, &node->origin, "%s \"%.120s\": %s", label(key, node), node->text,
+                     complaint);
+}
+
+static void read_default(struct loader *loader, const struct key *key, void *field) {
+    if (key->initial) {
+        const struct node node = {
+            .kind = NODE_SCALAR, .text = key->initial, .length = strlen(key->initial)};
+        key->type->parse(&(struct reading){loader, key, &node, NULL}, field);
+    }
+    for (const struct key *inner = key->keys; inner && inner->name; inner++)
+        read_default(loader, inner, field_of(inner, field));
+}
+
+bool read_expect_map(struct loader *loader, const char *what, const struct node *node) {
+    if (node->kind == NODE_MAP || node->kind == NODE_NULL)
+        return true;
+    const bool squeezed = node->kind == NODE_SCALAR && node->plain && strchr(node->text, ':');
+    loader_error(loader, &node->origin, "%s: expected lines of \"key: value\", but found %s%s",
+                 what, node_describe(node),
+                 squeezed ? "; a key's colon needs a space after it" : "");
+    return false;
+}
+
+static const char *nearest_key(const struct key *section, const char *name) {
+    const char *names[16] = {0};
+    size_t count = 0;
+    for (; section->keys[count].name && count < ARRAY_SIZE(names); count++)
+        names[count] = section->keys[count].name;
+    return text_nearest(name, names, count);
+}
+
+/* The key of `section` that has `name` one level down, or NULL. */
+static const struct key *key_above(const struct key *section, const char *name) {
+    for (const struct key *key = section->keys; key->name; key++)
+        if (key_find(key->item ?: key, name))
+            return key;
+    return NULL;
+}
+
+static void report_unknown_key(struct loader *loader, const struct key *section,
+                               const struct node *name) {
+    char text[ADVICE_MAX];
+    struct buffer advice = BUFFER_OVER(text);
+    const struct key *above = key_above(section, name->text);
+    const char *nearest = nearest_key(section, name->text);
+    if (above)
+        buffer_printf(&advice, "it belongs %sunder \"%s\"",
+                      above->shape == SHAPE_MAP ? "in a named entry " : "", above->name);
+    if (nearest)
+        buffer_printf(&advice, "%sdid you mean \"%s\"?", above ? ", or " : "", nearest);
+    for (const struct key *key = section->keys; key->name && !above && !nearest; key++)
+        buffer_printf(&advice, "%s%s", key == section->keys ? "expected one of " : ", ", key->name);
+    loader_error(loader, &name->origin, "unknown key \"%.80s\"; %s", name->text,
+                 buffer_text(&advice));
+}
+
+static void read_keys(struct loader *loader, const struct key *section, const struct node *map,
+                      void *field) {
+    for (size_t i = 0; map->kind == NODE_MAP && i < map->length; i++) {
+        const struct node *name = map->pairs[i].key;
+        if (!key_find(section, name->text) && !node_is_extension(name))
+            report_unknown_key(loader, section, name);
+    }
+    for (const struct key *key = section->keys; key->name; key++) {
+        const struct node *value = node_get(map, key->name);
+        if (!value && key->traits & KEY_REQUIRED && !loader->reading_defaults)
+            loader_error(loader, &map->origin, "this %s needs the key \"%s\"", section->name,
+                         key->name);
+        read_key(loader, key, value, field);
+    }
+}
+
+static void read_section(struct loader *loader, const struct key *section, const struct node *node,
+                         void *object) {
+    void *field = field_of(section, object);
+    if (section->traits & KEY_SHORTHAND && node->kind != NODE_MAP) {
+        read_default(loader, section, field);
+        read_key(loader, &section->keys[0], node, field);
+    } else if (section->traits & KEY_SWITCHED && node->kind == NODE_SCALAR) {
+        read_default(loader, section, field);
+        *(bool *)((char *)object + section->switch_offset) = node_is_on(node);
+        if (!node_is_on(node) && !node_is_off(node))
+            loader_error(loader, &node->origin, "%s \"%.80s\": expected true, false or a map",
+                         section->name, node->text);
+    } else if (read_expect_map(loader, section->name, node)) {
+        read_keys(loader, section, node, field);
+    }
+}
+
+static struct items new_items(struct loader *loader, const struct key *key, size_t count,
+                              void *object) {
+    char *first = arena_new(loader->store, count, key->item_size);
+    const struct items items = {first, first ? count : 0, key->item_size};
+    memcpy(field_of(key, object), &items.first, sizeof items.first);
+    memcpy((char *)object + key->count_offset, &items.count, sizeof items.count);
+    return items;
+}
+
+static void read_list(struct loader *loader, const struct key *key, const struct node *node,
+                      void *object) {
+    const struct items items = new_items(loader, key, node_item_count(node), object);
+    if (key->traits & KEY_REQUIRED && node_item_count(node) == 0)
+        loader_error(loader, &node->origin, "%s: the list is empty; give at least one", key->name);
+    for (size_t i = 0; i < items.count; i++) {
+        const struct node *item = node_item(node, i);
+        if (item->kind == NODE_NULL)
+            loader_error(loader, &item->origin, "%s: this item is empty", key->name);
+        else
+            read_key(loader, key->item, item, items_at(&items, i));
+    }
+}
+
+/* Returns the normal spelling of an item's name, after reporting anything wrong with it. */
+static const char *read_name(struct loader *loader, const struct key *map, const struct node *name,
+                             struct names *seen) {
+    char *normal = arena_copy(loader->store, name->text, name->length);
+    if (!normal)
+        return "";
+    const char *complaint = map->name_rule(normal);
+    const struct node *first = names_add(seen, normal, name);
+    char place[ORIGIN_TEXT_MAX];
+    if (complaint)
+        loader_error(loader, &name->origin, "%s \"%.80s\": %s", map->item->name, name->text,
+                     complaint);
+    else if (first)
+        loader_error(loader, &name->origin, "%s \"%.80s\" is defined twice: at %s and at %s",
+                     map->item->name, name->text, origin_format(&first->origin, place),
+                     origin_format(&name->origin, (char[ORIGIN_TEXT_MAX]){0}));
+    return normal;
+}
+
+static void read_map(struct loader *loader, const struct key *key, const struct node *node,
+                     void *object) {
+    if (!read_expect_map(loader, key->name, node))
+        return;
+    NAMES(seen, &loader->out_of_memory);
+    const struct items items = new_items(loader, key, node->length, object);
+    for (size_t i = 0; i < items.count; i++) {
+        const struct pair *pair = &node->pairs[i];
+        void *item = items_at(&items, i);
+        *(const char **)item = read_name(loader, key, pair->key, &seen);
+        read_key(loader, key->item, pair->value, item);
+    }
+}
+
+/* Every address has a colon or is a bare port, and no pool's name does or is. */
+static bool is_pool_name(const struct node *node) {
+    return node->kind == NODE_SCALAR && strcspn(node->text, ":") == node->length &&
+           strspn(node->text, "0123456789") != node->length;
+}
+
+static void read_target(struct loader *loader, const struct key *key, const struct node *node,
+                        void *field) {
+    struct target *target = arena_new(&loader->scratch, 1, sizeof *target);
+    if (!target)
+        return;
+    target->origin = node->origin;
+    target->pool.in_place = !is_pool_name(node);
+    if (target->pool.in_place)
+        read_key(loader, key->item, node, &target->pool);
+    else
+        target->pool.name = node->text;
+    *(const struct pool_config **)field = &target->pool;
+}
+
+static void read_value(struct loader *loader, const struct key *key, const struct node *node,
+                       void *object) {
+    if (key->traits & KEY_SWITCHED)
+        *(bool *)((char *)object + key->switch_offset) = true;
+    switch (key->shape) {
+    case SHAPE_SCALAR:
+        return read_scalar(loader, key, node, field_of(key, object));
+    case SHAPE_SECTION:
+        return read_section(loader, key, node, object);
+    case SHAPE_LIST:
+        return read_list(loader, key, node, object);
+    case SHAPE_MAP:
+        return read_map(loader, key, node, object);
+    case SHAPE_TARGET:
+        return read_target(loader, key, node, field_of(key, object));
+    case SHAPE_DIRECTIVE:
+        return;
+    }
+}
+
+/* Null means unset. Where there is a default, it could as well mean off, so it is refused. */
+static void read_null(struct loader *loader, const struct key *key, const struct node *node,
+                      void *object) {
+    const bool has_required_key = key->keys && key->keys[0].traits & KEY_REQUIRED;
+    if (key->traits & KEY_NOT_NULL)
+        loader_error(loader, &node->origin,
+                     "%s is empty, which is ambiguous; write %s, or remove it", key->name,
+                     key->shape == SHAPE_LIST ? "the ranges, or [] for nobody" : "true or false");
+    else if (key->initial || key->traits & KEY_REQUIRED)
+        loader_error(loader, &node->origin, "%s has no value", key->name);
+    else if (has_required_key)
+        read_keys(loader, key, node, field_of(key, object));
+    else
+        read_default(loader, key, field_of(key, object));
+}
+
+void read_key(struct loader *loader, const struct key *key, const struct node *node, void *object) {
+    if (!node) {
+        read_default(loader, key, field_of(key, object));
+    } else if (node->kind == NODE_NULL) {
+        read_null(loader, key, node, object);
+    } else {
+        read_value(loader, key, node, object);
+        if (key->rule && !loader->reading_defaults)
+            key->rule(loader, node, field_of(key, object));
+    }
+}

@@ -1,0 +1,130 @@
+#include "config/rules.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "base/text.h"
+
+#define NAME_BYTES_MAX 64
+#define LABEL_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789-_"
+
+static bool is_blank(uint32_t character) {
+    return character == ' ' || character == 0xa0 || character == 0x1680 ||
+           (character >= 0x2000 && character <= 0x200b) || character == 0x202f ||
+           character == 0x205f || character == 0x3000 || character == 0xfeff;
+}
+
+/* A name is one word on the control socket, and the first part of POOL/ADDRESS. */
+const char *rule_name(char *name) {
+    const size_t length = strlen(name);
+    if (length == 0 || length > NAME_BYTES_MAX)
+        return "a name is 1 to 64 bytes long";
+    for (size_t done = 0, size; done < length; done += size) {
+        uint32_t character;
+        size = text_decode(name + done, length - done, &character);
+        if (size == 0 || text_is_control(character) || is_blank(character) || character == '/' ||
+            character == ':')
+            return "a name is one word, with no spaces, control characters, '/' or ':'";
+    }
+    return NULL;
+}
+
+const char *rule_pool_name(char *name) {
+    const bool only_digits = name[strspn(name, "0123456789")] == '\0';
+    return rule_name(name)
+               ?: (only_digits ? "a name of digits alone would be read as a port" : NULL);
+}
+
+const char *rule_route_name(char *name) {
+    size_t length = strlen(name);
+    for (size_t i = 0; i < length; i++)
+        name[i] = (char)tolower((unsigned char)name[i]);
+    if (strcmp(name, "*") == 0)
+        return NULL;
+    if (length > 2 && name[length - 1] == '.')
+        name[--length] = '\0';
+
+    const char *label = strncmp(name, "*.", 2) == 0 ? name + 2 : name;
+    size_t size;
+    while ((size = strspn(label, LABEL_CHARACTERS)) > 0 && label[size] == '.')
+        label += size + 1;
+    if (size == 0 || label[size] != '\0' || length > HOST_MAX)
+        return "expected a server name (api.example.com, or xn-- form if not ASCII), a wildcard "
+               "(*.example.com) or *";
+    return NULL;
+}
+
+void rule_listen(struct loader *loader, const struct node *node, void *field) {
+    (void)loader;
+    container_of(field, struct listen_config, address)->origin = node->origin;
+}
+
+void rule_server(struct loader *loader, const struct node *node, void *field) {
+    struct server_config *server = field;
+    (void)loader;
+    server->origin = (node_get(node, "address") ?: node)->origin;
+}
+
+static void refuse_for_echo(struct loader *loader, const struct node *listener, const char *key) {
+    if (node_has(listener, key))
+        loader_error(loader, &node_get(listener, key)->origin,
+                     "an echo listener takes no \"%s\"; remove it, or \"mode: echo\"", key);
+}
+
+void rule_listener(struct loader *loader, const struct node *node, void *field) {
+    const struct listener_config *listener = field;
+    const struct node *mode = node_get(node, "mode");
+    const bool surely_proxy = node->kind == NODE_MAP && (!mode || node_is_word(mode, "proxy"));
+    if (listener->mode == MODE_ECHO) {
+        refuse_for_echo(loader, node, "to");
+        refuse_for_echo(loader, node, "routes");
+    } else if (surely_proxy && !listener->to && listener->route_count == 0) {
+        loader_error(loader, &node->origin,
+                     "listener \"%.80s\" has nowhere to send clients; give it \"to\" or "
+                     "\"routes\", or \"mode: echo\"",
+                     listener->name);
+    }
+}
+
+void rule_check(struct loader *loader, const struct node *node, void *field) {
+    struct check_config *check = field;
+    check->origin = (node_get(node, "ca") ?: node)->origin;
+    if (check->http && check->send.data)
+        loader_error(loader, &node_get(node, "send")->origin,
+                     "a check has either \"http\" or \"send\", not both");
+    if (check->ca && !check->tls)
+        loader_error(loader, &check->origin, "\"ca\" is only used with \"tls: true\"; add that");
+}
+
+static void check_server_fits(struct loader *loader, const struct pool_config *pool,
+                              const struct server_config *server, const char *text) {
+    const sa_family_t source = pool->source.any.sa_family;
+    const sa_family_t family = server->address.address.any.sa_family;
+    if (source != AF_UNSPEC && family == (source == AF_INET ? AF_INET6 : AF_INET))
+        loader_error(loader, &server->origin,
+                     "server %s cannot be reached from the pool's \"source\", which is IPv%d", text,
+                     source == AF_INET ? 4 : 6);
+    if (family == AF_UNIX && pool->check.port != 0)
+        loader_error(loader, &server->origin, "server %s has no port for \"check.port\" to replace",
+                     text);
+}
+
+void rule_pool(struct loader *loader, const struct node *node, void *field) {
+    const struct pool_config *pool = field;
+    NAMES(seen, &loader->out_of_memory);
+    (void)node;
+    for (size_t i = 0; i < pool->server_count; i++) {
+        const struct server_config *server = &pool->servers[i];
+        if (server->address.kind == ENDPOINT_UNSET)
+            continue;
+        char text[ENDPOINT_TEXT_MAX], place[ORIGIN_TEXT_MAX];
+        const struct origin *first =
+            names_add(&seen, endpoint_format(&server->address, text), &server->origin);
+        if (first)
+            loader_error(loader, &server->origin,
+                         "server %s is in this pool twice, first at %s; use \"weight\" to give it "
+                         "more clients",
+                         text, origin_format(first, place));
+        check_server_fits(loader, pool, server, text);
+    }
+}

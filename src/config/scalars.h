@@ -1,0 +1,38 @@
+/* The types of single values: how each is read from text, and written back. */
+#pragma once
+
+#include "config/keys.h"
+
+/* Stands for "auto" until the value that it follows is known. */
+#define DURATION_AUTO ((nanos)-1)
+
+/* One value on its way in. */
+struct reading {
+    struct loader *loader;
+    const struct key *key;
+    const struct node *node;
+    struct buffer *advice; /* room for a complaint that is not a constant */
+};
+
+struct scalar {
+    size_t size;
+    bool binary; /* may hold any byte */
+
+    /* Returns NULL, or a sentence on what is accepted. */
+    const char *(*parse)(const struct reading *reading, void *field);
+
+    /* Appends the normal spelling, unquoted. */
+    void (*format)(const struct key *key, const void *field, struct buffer *out);
+};
+
+/* scalars.c */
+extern const struct scalar scalar_number, scalar_boolean, scalar_word, scalar_duration,
+    scalar_period, scalar_duration_or_auto, scalar_rate, scalar_bandwidth, scalar_bytes;
+
+/* places.c */
+extern const struct scalar scalar_path, scalar_log_path, scalar_socket_path, scalar_http_path,
+    scalar_listen_address, scalar_optional_address, scalar_server_address, scalar_source,
+    scalar_cidr;
+
+bool node_is_on(const struct node *node);  /* true, yes, on */
+bool node_is_off(const struct node *node); /* false, no, off */

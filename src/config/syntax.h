@@ -1,0 +1,12 @@
+/* Turns libyaml's complaints into messages that name the likely cause. */
+#pragma once
+
+#include <yaml.h>
+
+#include "config/loader.h"
+
+struct origin syntax_origin(const char *file, const yaml_mark_t *mark);
+
+/* Reports why `parser` failed on `text`. */
+void syntax_report(struct loader *loader, const char *file, const yaml_parser_t *parser,
+                   const char *text, size_t length);
