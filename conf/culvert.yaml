@@ -1,9 +1,13 @@
-# A bare port listens on loopback only; write ":7008" for every address.
-# culvert.yaml(5) describes every key, and "culvertd --check" checks this file.
+# Every key is in culvert.yaml(5). Try a change with `culvertd --check`, and apply it with
+# `culvertctl reload`.
+#
+# A bare port listens on loopback only; ":7008" listens on every address.
+
 listeners:
   echo:
     listen: 7007
     mode: echo
+
   proxy:
     listen: 7008
     to: 127.0.0.1:7007

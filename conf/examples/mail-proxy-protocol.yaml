@@ -1,0 +1,25 @@
+# Mail servers that still see each client's address, through the PROXY protocol. They must expect it:
+#   Postfix  smtpd_upstream_proxy_protocol = haproxy
+#   Dovecot  haproxy = yes on the inet_listener, and this host in haproxy_trusted_networks
+
+x-mail: &mail
+  send_proxy: v2
+  balance: source_hash # a client keeps meeting the same server
+
+defaults:
+  limits:
+    per_source: 50
+
+listeners:
+  smtp:
+    listen: ":25"
+    to:
+      <<: *mail
+      servers: [10.0.4.1:25, 10.0.4.2:25]
+      check: {expect: "220 ", interval: 30s} # the server speaks first
+  imaps:
+    listen: ":993"
+    to:
+      <<: *mail
+      servers: [10.0.4.1:993, 10.0.4.2:993]
+      check: {tls: true, interval: 30s}
