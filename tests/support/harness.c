@@ -4,6 +4,7 @@
 
 static const char *test_name;
 static struct data_path data_path;
+static const char *failure_note;
 static bool passed;
 
 /* Tests leave their memory to the end of the process. The daemon's leaks are still reported. */
@@ -18,6 +19,10 @@ struct data_path harness_data_path(void) {
 
 void harness_allow_seconds(unsigned seconds) {
     alarm(seconds);
+}
+
+void harness_note_on_failure(const char *note) {
+    failure_note = note;
 }
 
 void skip_unless_root(const char *needed_for) {
@@ -42,6 +47,8 @@ void harness_run(const char *name, void (*body)(void), struct data_path path) {
 void harness_clean_up(void) {
     if (!passed)
         culvertd_print_logs(test_name);
+    if (!passed && failure_note)
+        fprintf(stderr, "---- %s: %s\n", test_name, failure_note);
     process_kill_all();
     scratch_remove();
 }

@@ -1,9 +1,8 @@
 /* The one header that a system test includes.
  *
  *     SystemTest(relay, passes_bytes_on) {
- *         const struct server server = server_listen(LOOPBACK);
- *         struct culvertd *proxy = culvertd_start_proxy(server.address, "");
- *         const struct link link = link_open(culvertd_address(proxy, "front"), &server);
+ *         const struct proxied proxy = proxied_start("", "");
+ *         const struct link link = proxied_link(&proxy);
  *         send_text(link.client, "hello");
  *         expect_text(link.server, "hello");
  *     }
@@ -28,6 +27,7 @@
 #include "support/netns.h"
 #include "support/payload.h"
 #include "support/process.h"
+#include "support/proxied.h"
 #include "support/rest.h"
 #include "support/scratch.h"
 #include "support/sockets.h"
@@ -65,6 +65,9 @@ struct data_path harness_data_path(void);
 
 /* A test is killed after three minutes, unless it asks for longer. */
 void harness_allow_seconds(unsigned seconds);
+
+/* A line to print if the test fails, such as how to repeat it. */
+void harness_note_on_failure(const char *note);
 
 void skip_unless_root(const char *needed_for);
 

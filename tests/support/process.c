@@ -64,10 +64,10 @@ static void set_limit(int resource, rlim_t limit) {
         must(setrlimit(resource, &(struct rlimit){limit, limit}) == 0, "setrlimit");
 }
 
-static void become_nobody(void) {
-    must(chown(scratch_folder(), NOBODY, NOBODY) == 0 && setgroups(0, NULL) == 0 &&
-             setgid(NOBODY) == 0 && setuid(NOBODY) == 0,
-         "becoming nobody");
+static void become(uid_t user) {
+    must(chown(scratch_folder(), user, user) == 0 && setgroups(0, NULL) == 0 && setgid(user) == 0 &&
+             setuid(user) == 0,
+         "giving up root");
 }
 
 static void refuse_calls(const char *const *names) {
@@ -89,7 +89,7 @@ static void exec_child(const struct process *process, const struct process_optio
     if (options->before_exec)
         options->before_exec();
     if (options->unprivileged && geteuid() == 0)
-        become_nobody();
+        become(options->user ?: NOBODY);
     prctl(PR_SET_PDEATHSIG, SIGKILL); /* after the change of user, which clears it */
     if (options->refused_calls)
         refuse_calls(options->refused_calls);
@@ -197,11 +197,20 @@ void process_freeze(struct process *process) {
     cr_assert(waitid(P_PID, process->pid, &info, WSTOPPED) == 0, "waitid: %s", strerror(errno));
 }
 
-size_t process_descriptors(const struct process *process) {
+size_t process_descriptors_to(const struct process *process, const char *part) {
     cleanup_free char *pattern = format("/proc/%d/fd/*", process->pid);
     cleanup(globfree) glob_t found = {0};
     cr_assert(glob(pattern, GLOB_NOSORT, NULL, &found) == 0, "cannot list %s", pattern);
-    return found.gl_pathc;
+    size_t count = 0;
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        char target[256] = "";
+        count += readlink(found.gl_pathv[i], target, sizeof target - 1) > 0 && strstr(target, part);
+    }
+    return count;
+}
+
+size_t process_descriptors(const struct process *process) {
+    return process_descriptors_to(process, "");
 }
 
 double process_cpu_seconds(const struct process *process) {

@@ -18,6 +18,7 @@ struct process_options {
     rlim_t max_descriptors;         /* soft and hard limit */
     rlim_t max_file_size;
     bool unprivileged; /* if the test is root: as nobody, who gets the scratch folder */
+    uid_t user;        /* with `unprivileged`: instead of nobody */
     const char *const *refused_calls; /* STRINGS("io_uring_setup"): seccomp answers EPERM */
     int stderr_fd;                    /* instead of the file at `errors_path` */
     int passed_fds[4];                /* become descriptors 3, 4, ... */
@@ -60,7 +61,10 @@ void process_kill_all(void);
 /* Returns once every thread has stopped. SIGCONT undoes it. */
 void process_freeze(struct process *process);
 
+/* How many it has open: all, or those whose target (see /proc/PID/fd) contains `part`. */
 size_t process_descriptors(const struct process *process);
+size_t process_descriptors_to(const struct process *process, const char *part);
+
 double process_cpu_seconds(const struct process *process);
 
 /* A number from /proc/PID/status, such as "Threads" or "RssAnon" (in KiB). */

@@ -11,6 +11,7 @@
 static long descriptors_besides_listeners(const struct culvertd *daemon) {
     cleanup_json json_t *stats = control_ok(daemon, "stats");
     long count = process_descriptors(daemon->process);
+    count -= process_descriptors_to(daemon->process, daemon->hosts_path); /* nss_wrapper's */
     size_t index;
     json_t *listener;
     json_array_foreach (json_at(stats, "listeners"), index, listener)
