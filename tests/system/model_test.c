@@ -1,0 +1,75 @@
+/* The relay against a model of a direct connection; see model/end.h for the rules. */
+#include <time.h>
+
+#include "support/harness.h"
+#include "system/model/model.h"
+
+#define TEST_STEPS 4000
+#define SOAK_ROUND_STEPS 5000
+#define SOAK_WARM_ROUNDS 5
+
+/* What the allocator may keep of a burst that is larger than any before it. */
+#define SOAK_SLACK_KIB 4096
+
+static uint64_t choose_seed(uint64_t usual) {
+    const char *chosen = getenv("MODEL_SEED");
+    const uint64_t seed = chosen ? strtoull(chosen, NULL, 10) : usual;
+    harness_note_on_failure(format("repeat its actions with MODEL_SEED=%ju", (uintmax_t)seed));
+    return seed;
+}
+
+static bool has_been_through_everything(const struct culvertd *daemon) {
+    cleanup_json json_t *stats = control_ok(daemon, "stats");
+    for (const char *const *path = STRINGS("totals.closed.finished", "totals.closed.client_reset",
+                                           "totals.closed.server_reset", "totals.closed.idle",
+                                           "totals.closed.killed", "reloads", "upgrades");
+         *path; path++)
+        if (json_number_at(stats, *path) == 0)
+            return false;
+    return true;
+}
+
+DataPathTest(model, random_actions_deliver_what_a_direct_connection_would) {
+    const struct data_path path = harness_data_path();
+    struct model *model = model_start(choose_seed(1 + path.splice + 2 * path.io_uring), true);
+    model_run(model, TEST_STEPS);
+    while (!has_been_through_everything(model->daemon))
+        model_run(model, TEST_STEPS / 10);
+    model_settle(model);
+}
+
+/* One round, then a return to rest, which checks the descriptors. */
+static void soak(struct model *model, unsigned round, long *warm_kib) {
+    model_run(model, SOAK_ROUND_STEPS);
+    model_settle(model);
+    expect_at_rest(model->daemon);
+
+    const struct process *process = model->daemon->process;
+    const long kib = process_status_value(process, "RssAnon");
+    fprintf(stderr, "round %u: %ld connections, %ld reloads, %ld upgrades; %ld KiB, %zu fds\n",
+            round, stat_number(model->daemon, "totals.accepted"),
+            stat_number(model->daemon, "reloads"), stat_number(model->daemon, "upgrades"), kib,
+            process_descriptors(process));
+    if (round <= SOAK_WARM_ROUNDS)
+        *warm_kib = MAX(*warm_kib, kib);
+    cr_assert_leq(kib, *warm_kib + SOAK_SLACK_KIB, "memory grew from %ld to %ld KiB", *warm_kib,
+                  kib);
+}
+
+/* An upgrade starts the heap afresh and so would hide a leak: a second daemon gets none. */
+SystemTest(model, soak) {
+    const char *seconds = getenv("SOAK_SECONDS");
+    if (!seconds)
+        cr_skip_test("`make soak` runs it");
+    const uint64_t seed = choose_seed(time(NULL));
+    fprintf(stderr, "soaking for %d s with MODEL_SEED=%ju\n", atoi(seconds), (uintmax_t)seed);
+
+    struct model *upgraded = model_start(seed, true), *lasting = model_start(~seed, false);
+    long upgraded_kib = 0, lasting_kib = 0;
+    const double end = now_seconds() + atoi(seconds);
+    for (unsigned round = 1; now_seconds() < end; round++) {
+        harness_allow_seconds(600);
+        soak(upgraded, round, &upgraded_kib);
+        soak(lasting, round, &lasting_kib);
+    }
+}
