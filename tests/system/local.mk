@@ -17,6 +17,7 @@ tests_system_tests_SOURCES = \
 	tests/support/netns.c tests/support/netns.h \
 	tests/support/payload.c tests/support/payload.h \
 	tests/support/process.c tests/support/process.h \
+	tests/support/proxied.c tests/support/proxied.h \
 	tests/support/rest.c tests/support/rest.h \
 	tests/support/scratch.c tests/support/scratch.h \
 	tests/support/sockets.c tests/support/sockets.h \
@@ -24,5 +25,23 @@ tests_system_tests_SOURCES = \
 	tests/support/tsan.c \
 	tests/support/wait.c tests/support/wait.h
 
+tests_system_tests_SOURCES += \
+	tests/system/model/end.c tests/system/model/end.h \
+	tests/system/model/model.c tests/system/model/model.h
+
 # The cases, one file a line.
+tests_system_tests_SOURCES += tests/system/model_test.c
+tests_system_tests_SOURCES += tests/system/relay_test.c
+tests_system_tests_SOURCES += tests/system/ending_test.c
+tests_system_tests_SOURCES += tests/system/timeouts_test.c
+tests_system_tests_SOURCES += tests/system/threads_test.c
+tests_system_tests_SOURCES += tests/system/resources_test.c
+tests_system_tests_SOURCES += tests/system/addresses_test.c
+tests_system_tests_SOURCES += tests/system/startup_test.c
+tests_system_tests_SOURCES += tests/system/flags_test.c
+tests_system_tests_SOURCES += tests/system/logging_test.c
+tests_system_tests_SOURCES += tests/system/systemd_test.c
+tests_system_tests_SOURCES += tests/system/stop_test.c
+tests_system_tests_SOURCES += tests/system/programs_test.c
+tests_system_tests_SOURCES += tests/system/network_test.c
 tests_system_tests_SOURCES += tests/system/support_test.c

@@ -1,0 +1,209 @@
+/* How streams end: an orderly end stays orderly, and a cut one never looks complete. */
+#include "support/harness.h"
+
+static void ask_then_answer_late(int asker, int answerer, size_t size, double delay) {
+    struct sender *question = sender_start(asker, 1, size, THEN_HALF_CLOSE);
+    payload_expect(answerer, &(struct payload){.seed = 1}, size);
+    expect_eof(answerer);
+    cr_assert_eq(sender_finish(question), 0);
+
+    expect_silence(asker, delay);
+    struct sender *answer = sender_start(answerer, 2, MIB, THEN_CLOSE);
+    payload_expect(asker, &(struct payload){.seed = 2}, MIB);
+    expect_eof(asker);
+    cr_assert_eq(sender_finish(answer), 0);
+}
+
+DataPathTest(ending, a_client_that_half_closes_gets_a_late_reply) {
+    const struct proxied proxy = proxied_start("", "");
+    const struct link link = proxied_link(&proxy);
+    ask_then_answer_late(link.client, link.server, MIB, 2);
+    expect_stat(proxy.daemon, "totals.closed.finished", 1);
+}
+
+DataPathTest(ending, a_server_that_half_closes_gets_a_late_reply) {
+    const struct proxied proxy = proxied_start("", "");
+    const struct link link = proxied_link(&proxy);
+    ask_then_answer_late(link.server, link.client, MIB, 2);
+    expect_stat(proxy.daemon, "totals.closed.finished", 1);
+}
+
+DataPathTest(ending, a_half_close_needs_no_bytes_before_it) {
+    const struct proxied proxy = proxied_start("", "");
+    const struct link first = proxied_link(&proxy), second = proxied_link(&proxy);
+    ask_then_answer_late(first.client, first.server, 0, 0.1);
+    ask_then_answer_late(second.server, second.client, 0, 0.1);
+    expect_stat(proxy.daemon, "totals.closed.finished", 2);
+}
+
+static void half_close_while_connecting(const char *request) {
+    const struct server server = server_unresponsive();
+    const struct culvertd *daemon = culvertd_start_proxy(server.address, "timeouts: {connect: 1m}");
+    const int client = client_connect(culvertd_address(daemon, "front"));
+    send_text(client, request);
+    half_close(client);
+    expect_stat(daemon, "totals.active", 1);
+    expect_quiet(daemon);
+
+    server_accept(&server); /* makes room in the backlog for the next SYN */
+    const int accepted = server_accept(&server);
+    cr_assert_str_eq(receive_to_eof(accepted), request);
+    send_text(accepted, "reply");
+    close(accepted);
+    cr_assert_str_eq(receive_to_eof(client), "reply");
+}
+
+DataPathTest(ending, a_half_close_may_come_before_the_server_is_reached) {
+    half_close_while_connecting("request");
+    half_close_while_connecting("");
+}
+
+DataPathTest(ending, a_slow_reader_gets_eof_only_after_the_last_byte) {
+    const struct proxied proxy = proxied_start("", "");
+    const struct link link = proxied_link(&proxy);
+    half_close(link.client); /* so that the daemon is done while its kernel still holds bytes */
+    struct sender *sender = sender_start(link.server, 1, 8 * MIB, THEN_CLOSE);
+    struct payload received = {.seed = 1};
+    while (received.offset < 8 * MIB) {
+        pause_seconds(0.005);
+        payload_expect(link.client, &received, 64 * KIB);
+    }
+    expect_eof(link.client);
+    cr_assert_eq(sender_finish(sender), 0);
+}
+
+static void expect_bytes_then_reset(int aborter, int survivor, size_t size) {
+    payload_send(aborter, &(struct payload){.seed = 1}, size);
+    wait_until_delivered(aborter);
+    abort_connection(aborter);
+    payload_expect(survivor, &(struct payload){.seed = 1}, size);
+    expect_reset(survivor);
+}
+
+DataPathTest(ending, an_abort_is_passed_on_after_the_bytes_before_it) {
+    const struct proxied proxy = proxied_start("", "");
+    const struct link first = proxied_link(&proxy), second = proxied_link(&proxy);
+    expect_relayed(first);
+    expect_bytes_then_reset(first.server, first.client, KIB);
+    expect_stat(proxy.daemon, "totals.closed.server_reset", 1);
+    expect_bytes_then_reset(second.client, second.server, KIB);
+    expect_stat(proxy.daemon, "totals.closed.client_reset", 1);
+}
+
+/* More than the survivor's receive buffer holds, so some is still in the daemon's send queue. */
+DataPathTest(ending, an_abort_waits_for_a_survivor_that_is_behind) {
+    const struct proxied proxy = proxied_start("", "");
+    const struct link link = proxied_link(&proxy);
+    expect_bytes_then_reset(link.server, link.client, 512 * KIB);
+}
+
+/* The write towards the dead side consumes its error, and the next read looks like an end. */
+DataPathTest(ending, a_failed_write_does_not_turn_an_abort_into_eof) {
+    const struct proxied proxy = proxied_start("", "");
+    const struct link link = proxied_link(&proxy);
+    expect_relayed(link);
+    process_freeze(proxy.daemon->process);
+    send_text(link.client, "more");
+    send_text(link.server, "last words");
+    wait_until_delivered(link.server);
+    abort_connection(link.server);
+    culvertd_signal(proxy.daemon, SIGCONT);
+    expect_text(link.client, "last words");
+    expect_reset(link.client);
+}
+
+/* Both have happened by the time that the daemon learns that its connect worked. */
+DataPathTest(ending, a_server_may_speak_and_abort_as_soon_as_it_accepts) {
+    const struct server server = server_unresponsive();
+    const struct culvertd *daemon = culvertd_start_proxy(server.address, "timeouts: {connect: 1m}");
+    const int client = client_connect(culvertd_address(daemon, "front"));
+    eventually(*run_ok("ss -Htn state syn-sent dst %s", server.address));
+    process_freeze(daemon->process);
+    server_accept(&server);
+    const int accepted = server_accept(&server);
+    send_text(accepted, "421 too busy");
+    wait_until_delivered(accepted);
+    abort_connection(accepted);
+    culvertd_signal(daemon, SIGCONT);
+    expect_text(client, "421 too busy");
+    expect_reset(client);
+}
+
+SystemTest(ending, an_abort_does_not_wait_for_ever_on_a_survivor_that_never_reads) {
+    const struct proxied proxy = proxied_start("", "");
+    const struct link link = proxied_link(&proxy);
+    payload_send_until_blocked(link.server, &(struct payload){.seed = 1});
+    abort_connection(link.server);
+    expect_stat(proxy.daemon, "totals.closed.server_reset", 1);
+    cr_assert_eq(payload_expect_to_end(link.client, &(struct payload){.seed = 1}), ECONNRESET);
+}
+
+DataPathTest(ending, an_uploader_gets_the_refusal_of_a_server_that_stopped_reading) {
+    const struct proxied proxy = proxied_start("", "");
+    const struct link link = proxied_link(&proxy);
+    struct sender *upload = sender_start(link.client, 1, SIZE_MAX, THEN_STAY);
+    payload_expect(link.server, &(struct payload){.seed = 1}, 2 * MIB);
+    send_text(link.server, "413 too large");
+    wait_until_delivered(link.server);
+    close(link.server);
+
+    const int error = sender_finish(upload);
+    cr_assert(error == -ECONNRESET || error == -EPIPE, "the upload got: %s", strerror(-error));
+    expect_text(link.client, "413 too large");
+}
+
+static void expect_closed_without_error(int fd) {
+    int error = 0;
+    cr_assert_eq(getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error}), 0);
+    cr_assert_eq(error, 0, "a reset followed the end: %s", strerror(error));
+    close(fd);
+}
+
+DataPathTest(ending, orderly_connections_see_no_reset) {
+    const struct proxied proxy = proxied_start("", "");
+    struct link links[100];
+    for (size_t i = 0; i < ARRAY_SIZE(links); i++) {
+        links[i] = proxied_link(&proxy);
+        const int first = i % 2 ? links[i].client : links[i].server;
+        const int second = i % 2 ? links[i].server : links[i].client;
+        send_text(first, "question");
+        half_close(first);
+        cr_assert_str_eq(receive_to_eof(second), "question");
+        send_text(second, "answer");
+        half_close(second);
+        cr_assert_str_eq(receive_to_eof(first), "answer");
+    }
+    expect_stat(proxy.daemon, "totals.closed.finished", ARRAY_SIZE(links));
+    for (size_t i = 0; i < ARRAY_SIZE(links); i++) {
+        expect_closed_without_error(links[i].client);
+        expect_closed_without_error(links[i].server);
+    }
+}
+
+/* The daemon starts with SIGPIPE at its default, and splice() cannot ask not to raise it. */
+DataPathTest(ending, a_client_that_leaves_mid_stream_does_not_kill_the_daemon) {
+    const struct proxied proxy = proxied_start("", "");
+    for (int round = 0; round < 4; round++) {
+        const struct link link = proxied_link(&proxy);
+        if (round % 2)
+            half_close(link.client); /* the reset then shows as EPIPE */
+        struct sender *download = sender_start(link.server, 1, SIZE_MAX, THEN_CLOSE);
+        payload_expect(link.client, &(struct payload){.seed = 1}, 2 * MIB);
+        close(link.client);
+        const int error = sender_finish(download);
+        cr_assert(error == -ECONNRESET || error == -EPIPE, "the server got: %s", strerror(-error));
+    }
+    expect_relayed(proxied_link(&proxy));
+}
+
+DataPathTest(ending, a_killed_daemon_leaves_resets_not_eof) {
+    const struct proxied proxy = proxied_start("", "");
+    const struct link idle = proxied_link(&proxy), busy = proxied_link(&proxy);
+    expect_relayed(idle);
+    payload_send_until_blocked(busy.server, &(struct payload){.seed = 1});
+    culvertd_signal(proxy.daemon, SIGKILL);
+    cr_assert_eq(culvertd_wait(proxy.daemon), 128 + SIGKILL);
+    expect_reset(idle.client);
+    expect_reset(idle.server);
+    cr_assert_eq(payload_expect_to_end(busy.client, &(struct payload){.seed = 1}), ECONNRESET);
+}

@@ -1,0 +1,131 @@
+/* Loss, partitions and peers that vanish, on a network of three namespaces:
+ *
+ *     clients 192.0.2.2 --- 192.0.2.1 the daemon 198.51.100.1 --- 198.51.100.2 servers
+ */
+#include "support/harness.h"
+
+#define CLIENT_IP "192.0.2.2"
+#define FRONT_IP "192.0.2.1"
+#define SERVER_IP "198.51.100.2"
+#define PROBING "keepalive: 1s, timeouts: {idle: off, connect: 500ms}"
+
+struct network {
+    struct netns clients, middle, servers;
+    struct proxied proxy;
+};
+
+/* Leaves the test among the clients. */
+static struct network network_start(const char *keys) {
+    struct network network = {netns_create(), netns_create(), netns_create(), {0}};
+    netns_join("front", network.clients, CLIENT_IP "/24", network.middle, FRONT_IP "/24");
+    netns_join("back", network.servers, SERVER_IP "/24", network.middle, "198.51.100.1/24");
+    network.proxy.server = server_listen(SERVER_IP ":0");
+
+    netns_enter(network.middle);
+    network.proxy.daemon =
+        culvertd_start("listeners: {front: {listen: '" FRONT_IP ":0', to: '%s', %s}}",
+                       network.proxy.server.address, keys);
+    network.proxy.address = culvertd_address(network.proxy.daemon, "front");
+    netns_enter(network.clients);
+    return network;
+}
+
+/* Drops TCP only: losing ARP too would add its own seconds of retries. */
+static void drop_arriving(const struct network *network, struct netns where, const char *match) {
+    netns_enter(where);
+    netns_drop(format("meta l4proto tcp %s", match));
+    netns_enter(network->clients);
+}
+
+static void heal(const struct network *network, struct netns where) {
+    netns_enter(where);
+    netns_drop_nothing();
+    netns_enter(network->clients);
+}
+
+static void cut_off(const struct network *network, struct netns where, const char *ip) {
+    drop_arriving(network, where, "");
+    drop_arriving(network, network->middle, format("ip saddr %s", ip));
+}
+
+static void start_both_ways(struct link link, size_t size) {
+    sender_start(link.client, 1, size, THEN_HALF_CLOSE);
+    sender_start(link.server, 2, size, THEN_HALF_CLOSE);
+}
+
+static void expect_both_ways(const struct network *network, struct link link, size_t size) {
+    payload_expect(link.server, &(struct payload){.seed = 1}, size);
+    payload_expect(link.client, &(struct payload){.seed = 2}, size);
+    expect_eof(link.server);
+    expect_eof(link.client);
+    expect_stat(network->proxy.daemon, "totals.closed.finished", 1);
+}
+
+DataPathTest(network, packet_loss_damages_nothing) {
+    const struct network network = network_start("");
+    const struct link link = proxied_link(&network.proxy);
+    const struct netns everywhere[] = {network.clients, network.middle, network.servers};
+    for (size_t i = 0; i < ARRAY_SIZE(everywhere); i++)
+        drop_arriving(&network, everywhere[i], "numgen inc mod 23 == 5 counter");
+    start_both_ways(link, 4 * MIB);
+    expect_both_ways(&network, link, 4 * MIB);
+    cr_assert_null(strstr(run_ok("nft list ruleset"), "packets 0 "), "nothing was lost");
+}
+
+DataPathTest(network, a_connection_outlives_a_short_partition) {
+    const struct network network = network_start("");
+    const struct link link = proxied_link(&network.proxy);
+    expect_relayed(link);
+    cut_off(&network, network.servers, SERVER_IP);
+    start_both_ways(link, 4 * MIB);
+    expect_silence(link.client, 0.5);
+    expect_quiet(network.proxy.daemon);
+    heal(&network, network.servers);
+    heal(&network, network.middle);
+    expect_both_ways(&network, link, 4 * MIB);
+}
+
+SystemTest(network, a_client_that_acknowledges_nothing_is_idle) {
+    const struct network network = network_start("timeouts: {idle: 2s}");
+    drop_arriving(&network, network.clients, "tcp flags psh");
+    const struct link link = proxied_link(&network.proxy);
+    send_text(link.server, "never acknowledged");
+    expect_reset(link.server);
+    expect_stat(network.proxy.daemon, "totals.closed.idle", 1);
+}
+
+SystemTest(network, keepalive_ends_a_client_that_vanished) {
+    const struct network network = network_start(PROBING);
+    const struct link link = proxied_link(&network.proxy);
+    expect_silence(link.server, 1.5); /* answered probes end nothing */
+    cut_off(&network, network.clients, CLIENT_IP);
+    expect_reset(link.server);
+    expect_stat(network.proxy.daemon, "totals.closed.client_reset", 1);
+}
+
+SystemTest(network, keepalive_ends_a_server_that_vanished) {
+    const struct network network = network_start(PROBING);
+    const struct link link = proxied_link(&network.proxy);
+    expect_relayed(link);
+    cut_off(&network, network.servers, SERVER_IP);
+    expect_turned_away(network.proxy.address);
+    expect_stat(network.proxy.daemon, "totals.closed.connect_failed", 1);
+    expect_reset(link.client);
+    expect_stat(network.proxy.daemon, "totals.closed.server_reset", 1);
+
+    heal(&network, network.servers);
+    heal(&network, network.middle);
+    expect_relayed(proxied_link(&network.proxy));
+}
+
+/* Keepalive does not run while bytes are unacknowledged; the kernel's retries run out instead. */
+DataPathTest(network, a_server_that_vanishes_mid_upload_is_a_reset) {
+    const struct network network = network_start("timeouts: {idle: off}");
+    const struct link link = proxied_link(&network.proxy);
+    payload_transfer(link.client, link.server, 1, MIB);
+    netns_enter(network.middle);
+    netns_sysctl("net/ipv4/tcp_retries2", "2");
+    cut_off(&network, network.servers, SERVER_IP);
+    cr_assert_eq(sender_finish(sender_start(link.client, 2, SIZE_MAX, THEN_STAY)), -ECONNRESET);
+    expect_stat(network.proxy.daemon, "totals.closed.server_reset", 1);
+}
