@@ -11,13 +11,18 @@ tests_bench_bench_client_SOURCES = $(bench_shared) tests/bench/load/client.c \
 	tests/bench/load/tally.c tests/bench/load/tally.h
 tests_bench_bench_server_SOURCES = $(bench_shared) tests/bench/load/server.c
 
-EXTRA_DIST += tests/bench/driver tests/bench/peers
+EXTRA_DIST += tests/bench/README.md tests/bench/driver tests/bench/peers \
+	$(wildcard $(srcdir)/tests/bench/*.svg)
 
 bench_driver = python3 -B $(srcdir)/tests/bench/driver --build .
 
-.PHONY: bench bench-publish
+.PHONY: bench bench-publish check-bench
 bench: $(bin_PROGRAMS) $(sbin_PROGRAMS) $(bench_load)
 	@$(bench_driver) $(BENCH)
 
 bench-publish: $(bin_PROGRAMS) $(sbin_PROGRAMS) $(bench_load)
 	@$(bench_driver) --publish $(BENCH)
+
+check-bench: $(bench_load)
+	BENCH_PROGRAMS=$(abs_builddir)/tests/bench python3 -B -m unittest discover \
+		-s $(srcdir)/tests/bench/driver

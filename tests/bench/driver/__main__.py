@@ -41,7 +41,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--build", type=Path, default=Path(), help="the build tree (default: here)")
     add("--culvertd", type=Path, help="the daemon to measure (default: the build tree's)")
     add("--perf", action="store_true", help="perf record each proxy into tests/bench/out/")
-    add("--results", type=Path, help="the raw results (default: tests/bench/out/results.json)")
+    add("--results", type=Path, help="the raw results (default: in tests/bench/out/)")
     add("--update", action="store_true", help="keep the saved results, and replace only ROWs")
     add("--publish", action="store_true", help="rewrite the README's tables and the chart")
     return parser
@@ -123,6 +123,17 @@ def publish(results: Results) -> None:
     print(f"Wrote {readme} and chart.svg")
 
 
+def results_path(arguments: argparse.Namespace, options: Options) -> Path:
+    """A quick look at some rows or contenders must not replace a whole run."""
+    partial = arguments.only != "*" or (arguments.rows and not arguments.update)
+    if partial and (arguments.publish or arguments.update):
+        sys.exit("bench: published rows need every contender; use --update ROW..., without --only")
+    path: Path = arguments.results or options.out / ("partial.json" if partial else "results.json")
+    if arguments.update and not path.is_file():
+        sys.exit(f"bench: there is no {path} to update")
+    return path
+
+
 def main() -> int:
     arguments = make_parser().parse_intermixed_args()
     if arguments.list:
@@ -130,9 +141,7 @@ def main() -> int:
         return 0
     os.environ["PATH"] += ":/usr/sbin:/sbin"
     options = make_options(arguments)
-    path = arguments.results or options.out / "results.json"
-    if arguments.update and not path.is_file():
-        sys.exit(f"bench: there is no {path} to update")
+    path = results_path(arguments, options)
     results = Results.load(path) if arguments.update else Results()
     patterns = arguments.rows or ([] if arguments.update else ["*"])
     if chosen := select(patterns, arguments.only.split(",")):

@@ -7,7 +7,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from model import Options
+from model import Options, Setup
+from network import can_isolate, kernel_setting
 from peers import NETTY_JARS, NGINX_STREAM_MODULE
 
 # For each contender, the programs and files that it needs, with their Debian packages.
@@ -42,13 +43,16 @@ def describe(programs: set[str], options: Options) -> dict[str, str]:
     model = first_match(r"^model name\s*: (.*)", cpu)
     family = first_match(r"^cpu family\s*: (.*)", cpu)
     guest = ", virtual machine" if " hypervisor" in cpu else ""
-    congestion = Path("/proc/sys/net/ipv4/tcp_congestion_control").read_text().strip()
-    pipe_pages = int(Path("/proc/sys/fs/pipe-user-pages-soft").read_text())
+    pipe_pages = int(kernel_setting("fs/pipe-user-pages-soft"))
+    network = f"the machine's loopback, {kernel_setting('net/ipv4/tcp_congestion_control')}"
+    if can_isolate():
+        network = f"a namespace for each contender, {Setup.congestion}"
     facts = {
         "Machine": f"{model} (family {family}), {os.cpu_count()} cores{guest}",
         "System": f"{platform.freedesktop_os_release()['PRETTY_NAME']}, "
-        f"Linux {platform.release().partition('-')[0]}, {congestion} congestion control, "
+        f"Linux {platform.release().partition('-')[0]}, "
         f"a pipe budget of {pipe_pages:,} pages per user",
+        "Network": f"{network} congestion control",
     }
     if "culvert" in programs:
         facts["Culvert"] = version(options.culvertd, "--version")

@@ -57,6 +57,8 @@ class Setup:
     idle_seconds: int = 3600
     wildcards: bool = False  # for a workload with names: route each by a wildcard
     link: Link = Link.LOOPBACK
+    # Reno is open to every namespace and, like the usual default CUBIC, uses no pacing timers.
+    congestion: str = "reno"
     unprivileged: bool = False
     socket_buffers: int | None = None  # a cap on the kernel's autotuning, in bytes
     # The rest is for culvert alone.
@@ -88,7 +90,8 @@ class Entry:
     @property
     def needs_root(self) -> bool:
         setup = self.setup
-        return setup.link is not Link.LOOPBACK or setup.unprivileged or setup.servers > 1
+        own_network = setup.link is not Link.LOOPBACK or setup.congestion != Setup.congestion
+        return own_network or setup.unprivileged or setup.servers > 1
 
 
 @dataclass(frozen=True)

@@ -53,6 +53,10 @@ def can_isolate() -> bool:
     return True
 
 
+def kernel_setting(name: str) -> str:
+    return Path("/proc/sys", name).read_text().strip()
+
+
 class Host:
     """The machine's own loopback."""
 
@@ -93,6 +97,7 @@ class Namespace(Host):
         self.run_ip("link set lo up")
         self.sysctl("ip_local_port_range", EPHEMERAL_PORTS)
         self.sysctl("tcp_tw_reuse", "1")
+        self.sysctl("tcp_congestion_control", setup.congestion)
         if setup.socket_buffers:
             self.sysctl("tcp_rmem", f"4096 131072 {setup.socket_buffers}")
             self.sysctl("tcp_wmem", f"4096 16384 {setup.socket_buffers}")

@@ -38,7 +38,7 @@ def table(lines: list[list[str]]) -> str:
     columns = [column for column in zip(*lines) if set(column[1:]) != {NOTHING}]
     padded = []
     for column in columns:
-        width = max(map(len, column))
+        width = max(3, *map(len, column))
         heading, *cells = (cell.ljust(width) for cell in column)
         padded.append([heading, "-" * width, *cells])
     return "\n".join(f"| {' | '.join(line)} |" for line in zip(*padded))

@@ -128,6 +128,9 @@ def constrained_rows() -> Iterator[Row]:
         lineup = entries(["direct", *SHIPPED], workload, no_ring)
         yield Row(f"no-uring-{name}", f"`io_uring: off`, {what}", lineup, PER_EXCHANGE, ahead)
 
+    lineup = entries(["direct", *TUNED], bulk(4), Setup(congestion="bbr"))
+    yield Row("bulk-bbr", "4 bulk streams, paced by BBR", lineup, PER_KIB, leads(1, 1))
+
     readers = Workload(((8, 8), (8, MIB * MIB)), connections=500, rate=8000, sip=64 * KIB)
     setup = Setup(unprivileged=True, socket_buffers=256 * KIB)
     contenders = [*SHIPPED, "haproxy:splice", "nginx:64k"]
@@ -146,7 +149,7 @@ def veth_rows() -> Iterator[Row]:
         (
             "packets",
             "4 bulk streams, no segmentation offload",
-            replace(bulk(4), exchanges=((8, MIB),)),
+            replace(bulk(4), exchanges=((8, MIB // 2),)),
             PER_KIB,
             Link.VETH_WITHOUT_OFFLOAD,
         ),

@@ -8,7 +8,7 @@ import shutil
 
 import measures
 from model import BenchError, Entry, Options, Placement, Row, Sample
-from network import can_isolate
+from network import can_isolate, kernel_setting
 from processes import perf
 from results import RowResult
 from rig import Rig, Stations
@@ -23,6 +23,9 @@ def reason_to_skip(row: Row, options: Options) -> str:
     counts_calls = any(entry.measure is measures.calls_and_packets for entry in row.entries)
     if (counts_calls or any(entry.needs_root for entry in row.entries)) and not can_isolate():
         return "it needs root, to make network namespaces"
+    congestion = row.entries[0].setup.congestion
+    if congestion not in kernel_setting("net/ipv4/tcp_allowed_congestion_control").split():
+        return f"{congestion} is not in net.ipv4.tcp_allowed_congestion_control"
     if counts_calls and not shutil.which("perf"):
         return "it needs perf (package linux-perf)"
     if (options.placement or row.placement) is not Placement.SHARED and options.other_core is None:
