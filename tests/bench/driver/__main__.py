@@ -33,8 +33,8 @@ def make_parser() -> argparse.ArgumentParser:
     add("rows", nargs="*", metavar="ROW", help="names or patterns, such as 'rtt-*' (default: all)")
     add("--list", action="store_true", help="list the rows")
     add("--only", default="*", metavar="A,B", help="contenders, such as 'culvert,haproxy*'")
-    add("--rounds", type=positive, default=5, help="runs of each contender (default: 5)")
-    add("--seconds", type=positive, default=0.2, help="the length of a run (default: 0.2)")
+    add("--rounds", type=positive, default=7, help="runs of each contender (default: 7)")
+    add("--seconds", type=positive, default=0.125, help="a run's length (default: 0.125)")
     placements = [placement.name.lower() for placement in Placement]
     add("--placement", choices=placements, help="where the load runs (default: as each row says)")
     add("--core", type=int, help="the proxy's core (default: the last)")

@@ -21,14 +21,22 @@ SERIES = {
 
 
 class Bar(NamedTuple):
-    value: float
     label: str
+    value: float
+    lead: float
 
 
 def bars(row: Row, result: RowResult) -> list[Bar]:
     """In the order of SERIES, or none unless all were measured."""
+    figure = row.figures[0]
     groups = [["culvert"], labels_in("at their best", row), labels_in("as shipped", row)]
-    found = [Bar(*best) for labels in groups if (best := result.best(labels, row.figures[0]))]
+    found = [
+        Bar(label, value, lead)
+        for labels in groups
+        if (label := result.best(labels, figure))
+        if (value := result.median(label, figure))
+        if (lead := result.ratio(label, "culvert", figure))
+    ]
     return found if len(found) == len(SERIES) else []
 
 
@@ -58,7 +66,7 @@ def draw_group(row: Row, group: list[Bar], top: int) -> Iterator[str]:
     for index, (bar, colour) in enumerate(zip(group, SERIES.values())):
         y, length = top + index * BAR_PITCH, LONGEST_BAR * bar.value / longest
         peer = PEER_NAMES.get(bar.label.partition(":")[0])
-        whose = f", {peer}: {bar.value / group[0].value:.2f}×" if peer else ""
+        whose = f", {peer}: {bar.lead:.2f}×" if peer else ""
         yield box(BARS_LEFT, y, length, BAR_PITCH - 2, colour)
         yield text(BARS_LEFT + length + 6, y + 10, write(bar.value) + whose)
 

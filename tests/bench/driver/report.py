@@ -75,9 +75,9 @@ def peer_cell(row: Row, result: RowResult, peer: str) -> str:
     figure = row.figures[0]
     best = result.best((entry.label for entry in row.entries if entry.program == peer), figure)
     shipped = cell(result, peer, figure)
-    if not best or best[1] == peer:
+    if not best or best == peer:
         return shipped
-    return f"{shipped} → {cell(result, best[1], figure)} ({best[1].partition(':')[2]})"
+    return f"{shipped} → {cell(result, best, figure)} ({best.partition(':')[2]})"
 
 
 def verdict_cell(row: Row, results: Results) -> str:

@@ -23,10 +23,22 @@ class RowResult:
         values = self.values(label, figure)
         return statistics.median(values) if values else None
 
-    def best(self, labels: Iterable[str], figure: str) -> tuple[float, str] | None:
-        """The lowest median among those measured, and whose it is."""
-        medians = ((self.median(label, figure), label) for label in labels)
-        return min(((value, label) for value, label in medians if value is not None), default=None)
+    def ratio(self, label: str, base: str, figure: str) -> float | None:
+        """Compares within each round, where the machine's speed is most alike; then the median."""
+        pairs = zip(self.values(label, figure), self.values(base, figure))
+        ratios = [value / base_value for value, base_value in pairs if base_value > 0]
+        return statistics.median(ratios) if ratios else None
+
+    def best(self, labels: Iterable[str], figure: str) -> str | None:
+        """Which did best against culvert, of those that ran in every round."""
+        rounds = max(map(len, self.samples.values()), default=0)
+        ratios = {
+            label: ratio
+            for label in labels
+            if len(self.values(label, figure)) == rounds
+            if (ratio := self.ratio(label, "culvert", figure)) is not None
+        }
+        return min(ratios, key=ratios.__getitem__, default=None)
 
 
 @dataclass

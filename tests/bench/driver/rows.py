@@ -88,9 +88,7 @@ def main_rows() -> Iterator[Row]:
     lineup = entries(EVERYONE, bulk(4), measure=measures.beside_traffic)
     title = "p99 of 64 B round trips beside 4 bulk streams"
     figures = (*LATENCY, "throughput")
-    yield Row(
-        "mixed", title, lineup, figures, leads(2, 2), Placement.APART, probe=True, stretch=1.5
-    )
+    yield Row("mixed", title, lineup, figures, leads(2, 2), Placement.APART, probe=True, stretch=2)
 
 
 def echo_rows() -> Iterator[Row]:
@@ -109,7 +107,7 @@ def sweep_rows() -> Iterator[Row]:
     for message in SWEEP:
         name, title = f"sweep-{short(message)}", f"{size(message)} round trips, 16 connections"
         lineup = entries(["direct", *TUNED], round_trips(message, 16))
-        yield Row(name, title, lineup, PER_EXCHANGE, [ahead, *previous], stretch=0.5)
+        yield Row(name, title, lineup, PER_EXCHANGE, [ahead, *previous], stretch=0.6)
         previous = [no_cliff(name)]
 
     workload = Workload(((64, 64),) * 16 + ((64, MIB),), connections=1)
@@ -137,7 +135,7 @@ def constrained_rows() -> Iterator[Row]:
     lineup = entries(contenders, readers, setup, measures.slow_traffic)
     title = "unprivileged, 500 streams read at 1 MiB/s"
     yield Row(
-        "slow-readers", title, lineup, PER_KIB, leads(1, 1), fresh=True, stretch=3, repeat=0.6
+        "slow-readers", title, lineup, PER_KIB, leads(1, 1), fresh=True, stretch=5, repeat=0.4
     )
 
 
@@ -178,12 +176,12 @@ def many_connection_rows() -> Iterator[Row]:
     title = "round trips while 9,000 connections time out at once"
     figures, targets = ("slowest", "p99", "p50"), [limit("slowest", "≤", 0.01)]
     row = Row("timeouts", title, lineup, figures, targets, Placement.APART, probe=True)
-    yield replace(row, fresh=True, at_rest=True, stretch=3, repeat=0.6)
+    yield replace(row, fresh=True, at_rest=True, stretch=5, repeat=0.4)
 
     lineup = entries(SHIPPED, resting, measure=measures.at_rest)
     targets = [limit("core_share", "≤", 0.001)]
     yield Row(
-        "idle", "9,000 idle connections", lineup, ("core_share",), targets, stretch=5, repeat=0.2
+        "idle", "9,000 idle connections", lineup, ("core_share",), targets, stretch=8, repeat=0.15
     )
 
 
@@ -205,7 +203,7 @@ def thread_rows() -> Iterator[Row]:
 
     lineup = entries(["direct", *TUNED], CHURN, measure=measures.calls_and_packets)
     title = "counts for connect, exchange, close"
-    yield Row("churn-counts", title, lineup, ("calls", "packets"), [], repeat=0.2)
+    yield Row("churn-counts", title, lineup, ("calls", "packets"), [], repeat=0.15)
 
 
 def table_rows() -> Iterator[Row]:
@@ -233,7 +231,7 @@ def table_rows() -> Iterator[Row]:
     lineup = [replace(entry, measure=measures.start_time) for entry in largest]
     targets = [limit("start", "≤", 1, entry.label) for entry in lineup]
     yield Row(
-        "load-time", "loading a large file", lineup, ("start",), targets, fresh=True, repeat=0.6
+        "load-time", "loading a large file", lineup, ("start",), targets, fresh=True, repeat=0.4
     )
 
 
@@ -248,7 +246,7 @@ def operating_rows() -> Iterator[Row]:
     ]
     title = "polling with 9,000 connections and 10,000 round trips a second"
     figures = (*LATENCY, "stats", "scrape", "listing")
-    yield Row("polling", title, lineup, figures, targets, Placement.APART, stretch=5)
+    yield Row("polling", title, lineup, figures, targets, Placement.APART, stretch=8)
 
     logs = {"no log": None, "text": "text", "JSON": "json"}
     lineup = [variant(name, CHURN, measures.logged_traffic, access_log=logs[name]) for name in logs]
@@ -258,7 +256,7 @@ def operating_rows() -> Iterator[Row]:
         for target in (ratio(name, "no log", 1.05), limit("dropped", "≤", 0, name))
     ]
     title = "the access log: connect, exchange, close"
-    yield Row("access-log", title, lineup, (*PER_EXCHANGE[:4], "dropped"), targets, repeat=2.2)
+    yield Row("access-log", title, lineup, (*PER_EXCHANGE[:4], "dropped"), targets, repeat=2)
 
     few, many = (
         variant(

@@ -13,10 +13,10 @@ from processes import perf
 from results import RowResult
 from rig import Rig, Stations
 
-# A tuning leaves the row after this many rounds if even its best run is this far behind another
+# A tuning leaves the row after this many rounds if in each of them it was this far behind another
 # configuration of the same peer.
 TRIAL_ROUNDS = 2
-HOPELESS = 1.15
+HOPELESS = 1.1
 
 
 def reason_to_skip(row: Row, options: Options) -> str:
@@ -61,11 +61,13 @@ class RowRun:
         return entry.measure(self.rigs[entry.label], self.seconds)
 
     def is_hopeless(self, entry: Entry) -> bool:
-        figure = self.row.figures[0]
-        siblings = (other.label for other in self.row.entries if other.program == entry.program)
-        best = self.result.best(siblings, figure)
-        own = self.result.values(entry.label, figure)
-        return entry.tuned and best is not None and min(own) > HOPELESS * best[0]
+        def runs(label: str) -> list[float]:
+            return self.result.values(label, self.row.figures[0])
+
+        siblings = (runs(e.label) for e in self.row.entries if e.program == entry.program)
+        bests = map(min, zip(*filter(None, siblings)))
+        behind = (own > HOPELESS * best for own, best in zip(runs(entry.label), bests))
+        return entry.tuned and all(behind)
 
     def run_round(self, stack: contextlib.ExitStack, entries: list[Entry]) -> None:
         for entry in entries:

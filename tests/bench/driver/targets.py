@@ -1,4 +1,4 @@
-"""The kinds of target that a row can have. All of them compare medians."""
+"""The kinds of target that a row can have."""
 
 import operator
 from dataclasses import dataclass
@@ -28,10 +28,6 @@ class Target:
         return bool(COMPARISONS[self.comparison](value, self.bound))
 
 
-def quotient(dividend: float | None, divisor: float | None) -> float | None:
-    return dividend / divisor if dividend is not None and divisor else None
-
-
 def labels_in(group: str, row: Row) -> Iterable[str]:
     return (entry.label for entry in row.entries if PEER_GROUPS[group](entry.program, entry.tuned))
 
@@ -45,7 +41,7 @@ def lead(group: str, factor: float) -> Target:
         # A peer that failed might have been the best one.
         if not best or any(label in result.errors for label in labels):
             return None
-        return quotient(best[0], result.median("culvert", row.figures[0]))
+        return result.ratio(best, "culvert", row.figures[0])
 
     return Target(
         f"lead over {'Netty' if group == 'Netty' else f'peers {group}'}", value, "≥", factor
@@ -54,8 +50,7 @@ def lead(group: str, factor: float) -> Target:
 
 def ratio(label: str, base: str, at_most: float, figure: str = "cpu") -> Target:
     def value(row: Row, results: Results) -> float | None:
-        result = results.rows[row.name]
-        return quotient(result.median(label, figure), result.median(base, figure))
+        return results.rows[row.name].ratio(label, base, figure)
 
     return Target(f"{FIGURES[figure].heading}, {label} over {base}", value, "≤", at_most)
 
@@ -75,7 +70,9 @@ def no_cliff(smaller_row: str) -> Target:
     def value(row: Row, results: Results) -> float | None:
         if smaller_row not in results.rows:
             return None
-        this, smaller = results.rows[row.name], results.rows[smaller_row]
-        return quotient(*(result.median("culvert", "cpu_per_kib") for result in (this, smaller)))
+        this, smaller = (
+            results.rows[name].median("culvert", "cpu_per_kib") for name in (row.name, smaller_row)
+        )
+        return this / smaller if this and smaller else None
 
     return Target("cost per byte over the previous size's", value, "≤", 1.1)

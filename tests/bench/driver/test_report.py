@@ -20,14 +20,18 @@ def verdicts(costs: dict[str, list[float]], failed: str = "") -> list[tuple[floa
 class VerdictTest(unittest.TestCase):
     def test_the_best_median_of_each_group_counts(self) -> None:
         costs: dict[str, list[float]] = {
-            "culvert": [1, 10, 90],
-            "haproxy": [20],
-            "nginx": [15],
-            "haproxy:smart": [11],
-            "netty": [30],
-            "netty:tuned": [25],
+            "culvert": [10, 10, 90],
+            "haproxy": [20, 20, 20],
+            "nginx": [15, 15, 15],
+            "haproxy:smart": [11, 11, 11],
+            "netty": [30, 30, 30],
+            "netty:tuned": [25, 25, 25],
         }
         self.assertEqual(verdicts(costs), [(1.5, "met"), (1.1, "**missed**"), (2.5, "met")])
+
+    def test_a_change_of_the_machine_speed_gives_no_lead(self) -> None:
+        judged = verdicts({"culvert": [10, 10, 20], "nginx": [10, 20, 20]})
+        self.assertEqual(judged[0], (1, "**missed**"))
 
     def test_a_peer_that_tuning_slows_counts_as_shipped(self) -> None:
         judged = verdicts({"culvert": [10], "nginx": [11], "nginx:64k": [20]})
