@@ -12,7 +12,7 @@ from network import can_isolate, kernel_setting
 from peers import NETTY_JARS, NGINX_STREAM_MODULE
 
 # For each contender, the programs and files that it needs, with their Debian packages.
-COMMON = dict(ip="iproute2", ss="iproute2", taskset="util-linux", chrt="util-linux")
+COMMON = dict(ip="iproute2", ss="iproute2", taskset="util-linux", setpriv="util-linux")
 NEEDS: dict[str, dict[str, str]] = {
     "haproxy": {"haproxy": "haproxy"},
     "nginx": {"nginx": "nginx", str(NGINX_STREAM_MODULE): "libnginx-mod-stream"},

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import time
 from typing import Iterator
 
@@ -38,6 +39,11 @@ class Client:
             # A server that meets a wrong byte exits. That is the cause of what the client saw.
             if self.server.log.stat().st_size > 0:
                 raise self.server.failure("ended")
+
+    def give_way(self) -> None:
+        """From now on, anything else on their core runs before this client and its server."""
+        for process in self.process, self.server:
+            os.sched_setscheduler(process.child.pid, os.SCHED_IDLE, os.sched_param(0))
 
     def open(self, connections: int) -> None:
         self.process.write_line(f"open {connections}")

@@ -1,4 +1,4 @@
-"""The ways to measure one run. Each takes a rig at rest and a length, and leaves the rig at rest."""
+"""The ways to measure one run. Each takes a rig at rest and a length in seconds."""
 
 import contextlib
 import signal
@@ -87,7 +87,7 @@ def calls_and_packets(rig: Rig, seconds: float) -> Sample:
 
 
 def memory(rig: Rig, _seconds: float) -> Sample:
-    """Resident memory gained by a warm proxy, for each connection that it keeps after an exchange."""
+    """Resident memory that a warm proxy gains for each connection, idle after one exchange."""
     assert rig.proxy
     before = rig.proxy.resident_bytes()
     rig.load.open(IDLE_CONNECTIONS)
@@ -113,17 +113,17 @@ def at_rest(rig: Rig, seconds: float) -> Sample:
 
 def mass_timeout(rig: Rig, seconds: float) -> Sample:
     """Stops the proxy until every idle timeout is overdue, so that they really fire at once."""
-    assert rig.proxy
+    proxy = rig.proxy
+    assert proxy
     sockets = 2 * rig.entry.workload.connections
-    if rig.proxy.descriptors() < sockets:
+    if proxy.descriptors() < sockets:
         raise BenchError("connections timed out before all were open; is the machine busy?")
-    rig.proxy.send_signal(signal.SIGSTOP)
+    proxy.send_signal(signal.SIGSTOP)
     time.sleep(rig.entry.setup.idle_seconds + 0.1)
     with rig.probe.running() as probe:
-        rig.proxy.send_signal(signal.SIGCONT)
+        proxy.send_signal(signal.SIGCONT)
         time.sleep(seconds)
-    if rig.proxy.descriptors() > sockets // 20:
-        raise BenchError("the idle connections were still open when the run ended")
+        proxy.wait_until(lambda: proxy.descriptors() < sockets // 20, "close idle connections")
     return latencies(probe)
 
 

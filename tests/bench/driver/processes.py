@@ -11,7 +11,7 @@ from typing import Callable, Iterator, Sequence
 
 from model import KIB, BenchError
 
-START_LIMIT = 30.0
+WAIT_LIMIT = 30.0
 NOBODY = 65534
 
 
@@ -53,11 +53,11 @@ class Process:
             raise self.failure("ended")
         return line
 
-    def wait_until(self, condition: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + START_LIMIT
+    def wait_until(self, condition: Callable[[], bool], what: str) -> None:
+        deadline = time.monotonic() + WAIT_LIMIT
         while not condition():
             if self.child.poll() is not None or time.monotonic() > deadline:
-                raise self.failure("did not start")
+                raise self.failure(f"did not {what}")
             time.sleep(0.002)
 
     def find_descendants(self) -> None:

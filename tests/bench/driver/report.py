@@ -10,6 +10,7 @@ from targets import Target
 
 PEER_NAMES = {"haproxy": "HAProxy", "nginx": "nginx", "netty": "Netty"}
 NOTHING = "–"
+WIDEST_PADDING = 32
 
 
 class Verdict(NamedTuple):
@@ -38,7 +39,7 @@ def table(lines: list[list[str]]) -> str:
     columns = [column for column in zip(*lines) if set(column[1:]) != {NOTHING}]
     padded = []
     for column in columns:
-        width = max(3, *map(len, column))
+        width = min(max(3, *map(len, column)), WIDEST_PADDING)
         heading, *cells = (cell.ljust(width) for cell in column)
         padded.append([heading, "-" * width, *cells])
     return "\n".join(f"| {' | '.join(line)} |" for line in zip(*padded))

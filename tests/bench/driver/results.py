@@ -38,7 +38,7 @@ class RowResult:
             if len(self.values(label, figure)) == rounds
             if (ratio := self.ratio(label, "culvert", figure)) is not None
         }
-        return min(ratios, key=ratios.__getitem__, default=None)
+        return min(ratios, key=lambda label: ratios[label]) if ratios else None
 
 
 @dataclass

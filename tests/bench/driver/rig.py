@@ -49,7 +49,7 @@ class Station:
         with self.site.proxy_host.entered():
             self.proxy = Process(command, cores, self.folder / f"{entry.program}.log")
         stack.callback(self.proxy.close)
-        self.proxy.wait_until(lambda: self.is_ready(entry))
+        self.proxy.wait_until(lambda: self.is_ready(entry), "start")
         self.start_seconds = time.monotonic() - began
 
     def command(self, entry: Entry, options: Options) -> list[object]:
@@ -95,33 +95,28 @@ class Rig:
     def __init__(
         self, stack: contextlib.ExitStack, stations: Stations, row: Row, entry: Entry
     ) -> None:
-        self.stack, self.row, self.entry, self.options = stack, row, entry, stations.options
+        self.stack, self.entry, self.options = stack, entry, stations.options
         placement = self.options.placement or row.placement
         proxy_cores, self.load_cores = cores_for(placement, self.options)
         self.station = stations.get(stack, entry, proxy_cores)
         self.site, self.proxy = self.station.site, self.station.proxy
         self.control = culvert.Control(self.site, self.station.folder)
 
-        # The probe shares a core with the rest of the load, which must never delay it.
-        self.load = self.start_load(
-            "load", entry.workload, self.site.listen, self.site.server, yielding=row.probe
-        )
-        if row.probe:
-            self.probe = self.start_load(
-                "probe", PROBE, self.site.probe_listen, self.site.probe_server, yielding=False
-            )
+        site = self.site
+        self.load = self.start_load("load", entry.workload, site.listen, site.server)
         if self.proxy:
             self.proxy.find_descendants()
-        self.warm_up()
+        if not row.at_rest:
+            self.warm_up()
+        if row.probe:
+            self.probe = self.start_load("probe", PROBE, site.probe_listen, site.probe_server)
+            self.load.give_way()
 
-    def start_load(
-        self, name: str, workload: Workload, listen: Address, server: Address, yielding: bool
-    ) -> Client:
+    def start_load(self, name: str, workload: Workload, listen: Address, server: Address) -> Client:
         def start(role: str, arguments: list[object]) -> Process:
-            priority = ["chrt", "--idle", "0"] if yielding else []
             program = self.options.build / "tests" / "bench" / f"bench-{role}"
             log = self.station.folder / f"{name}-{role}.log"
-            process = Process([*priority, program, *arguments], self.load_cores, log)
+            process = Process([program, *arguments], self.load_cores, log)
             self.stack.callback(process.close)
             return process
 
@@ -139,8 +134,7 @@ class Rig:
         return client
 
     def warm_up(self) -> None:
-        if not self.row.at_rest:
-            self.load.run(WARM_UP_SECONDS)
+        self.load.run(WARM_UP_SECONDS)
         if self.entry.program != "netty":
             return
         assert self.proxy

@@ -14,7 +14,7 @@ Measure = Callable[[Rig, float], Sample]
 
 SHIPPED = ["culvert", "haproxy", "nginx"]
 ALL_TUNINGS = [*SHIPPED, *tunings_of("haproxy"), *tunings_of("nginx")]
-TUNED = [name for name in ALL_TUNINGS if name != "nginx:small"]
+TUNED = [name for name in ALL_TUNINGS if not name.endswith(":small")]
 NETTY = ["netty", *tunings_of("netty")]
 EVERYONE = ["direct", *TUNED, *NETTY]
 
@@ -85,7 +85,7 @@ def main_rows() -> Iterator[Row]:
     title = f"memory per idle connection, at {measures.IDLE_CONNECTIONS:,}"
     yield Row("memory", title, lineup, ("memory", "resident"), leads(8, 8), fresh=True, repeat=0.4)
 
-    lineup = entries(EVERYONE, bulk(4), measure=measures.beside_traffic)
+    lineup = entries(["direct", *ALL_TUNINGS, *NETTY], bulk(4), measure=measures.beside_traffic)
     title = "p99 of 64 B round trips beside 4 bulk streams"
     figures = (*LATENCY, "throughput")
     yield Row("mixed", title, lineup, figures, leads(2, 2), Placement.APART, probe=True, stretch=2)

@@ -65,7 +65,7 @@ class RowRun:
             return self.result.values(label, self.row.figures[0])
 
         siblings = (runs(e.label) for e in self.row.entries if e.program == entry.program)
-        bests = map(min, zip(*filter(None, siblings)))
+        bests = [min(one_round) for one_round in zip(*filter(None, siblings))]
         behind = (own > HOPELESS * best for own, best in zip(runs(entry.label), bests))
         return entry.tuned and all(behind)
 
