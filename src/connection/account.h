@@ -8,6 +8,10 @@
 #include "connection/counters.h"
 
 struct account {
+    /* The main loop's. */
+    size_t users;  /* listeners, in any snapshot */
+    uint64_t mark; /* for walks that must meet each account once */
+
     /* Any thread. */
     _Atomic unsigned admitted;
     _Atomic nanos accepts_paid_until;

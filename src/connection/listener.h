@@ -21,6 +21,7 @@ struct listener {
     struct cidr_set *proxies;
     struct pool *to;
     struct route *routes; /* an array, and the head of a table by name */
+    UT_hash_handle hh;    /* in its snapshot, by name */
 };
 
 struct route {

@@ -17,7 +17,7 @@ static void on_retry(struct timer *timer) {
     acceptor_start(container_of(timer, struct acceptor, retry));
 }
 
-static void pause_after(struct acceptor *acceptor, int error) {
+void acceptor_pause(struct acceptor *acceptor, int error) {
     log_warning_limited("cannot accept: %s; clients wait in the backlog", strerror(error));
     acceptor_stop(acceptor);
     acceptor->retry.fire = on_retry;
@@ -30,7 +30,7 @@ void acceptor_start(struct acceptor *acceptor) {
     const int result =
         loop_watch(acceptor->loop, acceptor->fd, EPOLLIN | EPOLLEXCLUSIVE, &acceptor->watch);
     if (result < 0)
-        pause_after(acceptor, -result);
+        acceptor_pause(acceptor, -result);
     else
         acceptor->watch.ready = on_ready;
 }
@@ -56,6 +56,6 @@ int acceptor_take(struct acceptor *acceptor, struct peer *peer) {
     }
     const int error = errno;
     if (!is_passing(error))
-        pause_after(acceptor, error);
+        acceptor_pause(acceptor, error);
     return -error;
 }

@@ -20,6 +20,9 @@ void acceptor_start(struct acceptor *acceptor);
 /* Leaves clients in the backlog. The acceptor's memory must last to the end of the turn. */
 void acceptor_stop(struct acceptor *acceptor);
 
+/* Stops for a moment, because of the errno `error`. */
+void acceptor_pause(struct acceptor *acceptor, int error);
+
 /*
  * Returns a client's descriptor, or -errno when there is none to be had. Out of descriptors or
  * memory it pauses for a moment, since the socket would stay ready and spin the loop.

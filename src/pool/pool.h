@@ -42,6 +42,7 @@ struct pools {
     struct blocking *resolver;
     struct pool *by_name;
     uint32_t last_server_id;
+    uint64_t last_search_mark;
     bool running; /* checks and look-ups happen only once this is set */
 
     /* Sets `looping` on the members of a roster that a new answer has led to. */
@@ -61,6 +62,7 @@ struct pool {
     struct server *servers; /* by address, with removed ones that still have connections */
     struct lookup *lookups; /* by name */
     struct task collect;
+    uint64_t search_mark; /* the last search for loops that passed here */
 
     /* The main loop changes the rest only under the lock. */
     pthread_mutex_t lock;

@@ -1,0 +1,10 @@
+src_libculvert_a_SOURCES += \
+	src/service/binding.c src/service/binding.h \
+	src/service/boss.c src/service/boss.h \
+	src/service/budget.c src/service/budget.h \
+	src/service/cycles.c src/service/cycles.h \
+	src/service/entrance.c src/service/entrance.h \
+	src/service/plan.c src/service/plan.h \
+	src/service/reload.c src/service/reload.h \
+	src/service/service.c src/service/service.h \
+	src/service/snapshot.c src/service/snapshot.h

@@ -1,0 +1,41 @@
+/*
+ * The accepting side of a loop. It takes clients from every listener and hands each to the worker
+ * with the fewest connections, a batch per wake-up. With `boss: 0` each worker's loop has one.
+ * Only that loop's thread touches it.
+ */
+#pragma once
+
+#include "connection/worker.h"
+#include "net/acceptor.h"
+#include "service/entrance.h"
+
+/* One entrance, as one loop accepts from it. */
+struct inlet {
+    struct acceptor acceptor;
+    const struct entrance *entrance; /* NULL if another kind of loop serves it */
+    struct boss *boss;               /* NULL on the main loop */
+    struct service *service;
+};
+
+struct boss {
+    _Alignas(CACHE_LINE) struct loop *loop;
+    struct workers *workers;
+    struct worker *own;        /* the worker on the same loop, if any */
+    struct handoff **handoffs; /* the batch being filled, for each worker */
+    struct inlet *inlets;
+    size_t inlet_count;
+    unsigned accepts_per_turn;
+    bool is_paused;
+    struct task resume; /* any thread posts it when there is room again */
+};
+
+/* Returns 0 or -ENOMEM. */
+int boss_init(struct boss *boss, struct loop *loop, struct workers *workers, struct worker *own);
+
+/*
+ * Moves over to new entrances, or to none if that is NULL. `inlets` has room for one each. Clients
+ * that wait at a socket which is about to close are taken first.
+ */
+void boss_switch(struct boss *boss, const struct entrances *entrances, struct inlet *inlets);
+
+void boss_set_paused(struct boss *boss, bool paused);

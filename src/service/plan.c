@@ -1,0 +1,219 @@
+#include "service/plan.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "base/memory.h"
+#include "base/sink.h"
+#include "service/cycles.h"
+#include "service/service.h"
+
+static int out_of_memory(struct buffer *errors) {
+    buffer_puts(errors, "out of memory\n");
+    return -EIO;
+}
+
+int plan_open_access_log(const char *destination) {
+    /* Without O_NONBLOCK, opening a FIFO that nobody reads would hang. */
+    const int flags = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
+    const int fd = strcmp(destination, "stderr") == 0 ? fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0)
+                                                      : open(destination, flags, 0640);
+    return fd < 0 ? -errno : fd;
+}
+
+static bool is_log_carried(const struct service *carried, const char *destination) {
+    const char *before = carried ? TAILQ_FIRST(&carried->snapshots)->config->log.access : NULL;
+    return before && carried->access_sink && strcmp(before, destination) == 0;
+}
+
+static bool open_access_log(struct plan *plan, const struct service *carried,
+                            struct buffer *errors) {
+    const char *destination = plan->snapshot->config->log.access;
+    if (!destination || plan->purpose < PLAN_SERVE || is_log_carried(carried, destination))
+        return true;
+    plan->access_log_fd = plan_open_access_log(destination);
+    if (plan->access_log_fd < 0)
+        buffer_printf(errors, "cannot open the access log %s: %s\n", destination,
+                      strerror(-plan->access_log_fd));
+    return plan->access_log_fd >= 0;
+}
+
+/* An entrance without an address takes the sockets that the service has under its name. */
+static bool add_entrance(struct plan *plan, const struct entrance *entrance,
+                         const struct service *carried, struct buffer *errors) {
+    char source[ENDPOINT_TEXT_MAX];
+    const enum endpoint_kind kind = entrance->endpoint->kind;
+    const bool is_name = kind == ENDPOINT_HOST || kind == ENDPOINT_SYSTEMD;
+    if (is_name && plan->purpose == PLAN_CHECK)
+        return true;
+    if (kind == ENDPOINT_SYSTEMD ||
+        (is_name && carried &&
+         bindings_have_source(&carried->bindings, endpoint_format(entrance->endpoint, source))))
+        return entrances_add(&plan->entrances, entrance) || out_of_memory(errors) == 0;
+    return entrances_add_endpoint(&plan->entrances, entrance, errors);
+}
+
+static bool add_entrances(struct plan *plan, const struct service *carried, struct buffer *errors) {
+    const struct config *config = plan->snapshot->config;
+    bool ok = true;
+    for (size_t i = 0; i < config->listener_count; i++) {
+        for (size_t j = 0; j < config->listeners[i].listen_count; j++) {
+            const struct listen_config *listen = &config->listeners[i].listen[j];
+            const struct entrance entrance = {.role = ENTRANCE_LISTENER,
+                                              .listener = &plan->snapshot->listeners[i],
+                                              .endpoint = &listen->address,
+                                              .origin = &listen->origin};
+            ok &= add_entrance(plan, &entrance, carried, errors);
+        }
+    }
+    const struct entrance metrics = {.role = ENTRANCE_METRICS, .endpoint = &config->metrics};
+    if (config->metrics.kind != ENDPOINT_UNSET)
+        ok &= add_entrance(plan, &metrics, carried, errors);
+    return ok;
+}
+
+static bool check_io_uring(const struct plan *plan, struct buffer *errors) {
+    if (plan->snapshot->config->tuning.io_uring != FEATURE_ON || plan->purpose == PLAN_CHECK ||
+        plan->purpose == PLAN_FALL_BACK)
+        return true;
+    struct batch batch = {0};
+    const int result = batch_open_ring(&batch);
+    batch_close_ring(&batch);
+    if (result < 0)
+        buffer_printf(errors, "tuning.io_uring is on, but io_uring is not available: %s\n",
+                      strerror(-result));
+    return result == 0;
+}
+
+struct plan *plan_new(struct config *config, enum plan_purpose purpose,
+                      const struct service *carried, struct buffer *errors) {
+    struct snapshot *snapshot = snapshot_new(config);
+    cleanup_plan struct plan *plan = snapshot ? calloc(1, sizeof *plan) : NULL;
+    if (!plan) {
+        snapshot_free(snapshot);
+        out_of_memory(errors);
+        return NULL;
+    }
+    *plan = (struct plan){.purpose = purpose, .snapshot = snapshot, .access_log_fd = -1};
+    bool ok = snapshot_load_tls(snapshot, errors) || purpose == PLAN_FALL_BACK;
+    ok &= add_entrances(plan, carried, errors);
+    ok &= check_io_uring(plan, errors);
+    return ok && open_access_log(plan, carried, errors) ? take_pointer(plan) : NULL;
+}
+
+static bool add_control_entrance(struct plan *plan) {
+    const char *path = plan->snapshot->config->control;
+    struct entrance entrance = {.role = ENTRANCE_CONTROL, .is_optional = !path};
+    struct address *address = &entrance.at.address;
+    if (path) {
+        address->local.sun_family = AF_UNIX;
+        snprintf(address->local.sun_path, sizeof address->local.sun_path, "%s", path);
+    } else {
+        *address = plan->service->default_control;
+    }
+    return !address_is_unix(address) || entrances_add(&plan->entrances, &entrance);
+}
+
+/* A name that loops is only taken out of service, like any other that resolves badly. */
+static bool refuse_cycles(const struct plan *plan, struct buffer *errors) {
+    const struct snapshot *snapshot = plan->snapshot;
+    cycles_mark(&plan->entrances, snapshot->pools, snapshot->config->pool_count);
+    for (size_t i = 0; i < snapshot->config->pool_count && plan->purpose != PLAN_FALL_BACK; i++) {
+        const struct roster *roster = pool_roster(snapshot->pools[i]);
+        for (const struct member *member = roster->members;
+             member < roster->members + roster->count; member++) {
+            if (!member->looping || member->lookup)
+                continue;
+            config_error(errors, &member->config->origin,
+                         "proxy loop: server %s is this daemon's own listener, and leads back to "
+                         "pool %s",
+                         member->server->label, snapshot->pools[i]->name);
+            return false;
+        }
+    }
+    return true;
+}
+
+static struct account *find_account(const struct service *service, const char *name) {
+    const struct snapshot *snapshot;
+    TAILQ_FOREACH (snapshot, &service->snapshots, link) {
+        const struct listener *listener = snapshot_find_listener(snapshot, name);
+        if (listener)
+            return listener->account;
+    }
+    return NULL;
+}
+
+/* No two listeners get the same account. */
+static void offer_account(struct plan *plan, const struct listener *listener, const char *name,
+                          uint64_t mark) {
+    struct account *account = find_account(plan->service, name);
+    if (listener->account || !account || account->mark == mark)
+        return;
+    account->mark = mark;
+    snapshot_set_account(plan->snapshot, (size_t)(listener - plan->snapshot->listeners), account);
+}
+
+/* A listener keeps its counters if it keeps its name or, failing that, one of its sockets. */
+static bool link_accounts(struct plan *plan) {
+    struct snapshot *snapshot = plan->snapshot;
+    const uint64_t mark = ++plan->service->last_account_mark;
+    for (size_t i = 0; i < snapshot->config->listener_count; i++)
+        offer_account(plan, &snapshot->listeners[i], snapshot->config->listeners[i].name, mark);
+    for (size_t i = 0; i < plan->entrances.count; i++) {
+        const struct entrance *entrance = &plan->entrances.items[i];
+        if (entrance->listener)
+            offer_account(plan, entrance->listener, entrance->binding->owner, mark);
+    }
+    for (size_t i = 0; i < snapshot->config->listener_count; i++)
+        if (!snapshot->listeners[i].account && snapshot_set_account(snapshot, i, NULL) < 0)
+            return false;
+    return true;
+}
+
+static bool start_access_sink(struct plan *plan) {
+    struct service *service = plan->service;
+    if (plan->access_log_fd < 0 || service->access_sink)
+        return true;
+    service->access_sink = sink_new(plan->access_log_fd, "access-log");
+    if (service->access_sink)
+        plan->access_log_fd = -1;
+    return service->access_sink != NULL;
+}
+
+int plan_prepare(struct plan *plan, struct service *service, struct buffer *errors) {
+    plan->service = service;
+    if (snapshot_stage(plan->snapshot, service) < 0 || !add_control_entrance(plan))
+        return out_of_memory(errors);
+    if (plan->purpose != PLAN_CHECK &&
+        !entrances_bind(&plan->entrances, &service->bindings, errors))
+        return -EIO;
+    if (!entrances_index(&plan->entrances))
+        return out_of_memory(errors);
+    if (!refuse_cycles(plan, errors))
+        return -EINVAL;
+    if (plan->purpose < PLAN_SERVE)
+        return 0;
+
+    const size_t inlet_count = (service->boss_count + 1) * plan->entrances.count;
+    plan->inlets = alloc_array(inlet_count, sizeof plan->inlets[0]);
+    if (!plan->inlets || !link_accounts(plan) || !start_access_sink(plan))
+        return out_of_memory(errors);
+    /* Last, so that no client connects to a socket that a failure then takes away. */
+    return entrances_listen(&plan->entrances, &service->bindings, errors) ? 0 : -EIO;
+}
+
+void plan_free(struct plan **plan_pointer) {
+    struct plan *plan = take_pointer(*plan_pointer);
+    if (!plan)
+        return;
+    entrances_clear(&plan->entrances, plan->service ? &plan->service->bindings : NULL);
+    if (plan->snapshot->is_published)
+        lease_release(&plan->snapshot->lease);
+    else
+        snapshot_free(plan->snapshot);
+    fd_close(&plan->access_log_fd);
+    free(plan->inlets);
+    free(plan);
+}
