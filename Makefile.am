@@ -30,6 +30,7 @@ include src/pool/local.mk
 include src/connection/local.mk
 include src/service/local.mk
 include src/control/local.mk
+include src/state/local.mk
 include src/daemon/local.mk
 include src/ctl/local.mk
 include man/local.mk

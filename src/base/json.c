@@ -14,6 +14,25 @@ json_t *json_text(const char *text) {
     return text ? escaped_string(text, strlen(text)) : json_null();
 }
 
+json_t *json_exact(const char *text) {
+    json_t *value = json_string(text);
+    if (value)
+        return value;
+    value = json_array();
+    for (; *text; text++)
+        json_push(&value, json_integer((unsigned char)*text));
+    return value;
+}
+
+char *json_exact_value(const json_t *value) {
+    if (!json_is_array(value))
+        return json_is_string(value) ? strdup(json_string_value(value)) : NULL;
+    char *text = calloc(json_array_size(value) + 1, 1);
+    for (size_t i = 0; text && i < json_array_size(value); i++)
+        text[i] = (char)json_integer_value(json_array_get(value, i));
+    return text;
+}
+
 json_t *json_lines(const char *text) {
     json_t *lines = json_array();
     while (*text) {
@@ -22,6 +41,15 @@ json_t *json_lines(const char *text) {
         text += length + (text[length] == '\n');
     }
     return lines;
+}
+
+json_t *json_paragraph(const char *text) {
+    cleanup_json json_t *lines = json_lines(text);
+    cleanup_buffer struct buffer joined = {0};
+    for (size_t i = 0; i < json_array_size(lines); i++)
+        buffer_printf(&joined, "%s%s", i > 0 ? "\n" : "",
+                      json_string_value(json_array_get(lines, i)));
+    return lines && !joined.failed ? json_string(buffer_text(&joined)) : NULL;
 }
 
 static int append_piece(const char *piece, size_t length, void *out) {

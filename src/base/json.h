@@ -10,8 +10,21 @@
 /* A JSON string from any bytes, through text_escape(); JSON null from NULL. */
 json_t *json_text(const char *text);
 
+/* For bytes that must come back as they were: a string if they are UTF-8, else their numbers. */
+json_t *json_exact(const char *text);
+
+/* The reverse, for the caller to free. NULL if `value` is neither, or memory runs out. */
+char *json_exact_value(const json_t *value);
+
+static inline json_t *json_count(uint64_t count) {
+    return json_integer((json_int_t)count);
+}
+
 /* An array of the lines of `text`, each through json_text(). */
 json_t *json_lines(const char *text);
+
+/* One string of the same lines, with a newline between each two. */
+json_t *json_paragraph(const char *text);
 
 /* Appends `value` on one line. NULL, as from a failed json_pack(), fails the buffer. */
 void json_write(struct buffer *out, const json_t *value);

@@ -73,6 +73,12 @@ struct connection *connection_new(struct worker *worker, const struct listener *
     return take_pointer(connection);
 }
 
+void connection_free(struct connection *connection) {
+    free(connection->setup);
+    free(connection->server_name);
+    free(connection);
+}
+
 void connection_open(struct worker *worker, const struct listener *listener, int fd,
                      const struct peer *client) {
     struct tally *tally = &listener->account->tallies[worker->index];
@@ -152,6 +158,11 @@ nanos connection_progress_at(const struct connection *connection) {
     const struct channel *client = &connection->channels[CLIENT];
     const struct channel *server = &connection->channels[SERVER];
     return MAX(MAX(client->read_at, client->written_at), MAX(server->read_at, server->written_at));
+}
+
+void connection_check_delivery(struct connection *connection) {
+    channel_check_delivery(&connection->channels[CLIENT], worker_now(connection->worker));
+    channel_check_delivery(&connection->channels[SERVER], worker_now(connection->worker));
 }
 
 uint64_t connection_bytes_in(const struct connection *connection) {

@@ -14,6 +14,7 @@ enum side {
     SERVER,
 };
 
+/* The upgrade state stores these numbers, so a new one goes just before STATE_CLOSED. */
 enum connection_state {
     STATE_PROXY_HEADER,
     STATE_ROUTING,
@@ -90,6 +91,7 @@ void connection_open(struct worker *worker, const struct listener *listener, int
 
 /* A blank connection with a set-up part, on no list yet. Returns NULL when out of memory. */
 struct connection *connection_new(struct worker *worker, const struct listener *listener);
+void connection_free(struct connection *connection);
 
 /* Takes up a connection that an upgrade has filled in. Returns 0 or -errno. */
 int connection_adopt(struct connection *connection);
@@ -109,6 +111,9 @@ struct ip connection_client_ip(const struct connection *connection);
 
 /* When a byte last moved. */
 nanos connection_progress_at(const struct connection *connection);
+
+/* Brings that up to date with what has left the kernel's send queues, at some cost. */
+void connection_check_delivery(struct connection *connection);
 
 /* Payload only: a PROXY header is not counted. */
 uint64_t connection_bytes_in(const struct connection *connection);

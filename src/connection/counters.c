@@ -1,11 +1,12 @@
 #include "connection/counters.h"
 
 const struct counter_info counter_table[NAMED_COUNTERS] = {
-    [COUNT_ACCEPTED] = {NULL, "accepted", "Connections accepted", "connections_accepted"},
-    [COUNT_BYTES_IN] = {NULL, "bytes_in", "Bytes read from clients", "received_bytes"},
-    [COUNT_BYTES_OUT] = {NULL, "bytes_out", "Bytes written to clients", "sent_bytes"},
-    [COUNT_RETRIES] = {NULL, "retries", "Connects tried after one had failed", "connect_retries"},
-    [COUNT_IDLE_EVENTS] = {NULL, "idle_events", "Idle periods that ran out", "idle_events"},
+    [COUNT_ACCEPTED] = {NULL, "accepted", "Connections accepted", "connections_accepted_total"},
+    [COUNT_BYTES_IN] = {NULL, "bytes_in", "Bytes read from clients", "received_bytes_total"},
+    [COUNT_BYTES_OUT] = {NULL, "bytes_out", "Bytes written to clients", "sent_bytes_total"},
+    [COUNT_RETRIES] = {NULL, "retries", "Connects tried after one had failed",
+                       "connect_retries_total"},
+    [COUNT_IDLE_EVENTS] = {NULL, "idle_events", "Idle periods that ran out", "idle_events_total"},
 
     [REJECTED_DENIED] = {"rejected", "denied", "the client's address is not allowed", NULL},
     [REJECTED_BLOCKED] = {"rejected", "blocked", "the client's address is blocked", NULL},

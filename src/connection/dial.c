@@ -232,7 +232,7 @@ static bool is_needed(const struct listener_config *config) {
 }
 
 const struct handler dial_handler = {
-    .name = "dial",
+    .states = 1U << STATE_WAITING | 1U << STATE_CONNECTING,
     .is_needed = is_needed,
     .active = on_active,
     .ready = on_ready,

@@ -87,8 +87,7 @@ void idle_check(struct connection *connection) {
     const nanos now = worker_now(connection->worker);
     if (idle_deadline(connection) > now)
         return;
-    channel_check_delivery(&connection->channels[CLIENT], now);
-    channel_check_delivery(&connection->channels[SERVER], now);
+    connection_check_delivery(connection);
 
     const struct timeouts timeouts = list_timeouts(connection);
     for (size_t i = 0; i < TIMEOUT_COUNT && connection->state != STATE_CLOSED; i++) {

@@ -45,7 +45,6 @@ static void on_closed(struct connection *connection) {
 }
 
 const struct handler limits_handler = {
-    .name = "limits",
     .active = on_active,
     .adopted = on_adopted,
     .closed = on_closed,

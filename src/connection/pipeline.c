@@ -17,8 +17,14 @@ uint32_t pipeline_stages(const struct listener_config *config) {
     return stages;
 }
 
-const struct handler *pipeline_handler(size_t stage) {
-    return stage < ARRAY_SIZE(handlers) ? handlers[stage] : NULL;
+bool pipeline_resume(struct connection *connection) {
+    for (size_t i = 0; i < ARRAY_SIZE(handlers); i++) {
+        if (handlers[i]->states >> connection->state & 1) {
+            connection->stage = (uint8_t)i;
+            return connection->listener->stages >> i & 1;
+        }
+    }
+    return false;
 }
 
 /* The relay comes last and is always needed, so there is a stage to find. */

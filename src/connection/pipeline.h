@@ -11,7 +11,7 @@
 
 /* Any callback but `active` may be NULL. */
 struct handler {
-    const char *name; /* as the upgrade state has it */
+    unsigned states; /* a bit for each state that a connection can be in while it has it */
 
     /* A listener whose settings do not need the handler never calls it. NULL: all need it. */
     bool (*is_needed)(const struct listener_config *config);
@@ -38,8 +38,8 @@ extern const struct handler relay_handler;
 /* A bit for each stage that the settings need. */
 uint32_t pipeline_stages(const struct listener_config *config);
 
-/* NULL past the last stage. */
-const struct handler *pipeline_handler(size_t stage);
+/* Gives the connection to the handler for its state. Returns false if its listener has none. */
+bool pipeline_resume(struct connection *connection);
 
 void pipeline_start(struct connection *connection);
 void pipeline_next(struct connection *connection);

@@ -47,7 +47,7 @@ static bool is_needed(const struct listener_config *config) {
 }
 
 const struct handler proxy_header_handler = {
-    .name = "proxy_header",
+    .states = 1U << STATE_PROXY_HEADER,
     .is_needed = is_needed,
     .active = on_active,
     .ready = on_ready,

@@ -29,6 +29,9 @@
 /* A throttled flow waits until it may read a twentieth of a second's worth. */
 #define THROTTLE_STEPS 20
 
+const char *const pump_counter_names[PUMP_COUNTERS] = {"batched_calls", "plain_calls",
+                                                       "copied_bytes", "spliced_bytes"};
+
 enum lane {
     LANE_SMALL,
     LANE_BULK,
@@ -180,7 +183,7 @@ static bool take_read(struct pump *pump, struct move *move, struct transfer *tra
     if (length == 0)
         return false;
     count_read(pump, move->flow, length);
-    counter_add(&pump->copied_bytes, length);
+    counter_add(&pump->counts[PUMP_COPIED_BYTES], length);
     if (connection->screened && move->flow->source == CLIENT &&
         !handshake_screen(connection, transfer->data, length)) {
         move->fault = CLOSED_UNTRUSTED_PROXY_HEADER;
@@ -205,13 +208,20 @@ static void take_write(struct pump *pump, struct move *move, const struct transf
         move->fault = CLOSED_NO_RESOURCES;
 }
 
+static void run_batch(struct pump *pump, enum transfer_kind kind, struct transfer *transfers,
+                      size_t count) {
+    const size_t batched = batch_run(&pump->batch, kind, transfers, count);
+    counter_add(&pump->counts[PUMP_BATCHED_CALLS], batched);
+    counter_add(&pump->counts[PUMP_PLAIN_CALLS], count - batched);
+}
+
 /* Does the reads in `transfers`, then writes what they got. Returns the bytes read. */
 static size_t copy(struct pump *pump, struct move *const *moves, struct transfer *transfers,
                    size_t count) {
     struct move *writers[BATCH_MAX];
     size_t write_count = 0;
     size_t total = 0;
-    batch_run(&pump->batch, TRANSFER_RECV, transfers, count);
+    run_batch(pump, TRANSFER_RECV, transfers, count);
     for (size_t i = 0; i < count; i++) {
         if (!take_read(pump, moves[i], &transfers[i]))
             continue;
@@ -219,7 +229,7 @@ static size_t copy(struct pump *pump, struct move *const *moves, struct transfer
         writers[write_count] = moves[i];
         transfers[write_count++] = transfers[i];
     }
-    batch_run(&pump->batch, TRANSFER_SEND, transfers, write_count);
+    run_batch(pump, TRANSFER_SEND, transfers, write_count);
     for (size_t i = 0; i < write_count; i++)
         take_write(pump, writers[i], &transfers[i]);
     return total;
@@ -284,7 +294,7 @@ static size_t splice_through(struct pump *pump, struct flow *flow, size_t length
         return 0;
     }
     count_read(pump, flow, moved);
-    counter_add(&pump->spliced_bytes, moved);
+    counter_add(&pump->counts[PUMP_SPLICED_BYTES], moved);
     target_of(flow)->unsent = pipe;
     flush(pump, flow);
     return moved;

@@ -15,6 +15,17 @@
 
 TAILQ_HEAD(flow_list, flow);
 
+/* Which paths carried the traffic. */
+enum pump_counter {
+    PUMP_BATCHED_CALLS,
+    PUMP_PLAIN_CALLS,
+    PUMP_COPIED_BYTES,
+    PUMP_SPLICED_BYTES,
+    PUMP_COUNTERS,
+};
+
+extern const char *const pump_counter_names[PUMP_COUNTERS];
+
 struct pump {
     struct io_step step;
     struct loop *loop;
@@ -26,8 +37,7 @@ struct pump {
     nanos chatter_at; /* when a connection without any bulk last sent something */
     unsigned reads_per_turn;
     bool may_splice;
-    counter copied_bytes;
-    counter spliced_bytes;
+    counter counts[PUMP_COUNTERS];
 };
 
 /* Returns 0 or -ENOMEM. */

@@ -137,7 +137,7 @@ static void on_timeout(struct connection *connection) {
 }
 
 const struct handler relay_handler = {
-    .name = "relay",
+    .states = 1U << STATE_OPEN | 1U << STATE_HALF_CLOSED | 1U << STATE_RESETTING,
     .active = on_active,
     .ready = on_ready,
     .deadline = next_deadline,

@@ -62,7 +62,7 @@ static bool is_needed(const struct listener_config *config) {
 }
 
 const struct handler route_handler = {
-    .name = "route",
+    .states = 1U << STATE_ROUTING,
     .is_needed = is_needed,
     .active = on_active,
     .ready = on_ready,

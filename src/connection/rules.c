@@ -67,14 +67,12 @@ static bool accepts_proxies(const struct listener_config *config) {
 }
 
 const struct handler peer_rules_handler = {
-    .name = "peer_rules",
     .active = on_peer_active,
     .adopted = on_peer_adopted,
     .closed = on_closed,
 };
 
 const struct handler client_rules_handler = {
-    .name = "client_rules",
     .is_needed = accepts_proxies,
     .active = on_client_active,
     .adopted = on_client_adopted,

@@ -11,9 +11,7 @@ static void free_closed(struct task *task) {
     for (struct connection *connection = LIST_FIRST(&worker->closed), *next; connection;
          connection = next) {
         next = LIST_NEXT(connection, link);
-        free(connection->setup);
-        free(connection->server_name);
-        free(connection);
+        connection_free(connection);
     }
     LIST_INIT(&worker->closed);
 }
@@ -51,6 +49,13 @@ struct worker *workers_choose(struct workers *workers, struct worker *preferred)
         }
     }
     return best;
+}
+
+uint64_t workers_count(const struct workers *workers, enum pump_counter id) {
+    uint64_t sum = 0;
+    for (size_t i = 0; i < workers->count; i++)
+        sum += counter_get(&workers->each[i].pump.counts[id]);
+    return sum;
 }
 
 void worker_take_on(struct worker *worker, const struct listener *listener) {

@@ -59,6 +59,9 @@ int workers_init(struct workers *workers, size_t count, size_t pipes_each, struc
 /* The worker with the fewest connections; `preferred`, which may be NULL, wins a tie. */
 struct worker *workers_choose(struct workers *workers, struct worker *preferred);
 
+/* Any thread. The sum over all workers. */
+uint64_t workers_count(const struct workers *workers, enum pump_counter id);
+
 void workers_sweep(struct workers *workers, struct sweep *sweep, struct loop *home);
 
 static inline nanos worker_now(const struct worker *worker) {

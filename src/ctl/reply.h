@@ -1,12 +1,10 @@
 /* Reading the daemon's replies. A missing field reads as zero, so any version can be shown. */
 #pragma once
 
-#include <jansson.h>
+#include "base/json.h"
 #include <string.h>
 
 #include "base/util.h"
-
-#define cleanup_json cleanup(json_decrefp)
 
 static inline double reply_number(const json_t *object, const char *key) {
     return json_number_value(json_object_get(object, key));

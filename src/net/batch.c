@@ -99,11 +99,10 @@ static void run_plain(enum transfer_kind kind, struct transfer *transfer) {
     transfer->result = result < 0 ? -errno : result;
 }
 
-void batch_run(struct batch *batch, enum transfer_kind kind, struct transfer *transfers,
-               size_t count) {
+size_t batch_run(struct batch *batch, enum transfer_kind kind, struct transfer *transfers,
+                 size_t count) {
     const size_t batched = run_ring(batch, kind, transfers, count);
     for (size_t i = batched; i < count; i++)
         run_plain(kind, &transfers[i]);
-    counter_add(&batch->batched_calls, batched);
-    counter_add(&batch->plain_calls, count - batched);
+    return batched;
 }

@@ -5,7 +5,8 @@
  */
 #pragma once
 
-#include "base/counter.h"
+#include <stdatomic.h>
+
 #include "base/util.h"
 
 #define BATCH_MAX 64
@@ -26,14 +27,12 @@ struct transfer {
 /* Starts out zeroed, making plain calls. */
 struct batch {
     struct io_uring *_Atomic ring; /* others may look whether there is one */
-    counter batched_calls;
-    counter plain_calls;
 };
 
 /* Call it on the thread that will run the batch. Returns 0 or -errno. */
 int batch_open_ring(struct batch *batch);
 void batch_close_ring(struct batch *batch);
 
-/* At most BATCH_MAX transfers, and at most one per socket. */
-void batch_run(struct batch *batch, enum transfer_kind kind, struct transfer *transfers,
-               size_t count);
+/* At most BATCH_MAX transfers, and at most one per socket. Returns how many the ring did. */
+size_t batch_run(struct batch *batch, enum transfer_kind kind, struct transfer *transfers,
+                 size_t count);

@@ -9,6 +9,7 @@
 
 #include "net/stock.h"
 
+/* The upgrade state stores these numbers. */
 enum input {
     INPUT_OPEN,
     INPUT_ENDED, /* read to an orderly end */

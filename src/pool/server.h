@@ -7,6 +7,7 @@
 
 #define CAUSE_MAX 160
 
+/* The upgrade state stores these numbers. */
 enum health {
     HEALTH_UNKNOWN, /* before the first check, or the first answer for its name */
     HEALTH_UP,
@@ -30,6 +31,7 @@ struct server {
 
     /* The main loop's alone. */
     UT_hash_handle hh;
+    uint32_t number; /* in the upgrade state that is being written */
     bool staged;
     struct timer check_timer;
     struct probe *probe;

@@ -15,6 +15,7 @@ struct binding {
     struct listen_address at; /* with its real port */
     size_t users;
     bool is_inherited; /* from systemd, which makes it a user for good */
+    bool is_carried;   /* through an upgrade, which is a user until the new plan is in force */
     bool is_listening;
     bool is_claimed; /* by the entrances that are being prepared, or were last */
     bool is_announced;

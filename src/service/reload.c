@@ -9,6 +9,8 @@ static void record_outcome(struct service *service, bool ok, const char *lines) 
     service->reload_error = ok ? NULL : strdup(lines);
     service->last_reload_failed = !ok;
     service->reloads += ok;
+    if (service->reloaded)
+        service->reloaded(service);
     if (ok) {
         log_lines(LEVEL_INFO, "reload: ", lines);
         log_info(lines[0] ? "reloaded" : "reloaded; nothing has changed");

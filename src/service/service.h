@@ -43,6 +43,7 @@ struct service {
     struct bindings bindings;
     struct address default_control; /* AF_UNSPEC if there is none */
     struct front_desk *desk;
+    void (*reloaded)(const struct service *service); /* or failed to; may be NULL */
     struct sink *access_sink;
 
     struct plan *plan;

@@ -18,6 +18,7 @@ struct snapshot {
     SSL_CTX **tls;       /* for each pool's checks */
     struct service *service;
     bool is_published;
+    uint32_t number; /* in the upgrade state that is being written */
     TAILQ_ENTRY(snapshot) link;
 };
 

@@ -1,0 +1,118 @@
+/* `connections` and `kill`: a sweep that writes each matching connection into the reply. */
+#include "base/record.h"
+#include "control/commands.h"
+
+struct census {
+    struct sweep sweep;
+    struct client *client;
+    struct filter filter;
+    struct selector server;
+    bool kills;
+    struct buffer rows;
+    size_t count;
+};
+
+static nanos idle_time(const struct connection *connection) {
+    return MAX(worker_now(connection->worker) - connection_progress_at(connection), 0);
+}
+
+/* A connection that is busy only with a slow reader's send queue must not be taken for idle. */
+static bool has_been_idle(struct connection *connection, nanos period) {
+    if (idle_time(connection) < period)
+        return false;
+    connection_check_delivery(connection);
+    return idle_time(connection) >= period;
+}
+
+static bool matches(const struct census *census, struct connection *connection) {
+    const struct filter *filter = &census->filter;
+    const struct ip client = connection_client_ip(connection);
+    return (filter->id == 0 || filter->id == connection->id) &&
+           (!filter->listener ||
+            strcmp(filter->listener, connection->listener->config->name) == 0) &&
+           (!filter->has_client || cidr_contains(&filter->client, &client)) &&
+           (!filter->server ||
+            (connection->server && server_matches(connection->server, &census->server))) &&
+           (filter->idle == 0 || has_been_idle(connection, filter->idle));
+}
+
+/* The side that is not taking what is sent to it. */
+static const char *stalled_side(const struct connection *connection) {
+    static const char *const names[] = {NULL, "client", "server", "both"};
+    const struct channel *client = &connection->channels[CLIENT];
+    const struct channel *server = &connection->channels[SERVER];
+    if (connection->setup)
+        return NULL;
+    return names[(client->unsent && !client->writable) + 2 * (server->unsent && !server->writable)];
+}
+
+static void write_row(struct buffer *out, const struct connection *connection) {
+    const struct server *server = connection->server;
+    char client[ADDRESS_TEXT_MAX];
+    struct record row = record_begin(out, FORMAT_JSON);
+    record_number(&row, "id", connection->id);
+    record_text(&row, "listener", connection->listener->config->name);
+    record_text(&row, "client", peer_format(&connection->client, client));
+    record_text(&row, "server", server ? server->label : NULL);
+    record_text(&row, "pool", server ? server->pool->name : NULL);
+    record_text(&row, "server_name", connection->server_name);
+    record_text(&row, "state", connection_state_names[connection->state]);
+    record_number(&row, "worker", connection->worker->index);
+    record_seconds(&row, "age_seconds", worker_now(connection->worker) - connection->started);
+    record_seconds(&row, "idle_seconds", idle_time(connection));
+    record_number(&row, "bytes_in", connection_bytes_in(connection));
+    record_number(&row, "bytes_out", connection_bytes_out(connection));
+    record_text(&row, "stalled", stalled_side(connection));
+    record_end(&row);
+}
+
+static void visit(struct sweep *sweep, struct connection *connection) {
+    struct census *census = container_of(sweep, struct census, sweep);
+    if (!matches(census, connection))
+        return;
+    if (census->count++ > 0)
+        buffer_puts(&census->rows, ",");
+    write_row(&census->rows, connection);
+    if (census->kills)
+        connection_close(connection, CLOSED_KILLED);
+}
+
+static void on_done(struct sweep *sweep) {
+    cleanup_free struct census *census = container_of(sweep, struct census, sweep);
+    struct client *client = census->client;
+    client->reply = census->rows;
+    buffer_puts(&client->reply, "]");
+    if (client->request.command == COMMAND_KILL)
+        buffer_printf(&client->reply, ",\"killed\":%zu,\"dry_run\":%s", census->count,
+                      census->kills ? "false" : "true");
+    buffer_puts(&client->reply, "}");
+    if (census->kills)
+        log_info("killed %zu connection%s on request", census->count,
+                 census->count == 1 ? "" : "s");
+    client_send(client);
+}
+
+static void take_census(struct client *client, bool kills) {
+    struct census *census = malloc(sizeof *census);
+    if (!census) {
+        client_reply(client, NULL);
+        return;
+    }
+    *census = (struct census){.sweep = {.visit = visit, .done = on_done},
+                              .client = client,
+                              .filter = client->request.filter,
+                              .kills = kills};
+    if (census->filter.server)
+        selector_parse(census->filter.server, &census->server);
+    buffer_puts(&census->rows, "{\"connections\":[");
+    struct service *service = client->control->service;
+    workers_sweep(&service->workers, &census->sweep, service->loop);
+}
+
+void command_connections(struct client *client) {
+    take_census(client, false);
+}
+
+void command_kill(struct client *client) {
+    take_census(client, !client->request.dry_run);
+}

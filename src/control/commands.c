@@ -1,0 +1,135 @@
+#include "control/commands.h"
+
+#include <errno.h>
+
+#include "control/metrics.h"
+#include "control/report.h"
+#include "service/reload.h"
+
+static struct service *service_of(const struct client *client) {
+    return client->control->service;
+}
+
+static void command_stats(struct client *client) {
+    client_reply(client, report_stats(service_of(client)));
+}
+
+static void command_servers(struct client *client) {
+    client_reply(client, json_pack("{so}", "servers", report_servers(service_of(client), NULL)));
+}
+
+static void command_metrics(struct client *client) {
+    cleanup_buffer struct buffer text = {0};
+    metrics_write(service_of(client), &text);
+    client_reply(client, text.failed ? NULL : json_pack("{ss}", "metrics", buffer_text(&text)));
+}
+
+static void command_blocks(struct client *client) {
+    const struct blocklist *list = &service_of(client)->workers.blocklist;
+    json_t *blocks = json_array();
+    for (size_t i = 0; i < list->count; i++) {
+        const struct block *block = &list->blocks[i];
+        const nanos left = MAX(block->expires - loop_now(list->loop), 0);
+        char source[ADDRESS_TEXT_MAX];
+        json_push(&blocks, json_pack("{ss so}", "source", cidr_format(&block->source, source),
+                                     "expires_seconds",
+                                     block->expires == NEVER ? json_null() : report_seconds(left)));
+    }
+    client_reply(client, json_pack("{so}", "blocks", blocks));
+}
+
+static void report_block_change(struct client *client, int result, const char *verb) {
+    char source[ADDRESS_TEXT_MAX];
+    cidr_format(&client->request.source, source);
+    if (result == -ENOENT) {
+        client_fail(client, "%s is not blocked; `blocks` lists what is", source);
+    } else if (result == -E2BIG) {
+        client_fail(client, "there are %d blocks already; use wider ranges, or `deny` in the file",
+                    BLOCKLIST_MAX);
+    } else if (result < 0) {
+        client_reply(client, NULL);
+    } else {
+        log_info("%s %s", verb, source);
+        command_blocks(client);
+    }
+}
+
+static void command_block(struct client *client) {
+    struct blocklist *list = &service_of(client)->workers.blocklist;
+    const struct block block = {client->request.source,
+                                clock_deadline(loop_now(list->loop), client->request.duration)};
+    report_block_change(client, blocklist_add(list, &block), "blocked");
+}
+
+static void command_unblock(struct client *client) {
+    struct blocklist *list = &service_of(client)->workers.blocklist;
+    report_block_change(client, blocklist_remove(list, &client->request.source), "unblocked");
+}
+
+struct requested_reload {
+    struct reload reload;
+    struct client *client;
+};
+
+static void on_reloaded(struct reload *reload, bool ok, const char *lines) {
+    cleanup_free struct requested_reload *requested =
+        container_of(reload, struct requested_reload, reload);
+    if (ok)
+        client_reply(requested->client,
+                     json_pack("{sb sb so}", "ok", true, "dry_run", reload->is_dry_run, "changes",
+                               json_lines(lines)));
+    else
+        client_fail_with_lines(requested->client, lines);
+}
+
+static void command_reload(struct client *client) {
+    struct requested_reload *requested = malloc(sizeof *requested);
+    if (!requested) {
+        client_reply(client, NULL);
+        return;
+    }
+    *requested = (struct requested_reload){
+        .reload = {.service = service_of(client),
+                   .flags = client->control->flags,
+                   .is_dry_run = client->request.dry_run,
+                   .done = on_reloaded},
+        .client = client,
+    };
+    reload_start(&requested->reload);
+}
+
+static void command_upgrade(struct client *client) {
+    client->control->upgrade(client->control, client);
+}
+
+static void command_log_level(struct client *client) {
+    log_set_level(client->request.level);
+    client_reply(client, json_pack("{ss}", "level", log_level_names[client->request.level]));
+}
+
+static void command_top(struct client *client) {
+    client_fail(client, "top is a screen that culvertctl draws; run `culvertctl top`");
+}
+
+static void command_help(struct client *client) {
+    json_t *commands = json_array();
+    for (const struct command_info *info = command_table; info < command_table + COMMAND_COUNT;
+         info++)
+        json_push(&commands, json_pack("{ss ss ss}", "name", info->name, "arguments",
+                                       info->arguments, "summary", info->summary));
+    client_reply(client, json_pack("{so}", "commands", commands));
+}
+
+void commands_run(struct client *client) {
+    static void (*const commands[COMMAND_COUNT])(struct client *) = {
+        [COMMAND_STATS] = command_stats,     [COMMAND_CONNECTIONS] = command_connections,
+        [COMMAND_KILL] = command_kill,       [COMMAND_SERVERS] = command_servers,
+        [COMMAND_DRAIN] = command_drain,     [COMMAND_ENABLE] = command_enable,
+        [COMMAND_BLOCK] = command_block,     [COMMAND_UNBLOCK] = command_unblock,
+        [COMMAND_BLOCKS] = command_blocks,   [COMMAND_RELOAD] = command_reload,
+        [COMMAND_UPGRADE] = command_upgrade, [COMMAND_LOG_LEVEL] = command_log_level,
+        [COMMAND_METRICS] = command_metrics, [COMMAND_TOP] = command_top,
+        [COMMAND_HELP] = command_help,
+    };
+    commands[client->request.command](client);
+}

@@ -1,0 +1,65 @@
+/*
+ * The control socket: one line in, one line of JSON out, then it closes. It runs on the main loop
+ * and never waits for a client.
+ */
+#pragma once
+
+#include "base/json.h"
+#include "config/flags.h"
+#include "control/request.h"
+#include "service/service.h"
+
+#define CONTROL_SPARES 2
+
+enum client_phase {
+    CLIENT_READING,
+    CLIENT_WORKING, /* its command holds on to it, so it cannot be dropped */
+    CLIENT_POLLING, /* its command looks again now and then */
+    CLIENT_WRITING,
+};
+
+struct client {
+    struct control *control;
+    int fd;
+    enum client_phase phase;
+    char line[REQUEST_MAX + 2]; /* as it came, with room for CRLF */
+    size_t length;
+    char words[REQUEST_MAX + 3];
+    struct request request; /* points into `words` */
+    void (*poll)(struct client *client);
+    struct buffer reply;
+    size_t sent;
+    struct watch watch;
+    struct timer timer;
+    struct task release;
+    TAILQ_ENTRY(client) link;
+};
+
+struct control {
+    struct service *service;
+    const struct flags *flags;
+
+    /* Must answer the client, now or later. */
+    void (*upgrade)(struct control *control, struct client *client);
+
+    struct front_desk desk;
+    struct http *http;
+    TAILQ_HEAD(, client) clients; /* the oldest first */
+    size_t client_count;
+    int spares[CONTROL_SPARES]; /* held back, so that operators get in when descriptors run out */
+};
+
+/* Fill in the first three fields. It lasts as long as the process. Returns 0 or -errno. */
+int control_init(struct control *control);
+
+/* Takes over `fd`, even if it fails. Returns NULL on failure. */
+struct client *control_add_client(struct control *control, int fd);
+
+/* Each of these answers the client, which the caller must not touch afterwards. */
+void client_reply(struct client *client, json_t *reply); /* consumes it; NULL is out of memory */
+void client_fail(struct client *client, const char *format, ...) printf_like(2, 3);
+void client_fail_with_lines(struct client *client, const char *lines);
+void client_send(struct client *client); /* what is in `client->reply`, less the newline */
+
+/* Calls `poll` in a moment, unless the client has hung up by then. */
+void client_poll_later(struct client *client, void (*poll)(struct client *client));

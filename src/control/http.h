@@ -1,0 +1,11 @@
+/* Serves /metrics and /ready, through libmicrohttpd on the main loop. */
+#pragma once
+
+#include "service/service.h"
+
+struct http;
+
+/* It lasts as long as the process. Returns NULL with errno set. */
+struct http *http_new(struct service *service);
+
+void http_accept(struct http *http, struct acceptor *acceptor);

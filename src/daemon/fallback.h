@@ -1,0 +1,14 @@
+/*
+ * A new image's way back. Until it has adopted everything, it has moved no byte, so the old program
+ * can take the same state instead. That holds for a crash or a hang as well as for an error.
+ */
+#pragma once
+
+#include "base/util.h"
+
+/* From here on, a crash or a hang falls back. */
+void fallback_arm(char *const *argv, int old_program_fd);
+void fallback_disarm(void);
+
+/* Runs the old program, telling it `cause`. Returns only if it was not armed or the exec fails. */
+void fallback_now(const char *cause);

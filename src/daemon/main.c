@@ -1,0 +1,64 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+
+#include "daemon/resume.h"
+
+/* A socket that landed on a closed standard descriptor would get the log's lines. */
+static void fill_standard_descriptors(void) {
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+            exit(EXIT_RUNTIME);
+}
+
+static enum exit_status print(const struct buffer *text) {
+    if (!text->failed && fputs(buffer_text(text), stdout) >= 0 && fflush(stdout) == 0)
+        return EXIT_OK;
+    fprintf(stderr, "culvertd: cannot write the output: %s\n", strerror(errno));
+    return EXIT_RUNTIME;
+}
+
+static enum exit_status refuse(const struct buffer *errors) {
+    fputs(errors->length > 0 ? buffer_text(errors) : "culvertd: out of memory\n", stderr);
+    return EXIT_USAGE;
+}
+
+static enum exit_status run_with_config(struct daemon *daemon) {
+    cleanup_buffer struct buffer text = {0};
+    cleanup_config struct config *config = flags_load_config(daemon->flags, &text);
+    const enum flags_action action = flags_action(daemon->flags);
+    if (!config)
+        return refuse(&text);
+    if (action == ACTION_RUN)
+        return daemon_start(daemon, take_pointer(config));
+    if (action == ACTION_PRINT_CONFIG)
+        config_print(config, &text);
+    else if (daemon_check(take_pointer(config), &text))
+        buffer_puts(&text, "the configuration is valid\n");
+    else
+        return refuse(&text);
+    return print(&text);
+}
+
+int main(int argc, char *argv[]) {
+    static struct daemon daemon;
+    cleanup_buffer struct buffer text = {0};
+    fill_standard_descriptors();
+    /* After an exec by descriptor, the kernel's name for the process is a number. */
+    prctl(PR_SET_NAME, "culvertd");
+
+    daemon.argv = argv;
+    daemon.flags = flags_parse(argc, argv, &text);
+    if (resume_is_due())
+        return (int)resume(&daemon, buffer_text(&text));
+    if (!daemon.flags)
+        return (int)refuse(&text);
+    if (flags_action(daemon.flags) == ACTION_HELP)
+        flags_help(&text);
+    else if (flags_action(daemon.flags) == ACTION_VERSION)
+        buffer_puts(&text, "culvertd " PACKAGE_VERSION "\n");
+    else
+        return (int)run_with_config(&daemon);
+    return (int)print(&text);
+}
