@@ -15,6 +15,7 @@ struct account {
     /* Any thread. */
     _Atomic unsigned admitted;
     _Atomic nanos accepts_paid_until;
+    _Atomic bool counts_sources; /* the newest settings have `per_source` */
     pthread_mutex_t sources_lock;
     struct source *sources; /* one entry per address with connections, so bounded by those */
 

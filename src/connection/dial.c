@@ -107,7 +107,10 @@ void dial_fail(struct connection *connection, int error) {
     channel_close(&connection->channels[SERVER], connection->worker->loop, false);
     log_failure(server, error);
     address_format(&server->address, setup->failed_server);
-    balance_fail(&setup->ticket, server, !socket_error_is_local(error), now_of(connection));
+    /* Without a `source`, this one is about the destination: IPv6 on a host that has none. */
+    const bool is_servers_fault =
+        !socket_error_is_local(error) || (error == EADDRNOTAVAIL && !setup->ticket.source.has_ip);
+    balance_fail(&setup->ticket, server, is_servers_fault, now_of(connection));
     connection->drain_at = NEVER;
 
     if (error == EMFILE || error == ENFILE)
@@ -140,7 +143,10 @@ static int queue_proxy_header(struct connection *connection) {
 static void complete_handshake(const struct connection *connection) {
     const struct channel *client = &connection->channels[CLIENT];
     const struct channel *server = &connection->channels[SERVER];
-    const bool has_bytes = server->unsent || (client->readable && client->error == 0);
+    /* After reading a header, `readable` may only mean that no read has found the socket empty. */
+    const bool has_bytes =
+        server->unsent || (client->readable && client->error == 0 &&
+                           (!connection->behind_proxy || channel_has_unread(client)));
     if (!has_bytes && !server->is_unix)
         socket_set_option(server->fd, IPPROTO_TCP, TCP_QUICKACK, 1);
 }

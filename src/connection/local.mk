@@ -15,5 +15,5 @@ src_libculvert_a_SOURCES += \
 	src/connection/pump.c src/connection/pump.h \
 	src/connection/relay.c src/connection/relay.h \
 	src/connection/route.c \
-	src/connection/rules.c \
+	src/connection/rules.c src/connection/rules.h \
 	src/connection/worker.c src/connection/worker.h

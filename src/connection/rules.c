@@ -2,6 +2,8 @@
  * The rules on a client's address: `allow`, `deny`, blocks and `per_source`. They stand twice in
  * the pipeline, and run at the first place where the address is known.
  */
+#include "connection/rules.h"
+
 #include <errno.h>
 #include <limits.h>
 
@@ -14,10 +16,11 @@ static bool is_denied(const struct listener *listener, const struct ip *ip) {
 }
 
 static int count_source(struct connection *connection, unsigned limit) {
-    if (connection->listener->config->limits.per_source == 0)
+    if (connection->source_counted || !connection->listener->account->counts_sources)
         return 0;
     const struct ip ip = connection_client_ip(connection);
-    const int result = account_add_source(connection->listener->account, &ip, limit);
+    const int result =
+        account_add_source(connection->listener->account, &ip, limit > 0 ? limit : UINT_MAX);
     connection->source_counted = result == 0;
     return result;
 }
@@ -47,12 +50,8 @@ static void on_client_active(struct connection *connection) {
     (connection->behind_proxy ? apply_rules : pipeline_next)(connection);
 }
 
-static int on_peer_adopted(struct connection *connection) {
-    return connection->behind_proxy ? 0 : count_source(connection, UINT_MAX);
-}
-
-static int on_client_adopted(struct connection *connection) {
-    return connection->behind_proxy ? count_source(connection, UINT_MAX) : 0;
+int rules_count_source(struct connection *connection) {
+    return connection->state == STATE_PROXY_HEADER ? 0 : count_source(connection, 0);
 }
 
 static void on_closed(struct connection *connection) {
@@ -68,12 +67,11 @@ static bool accepts_proxies(const struct listener_config *config) {
 
 const struct handler peer_rules_handler = {
     .active = on_peer_active,
-    .adopted = on_peer_adopted,
+    .adopted = rules_count_source,
     .closed = on_closed,
 };
 
 const struct handler client_rules_handler = {
     .is_needed = accepts_proxies,
     .active = on_client_active,
-    .adopted = on_client_adopted,
 };

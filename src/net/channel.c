@@ -96,10 +96,16 @@ size_t channel_note_send(struct channel *channel, ssize_t result, nanos now) {
     return 0;
 }
 
+/* The others are about splice() itself, which a sandbox may forbid; recv() then takes over. */
+static bool is_about_the_socket(int error) {
+    return error != EAGAIN && error != EINTR && error != ENOMEM && error != EPERM &&
+           error != ENOSYS && error != EINVAL;
+}
+
 size_t channel_splice_in(struct channel *channel, struct unsent *pipe, size_t length, nanos now) {
     const ssize_t result =
         splice(channel->fd, NULL, pipe->pipe[1], NULL, length, SPLICE_F_NONBLOCK);
-    if (result < 0 && errno != EAGAIN && errno != EINTR && errno != ENOMEM)
+    if (result < 0 && is_about_the_socket(errno))
         latch_error(channel, errno);
     if (result <= 0)
         return 0;

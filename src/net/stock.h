@@ -37,7 +37,7 @@ static inline bool unsent_is_pipe(const struct unsent *unsent) {
 
 void stock_init(struct stock *stock, struct loop *loop, size_t max_pipes);
 
-/* Adds bytes after, or before, those in a buffer; `*unsent` may be NULL. Returns 0 or -ENOMEM. */
+/* Adds one byte or more to a buffer's end or start; `*unsent` may be NULL. 0 or -ENOMEM. */
 int stock_append(struct stock *stock, struct unsent **unsent, const void *data, size_t length);
 int stock_prepend(struct stock *stock, struct unsent **unsent, const void *data, size_t length);
 

@@ -146,11 +146,12 @@ static enum answer choose_backup(const struct pool *pool, const struct ticket *t
     return ANSWER_NONE;
 }
 
+/* A server that is passed over is still better than a wait or a refusal, which `answer` is. */
 static enum answer choose_resting(const struct pool *pool, const struct ticket *ticket,
-                                  struct server **choice) {
-    enum answer answer = ANSWER_NONE;
+                                  enum answer answer, struct server **choice) {
+    const bool skips_backups = answer == ANSWER_WAIT;
     TAILQ_FOREACH (*choice, &pool->resting, resting_link) {
-        if (was_tried(ticket, *choice))
+        if (was_tried(ticket, *choice) || ((*choice)->backup && skips_backups))
             continue;
         if (!is_full(*choice))
             return ANSWER_GRANTED;
@@ -193,8 +194,8 @@ static enum answer try_to_grant(struct pool *pool, struct ticket *ticket) {
     enum answer answer = choose_primary(pool, ticket, &server);
     if (answer == ANSWER_NONE)
         answer = choose_backup(pool, ticket, &server);
-    if (answer == ANSWER_NONE)
-        answer = choose_resting(pool, ticket, &server);
+    if (answer != ANSWER_GRANTED)
+        answer = choose_resting(pool, ticket, answer, &server);
     if (answer != ANSWER_GRANTED)
         return answer;
     take_turn(server);
@@ -299,8 +300,8 @@ void balance_unlist(struct server *server) {
 void balance_list(struct server *server, size_t position, size_t count) {
     const struct pool *pool = server->pool;
     const int64_t stride = CYCLE / server->weight;
-    const bool keeps_turn = server->connections > 0 && server->next_turn >= pool->schedule_time &&
-                            server->next_turn <= pool->schedule_time + stride;
+    const bool keeps_turn =
+        server->next_turn > 0 && server->next_turn <= pool->schedule_time + stride;
     /* Staggered first turns give the file's order, and keep light servers from bunching up. */
     if (config_of(pool)->balance == BALANCE_LEAST_CONNECTIONS)
         server->next_turn = server->connections > 0 ? server->next_turn : 0;

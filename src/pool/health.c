@@ -44,7 +44,8 @@ static void count_result(struct server *server, bool healthy) {
 static void on_result(struct server *server, enum probe_result result, const char *cause) {
     server->probe = NULL;
     snprintf(server->last_check, sizeof server->last_check, "%s", cause);
-    if (result == PROBE_NO_VERDICT)
+    /* Clients wait for a first result, so that one cannot be put off. */
+    if (result == PROBE_NO_VERDICT && server->health != HEALTH_UNKNOWN)
         log_warning_limited("cannot check server %s/%s: %s", server->pool->name, server->label,
                             cause);
     else

@@ -45,11 +45,13 @@ static void take_answer(struct lookup *lookup, struct address_list *answer) {
 static void take_failure(struct lookup *lookup, const char *error) {
     const bool is_news = !lookup->error;
     lookup->error = error;
-    if (lookup->answer.count == 0)
-        pool_refresh(lookup->pool);
-    else if (is_news)
+    if (!is_news)
+        return;
+    if (lookup->answer.count > 0)
         log_warning("pool %s: cannot resolve %s (%s); keeping its last answer", lookup->pool->name,
                     lookup->host.name, error);
+    else if (pool_refresh(lookup->pool) < 0)
+        lookup->error = NULL;
 }
 
 static void on_answer(struct job *job) {

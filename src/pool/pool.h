@@ -87,7 +87,10 @@ void pools_start(struct pools *pools);
 /* The last user frees the pool; no connection may be left by then. */
 void pool_put(struct pool *pool);
 
-/* Prepares a roster, which only pool_roster() shows until it is committed. 0 or -ENOMEM. */
+/*
+ * Prepares a roster, which only pool_roster() shows. Returns 0 or -ENOMEM. Commit or discard it
+ * before going back to the loop.
+ */
 int pool_stage(struct pool *pool, const struct pool_settings *settings);
 void pool_commit(struct pool *pool);
 void pool_discard(struct pool *pool);

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/sink.h"
 #include "connection/dial.h"
+#include "connection/rules.h"
 #include "service/budget.h"
 #include "service/cycles.h"
 
@@ -20,29 +21,30 @@ static void find_loops(struct pools *pools, struct pool *pool) {
         cycles_mark(&service->plan->entrances, &pool, 1);
 }
 
-/* A client that has not reached the lost server yet can still go to another. */
-static void end_if_lost(struct sweep *sweep, struct connection *connection) {
+/* Applies to an open connection what has changed since it began. */
+static void review_connection(struct sweep *sweep, struct connection *connection) {
     (void)sweep;
+    rules_count_source(connection);
     if (!connection->server || !server_is_lost(connection->server))
         return;
-    if (connection->state == STATE_CONNECTING)
+    if (connection->state == STATE_CONNECTING) /* it can still go to another */
         dial_fail(connection, EHOSTDOWN);
     else
         connection_close(connection, CLOSED_SERVER_DOWN);
 }
 
-/* One more sweep serves for all the servers that were lost during the last. */
-static void on_lost_sweep_done(struct sweep *sweep) {
-    struct service *service = container_of(sweep, struct service, lost_sweep);
-    service->lost_sweeps_due = service->lost_sweeps_due > 1;
-    if (service->lost_sweeps_due > 0)
+/* One more sweep serves for all that changed during the last. */
+static void on_review_done(struct sweep *sweep) {
+    struct service *service = container_of(sweep, struct service, review);
+    service->reviews_due = service->reviews_due > 1;
+    if (service->reviews_due > 0)
         workers_sweep(&service->workers, sweep, service->loop);
 }
 
-static void on_server_lost(struct pools *pools) {
+static void start_review(struct pools *pools) {
     struct service *service = container_of(pools, struct service, pools);
-    if (service->lost_sweeps_due++ == 0)
-        workers_sweep(&service->workers, &service->lost_sweep, service->loop);
+    if (service->reviews_due++ == 0)
+        workers_sweep(&service->workers, &service->review, service->loop);
 }
 
 static void on_gate_reopened(struct gate *gate) {
@@ -55,8 +57,8 @@ void service_init(struct service *service, struct loop *loop) {
     *service = (struct service){
         .workers.gate.reopened = on_gate_reopened,
         .loop = loop,
-        .pools = {.loop = loop, .find_loops = find_loops, .server_lost = on_server_lost},
-        .lost_sweep = {.visit = end_if_lost, .done = on_lost_sweep_done},
+        .pools = {.loop = loop, .find_loops = find_loops, .server_lost = start_review},
+        .review = {.visit = review_connection, .done = on_review_done},
         .started = clock_now(),
     };
     TAILQ_INIT(&service->snapshots);
@@ -204,13 +206,6 @@ static void set_logs(struct service *service, struct plan *plan) {
     service->workers.access_log = log->access ? service->access_sink : NULL;
 }
 
-static bool closes_on_down(const struct config *config) {
-    for (size_t i = 0; i < config->pool_count; i++)
-        if (config->pools[i].on_down == ON_DOWN_CLOSE)
-            return true;
-    return false;
-}
-
 void service_publish(struct service *service, struct plan *plan, struct change *change) {
     *change = (struct change){
         .done = change->done, .service = service, .plan = plan, .old = service->plan};
@@ -220,8 +215,7 @@ void service_publish(struct service *service, struct plan *plan, struct change *
     snapshot_publish(plan->snapshot);
     if (!service->pools.running)
         pools_start(&service->pools);
-    if (closes_on_down(plan->snapshot->config))
-        on_server_lost(&service->pools); /* one may have been down before the setting came */
+    start_review(&service->pools);
     entrances_activate(&plan->entrances);
     send_round(change, accepting_group(service), switch_boss, tune_workers);
 }

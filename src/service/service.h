@@ -50,8 +50,8 @@ struct service {
     struct snapshot_list snapshots; /* the newest first */
     uint64_t last_account_mark;
     TAILQ_HEAD(, operation) operations;
-    struct sweep lost_sweep;
-    unsigned lost_sweeps_due;
+    struct sweep review; /* after a reload, or the loss of a server */
+    unsigned reviews_due;
     bool is_stopping;
 
     /* What `stats` shows of the past. */

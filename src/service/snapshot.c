@@ -87,6 +87,9 @@ void snapshot_publish(struct snapshot *snapshot) {
     struct service *service = snapshot->service;
     for (size_t i = 0; i < snapshot->config->pool_count; i++)
         pool_commit(snapshot->pools[i]);
+    for (size_t i = 0; i < snapshot->config->listener_count; i++)
+        snapshot->listeners[i].account->counts_sources =
+            snapshot->config->listeners[i].limits.per_source > 0;
     snapshot->lease = (struct lease){1, service->loop, {.run = on_lease_ended}};
     snapshot->is_published = true;
     TAILQ_INSERT_HEAD(&service->snapshots, snapshot, link);
