@@ -17,4 +17,5 @@ src_libculvert_a_SOURCES += \
 	src/config/read.c src/config/read.h \
 	src/config/rules.c src/config/rules.h \
 	src/config/scalars.c src/config/scalars.h \
+	src/config/shared.h \
 	src/config/syntax.c src/config/syntax.h
