@@ -171,7 +171,7 @@ static void render_section(struct page *page, enum section section, const struct
                            size_t lines) {
     const struct layout *layout = &layouts[section];
     const size_t across = rows_per_line(section, rows->count, page->width);
-    struct column columns[TABLE_COLUMNS_MAX];
+    struct column columns[TABLE_COLUMNS_MAX] = {0};
     cleanup_table struct table table = {.columns = columns};
     for (size_t i = 0; i < across; i++)
         for (const struct column *column = layout->columns; column->heading; column++)
@@ -183,8 +183,8 @@ static void render_section(struct page *page, enum section section, const struct
         rows_unrank(&shown);
     char heading[HEADING_MAX];
     if (shown.count < rows->count) {
-        snprintf(heading, sizeof heading, "%s (%zu of %zu)", columns[0].heading, shown.count,
-                 rows->count);
+        snprintf(heading, sizeof heading, "%s (%zu of %zu)", layout->columns[0].heading,
+                 shown.count, rows->count);
         columns[0].heading = heading;
     }
     /* The sections' figures line up unless a name is long. */

@@ -37,7 +37,7 @@ static void show_progress(struct progress *progress, double active) {
     progress->shown_at = now;
     fprintf(stderr, "%sdraining: %.0f of %.0f connections left after %s%s",
             progress->on_terminal ? "\r" : "", active, MAX(progress->initial, active),
-            human_seconds((double)((now - progress->started) / SECOND)).text,
+            human_seconds(clock_seconds(now - progress->started)).text,
             progress->on_terminal ? "      " : "\n");
 }
 

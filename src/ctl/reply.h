@@ -1,10 +1,9 @@
 /* Reading the daemon's replies. A missing field reads as zero, so any version can be shown. */
 #pragma once
 
-#include "base/json.h"
 #include <string.h>
 
-#include "base/util.h"
+#include "base/json.h"
 
 static inline double reply_number(const json_t *object, const char *key) {
     return json_number_value(json_object_get(object, key));

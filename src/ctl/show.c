@@ -46,7 +46,7 @@ static void show_connection_table(struct page *page, const json_t *reply) {
     cleanup_table struct table table = TABLE_OF(columns);
     cleanup_rows struct rows rows = rows_by_id(json_object_get(reply, "connections"));
     page->text.failed |= !rows.at;
-    for (size_t i = 0; i < rows.count; i++)
+    for (size_t i = 0; rows.at && i < rows.count; i++)
         add_connection(&table, rows.at[i].item);
     if (rows.count > 0)
         table_render(&table, page);

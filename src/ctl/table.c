@@ -152,10 +152,11 @@ void table_render(struct table *table, struct page *page) {
         end_line(&cursor);
     }
     const char *cell = table->cells.data;
-    for (size_t i = 0; i < table->cell_count; i++, cell += strlen(cell) + 1) {
-        const size_t column = i % table->column_count;
+    for (size_t i = 0, column = 0; i < table->cell_count; i++, cell += strlen(cell) + 1) {
         put_cell(&cursor, table, column, starts[column], (enum style)cell[0], cell + 1);
-        if (column + 1 == table->column_count || i + 1 == table->cell_count)
+        if (++column == table->column_count || i + 1 == table->cell_count) {
             end_line(&cursor);
+            column = 0;
+        }
     }
 }

@@ -36,8 +36,8 @@ static void choose_attributes(struct top *top) {
     top->attributes[STYLE_STRONG] = top->attributes[STYLE_BAD] = A_BOLD;
     if (!colour_wanted(stdout) || start_color() == ERR || use_default_colors() == ERR)
         return;
-    for (short style = STYLE_PLAIN; style < STYLE_END; style++)
-        if (colours[style] && init_pair(style, colours[style], -1) == OK)
+    for (enum style style = STYLE_PLAIN; style < STYLE_END; style++)
+        if (colours[style] && init_pair((short)style, colours[style], -1) == OK)
             top->attributes[style] |= (attr_t)COLOR_PAIR(style);
 }
 
