@@ -12,6 +12,7 @@ tests_system_tests_LDADD = $(JANSSON_LIBS) $(DAEMON_LIBS) $(TEST_LIBS) -lm
 tests_system_tests_SOURCES = \
 	tests/support/background.c tests/support/background.h \
 	tests/support/control.c tests/support/control.h \
+	tests/support/culvertctl.c tests/support/culvertctl.h \
 	tests/support/culvertd.c tests/support/culvertd.h \
 	tests/support/harness.c tests/support/harness.h \
 	tests/support/netns.c tests/support/netns.h \
@@ -19,6 +20,7 @@ tests_system_tests_SOURCES = \
 	tests/support/process.c tests/support/process.h \
 	tests/support/proxied.c tests/support/proxied.h \
 	tests/support/rest.c tests/support/rest.h \
+	tests/support/scene.c tests/support/scene.h \
 	tests/support/scratch.c tests/support/scratch.h \
 	tests/support/sockets.c tests/support/sockets.h \
 	tests/support/traffic.c tests/support/traffic.h \
@@ -45,3 +47,12 @@ tests_system_tests_SOURCES += tests/system/stop_test.c
 tests_system_tests_SOURCES += tests/system/programs_test.c
 tests_system_tests_SOURCES += tests/system/network_test.c
 tests_system_tests_SOURCES += tests/system/support_test.c
+tests_system_tests_SOURCES += tests/system/access_log_test.c
+tests_system_tests_SOURCES += tests/system/commands_test.c
+tests_system_tests_SOURCES += tests/system/completion_test.c
+tests_system_tests_SOURCES += tests/system/control_clients_test.c
+tests_system_tests_SOURCES += tests/system/culvertctl_test.c
+tests_system_tests_SOURCES += tests/system/locations_test.c
+tests_system_tests_SOURCES += tests/system/manual_test.c
+tests_system_tests_SOURCES += tests/system/metrics_test.c
+tests_system_tests_SOURCES += tests/system/top_test.c
