@@ -19,7 +19,7 @@ EXTRA_PROGRAMS =
 TESTS =
 CLEANFILES =
 CLEAN_FOLDERS =
-EXTRA_DIST = LICENSE autogen.sh quickstart
+EXTRA_DIST = LICENSE autogen.sh src/README.md quickstart
 
 include src/base/local.mk
 include src/loop/local.mk

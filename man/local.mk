@@ -1,6 +1,7 @@
 # Each page is made from the file of the same name plus .scd.
 man_MANS =
 man_MANS += man/culvertctl.1
+man_MANS += man/culvertd.8
 
 EXTRA_DIST += $(man_MANS:=.scd)
 CLEANFILES += $(man_MANS)

@@ -6,3 +6,5 @@ src_libculvert_a_SOURCES += \
 	src/state/restore.c \
 	src/state/save.c \
 	src/state/state.h
+
+EXTRA_DIST += src/state/README.md

@@ -1,0 +1,290 @@
+culvertd(8)
+
+# NAME
+
+culvertd - TCP proxy and echo daemon
+
+# SYNOPSIS
+
+*culvertd* [*-c* _file_] [_option_...]++
+*culvertd* *--listen* _address_ *--to* _address_... [_option_...]++
+*culvertd* *--echo* _address_ [_option_...]
+
+# DESCRIPTION
+
+*culvertd* accepts connections on TCP and Unix sockets, and relays each to a
+server or echoes it. *culvert.yaml*(5) describes its settings, and
+*culvertctl*(1) shows and steers it while it runs.
+
+It stays in the foreground and logs to standard error. Once every socket is
+bound it logs each address, then a line with the word *ready*.
+
+# OPTIONS
+
+Flags beat the file, at every reload too.
+
+*-c*, *--config* _file_
+	The configuration file. With *--echo* or *--listen*, no file is read unless this
+	names one.
+
+*--echo* _address_
+	Add a listener named *echo* that sends back what it gets.
+
+*--listen* _address_, *--to* _address_
+	Add a listener named *proxy*. Repeat *--to* for more servers, which take turns.
+
+*--idle* _duration_
+	Every listener's idle timeout.
+
+*--boss* _n_, *--workers* _n_, *--control* _path_, *--metrics* _address_, *--log-level* _level_
+	Set *threads.boss*, *threads.workers*, *control*, *metrics* and *log.level*.
+
+*--check*
+	Report every error in the configuration, then exit. It binds and resolves
+	nothing.
+
+*--print-config*
+	Print the effective settings, defaults included, as a file that loads again.
+
+*--help*, *--version*
+	Print a summary, or the version.
+
+# STREAMS
+
+Each side gets what a direct connection would have given it.
+
+- When one side finishes sending, the other gets every byte and then the end of
+  the stream. The opposite direction stays open.
+- When one side resets, the other gets every byte that arrived and then a reset.
+  If it takes no byte for 5 seconds, it is reset without the rest.
+- Whenever the daemon cuts a connection, both sides are reset. That includes
+  timeouts, a crash and SIGKILL.
+- A side that does not read slows the sender. The daemon holds at most 1 MiB for
+  each direction, and nothing for an idle connection.
+
+There are two limits. A Unix socket has no reset, so a peer on one cannot tell a
+cut from an end. A TCP urgent byte arrives in its place, as ordinary data.
+
+# SIGNALS
+
+*SIGHUP*
+	Reload. Only the log has the outcome; *culvertctl reload* waits for it.
+
+*SIGUSR1*
+	Reopen the access log.
+
+*SIGUSR2*
+	Upgrade, as *culvertctl upgrade* does.
+
+*SIGTERM*, *SIGINT*
+	Stop: keep accepting for *shutdown.delay*, close the listeners, and let
+	connections finish for up to *shutdown.timeout*. A second signal resets them at
+	once.
+
+# RELOAD
+
+A reload reads the file again and applies all of it or none of it. It can change
+everything but *threads*.
+
+A socket stays open if the new file has its address, so no client is refused.
+That also holds when an address is widened from *7007* to *:7007*. Clients that wait
+at a socket which the file drops are accepted before it closes.
+
+An open connection keeps the timeouts and bandwidth that it began with. It stays
+listed, counts against the new limits, and is subject to *on_down*, even if its
+listener or server has left the file.
+
+A listener keeps its counters if it keeps its name or one of its addresses. A
+server keeps its counters, health and drain mark if it keeps its pool's name and
+its address. A level set with *culvertctl log-level* stands until *log.level* changes.
+
+# UPGRADE
+
+An upgrade turns the running process into the program that is now at the path
+which it was started by, with the file now on disk. The process ID stays, and
+every connection carries on, in whatever state it is. So do counters, health,
+drains, blocks and idle clocks. New clients wait in the backlog meanwhile.
+
+The new program first rehearses in a child process, with a copy of the state and
+no sockets, and has 10 seconds for it. If that fails, nothing has changed. If it
+fails later, while it takes over, it starts the old program again on the same
+state. In both cases no connection is lost, and the command gives the cause.
+
+An upgrade needs /proc. It cuts an HTTP request to the metrics port that is under
+way, and the counters of the event loops start again from zero.
+
+# LOG
+
+A line has the *time* in UTC, the *level* and the *message*, as text or, with
+*log.format: json*, as an object with those fields. When standard error is the
+journal, a line starts with its priority, and text lines leave out the rest.
+Control characters are written as escapes. Trouble that traffic can repeat is
+logged at most once a second; the counters have the full number.
+
+Logging never holds up traffic. When the destination is too slow or the disk is
+full, whole lines are dropped and counted.
+
+# ACCESS LOG
+
+*log.access* gets one record when a connection ends, as _key_=_value_ pairs or as
+JSON, following *log.format*. A field without a value is *-* or null.
+
+*time*, *id*
+	When it ended, and its number, as in *culvertctl connections*.
+
+*client*
+	The address from a trusted PROXY header, else the peer's; *unix* for a Unix
+	socket.
+
+*listener*, *server*
+	If no server could be reached, *server* is the last that was tried.
+
+*server_name*
+	From the TLS ClientHello, on a listener with *routes*.
+
+*connect_seconds*, *duration_seconds*
+	The time to reach a server, with waits and retries, and the whole lifetime.
+
+*bytes_in*, *bytes_out*
+	From the client and to it, without PROXY headers.
+
+*retries*
+	Further servers that were tried.
+
+*reason*, *message*
+	Why it ended: a counter's name from *culvertctl*(1), and the same in plain words.
+
+# METRICS
+
+The *metrics* address serves two paths over HTTP, to anyone who can reach it.
+*/ready* is 200 until the daemon is told to stop, then 503. */metrics* is in
+Prometheus's text format.
+
+## By listener
+
+*culvert_connections_accepted_total*, *culvert_connections_active*
+	Connections ever accepted, and open now.
+
+*culvert_connections_rejected_total*, *culvert_connections_closed_total*
+	By *reason*; *culvertctl*(1) lists the reasons.
+
+*culvert_received_bytes_total*, *culvert_sent_bytes_total*
+	From clients, and to them.
+
+*culvert_connect_retries_total*, *culvert_idle_events_total*
+	Further servers tried, and idle periods that ran out.
+
+*culvert_connect_seconds*, *culvert_connection_duration_seconds*
+	Histograms of the time to reach a server, and of the lifetime of connections
+	that were not rejected.
+
+## By pool and server
+
+*culvert_server_up*
+	1 if it takes new clients; 0 if it is down, drained or not checked yet.
+
+*culvert_server_connections_active*, *culvert_server_connections_total*, *culvert_server_connect_failures_total*
+	Connections now, connects tried, and those that failed.
+
+## By loop
+
+*culvert_loop_connections*, *culvert_loop_busy_seconds_total*
+	Its connections, and its time spent working.
+
+*culvert_loop_lag_seconds*
+	Its longest turn in the last 5 seconds: how long an event may have waited.
+
+*culvert_loop_turns_total*, *culvert_loop_empty_turns_total*
+	Turns, and those that found nothing to do.
+
+*culvert_loop_tasks_refused_total*
+	Times that its queue was at *tuning.max_pending_tasks*, which pauses accepting.
+
+## For the process
+
+*culvert_build_info*, *culvert_uptime_seconds*, *culvert_stopping*
+	The *version* as a label, the time since the start, and 1 once it is stopping.
+
+*culvert_max_connections*
+	The cap in force.
+
+*culvert_reloads_total*, *culvert_upgrades_total*, *culvert_last_reload_ok*
+	Those that worked, and whether the last reload did.
+
+*culvert_snapshots*
+	Configurations in use: the present one, and older ones with connections.
+
+*culvert_buffer_bytes*, *culvert_pipes*
+	What is held for peers that are slow to read.
+
+*culvert_batched_calls_total*, *culvert_plain_calls_total*
+	Reads and writes done through io_uring, and one by one.
+
+*culvert_copied_bytes_total*, *culvert_spliced_bytes_total*
+	Traffic, by the path that it took.
+
+*culvert_log_dropped_lines_total*, *culvert_access_log_dropped_lines_total*
+	Lines that could not be written.
+
+# RESOURCES
+
+The daemon raises its soft limit on descriptors to the hard one. A proxied
+connection takes two and an echoed one takes one; *max_connections: auto* is what
+fits, with a reserve for checks, pipes, reloads and upgrades.
+
+Where io_uring is refused, as it is by default in Docker, or the kernel is older
+than 6.1, the daemon says so once and uses plain system calls. Each worker holds
+up to 32 pipes of 1 MiB for splice. Past that, or past the user's share
+(*fs.pipe-user-pages-soft*), it copies.
+
+A listener's Unix socket has mode 0666, so any local user can connect, as to a
+loopback port. Put it in a folder with a narrower mode to restrict that. A file
+at its path is replaced only if it is a socket that nobody listens on.
+
+# SYSTEMD
+
+The unit *culvert.service* runs the daemon as the user *culvert*, in a sandbox that
+can write only to /run/culvert and /var/log/culvert. *systemctl reload culvert*
+fails if the file is refused, and the service runs on. Installing a newer package
+upgrades the running daemon.
+
+The daemon reports when it is ready and when it is stopping. It answers the
+watchdog only while every event loop is turning.
+
+For socket activation, write *listen: systemd:*_name_, where _name_ is the socket
+unit's *FileDescriptorName=*. The package has an example, *culvert.socket*.
+
+# EXIT STATUS
+
+*0*
+	It was stopped by a signal, or the action that was asked for worked.
+
+*1*
+	A failure at run time, such as an address that is in use.
+
+*2*
+	Bad usage or a bad configuration.
+
+# FILES
+
+/etc/culvert/culvert.yaml
+	The default configuration, under the *sysconfdir* of the build.
+
+/run/culvert/control.sock
+	The service's control socket.
+
+$XDG_RUNTIME_DIR/culvert/control.sock
+	The control socket of a daemon run by hand; /tmp/culvert-_uid_/control.sock
+	where the variable is unset. If it is taken, or its folder is not private, the
+	daemon warns and serves without one. A path given with *control* must work.
+
+# EXAMPLES
+
+```
+culvertd --echo 7007
+culvertd --listen 6432 --to db1:5432 --to db2:5432 --idle 10m
+```
+
+# SEE ALSO
+
+*culvert.yaml*(5), *culvertctl*(1), *systemd.socket*(5)
