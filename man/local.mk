@@ -1,5 +1,6 @@
 # Each page is made from the file of the same name plus .scd.
 man_MANS =
+man_MANS += man/culvert.yaml.5
 man_MANS += man/culvertctl.1
 man_MANS += man/culvertd.8
 

@@ -1,0 +1,408 @@
+culvert.yaml(5)
+
+# NAME
+
+culvert.yaml - the settings of culvertd
+
+# DESCRIPTION
+
+The file is YAML. It names _listeners_, which accept clients, and _pools_ of
+servers to relay them to. This is a whole file:
+
+```
+listeners:
+  db:
+    listen: ":5432"
+    to: db1.internal:5432
+```
+
+*culvertd --check* reports every error in the file, and binds and resolves
+nothing. *culvertd --print-config* prints the settings with their defaults filled
+in, as a file that loads again. *culvertctl reload* applies a changed file.
+
+Below, a key's default stands after it in brackets. A key without one is unset.
+
+# VALUES
+
+## Addresses
+
+*7007*
+	That port on 127.0.0.1, so a listener is reachable from this machine only.
+
+*":7007"*, *"\*:7007"*
+	That port on every IPv4 and IPv6 address. For listening only.
+
+*10.0.0.1:7007*, *"[::1]:7007"*
+	One address. *0.0.0.0* is every IPv4 address and *[::]* every IPv6 address,
+	so the two can share a port. An IPv4-mapped address counts as IPv4.
+
+*db1.internal:7007*
+	A host name. One that ends in a number, such as 10.0.0 or 010.0.0.1, is
+	refused as a mistyped address.
+
+*unix:*_path_
+	A Unix socket. The absolute path is at most 107 bytes.
+
+*systemd:*_name_
+	The sockets that systemd passed under that *FileDescriptorName=*. For
+	listening only.
+
+Port 0 picks a free port, and is for listening only. YAML needs quotes around an
+address that starts with *[* or *\**, and between brackets around one that starts
+with a colon.
+
+## Ranges
+
+*10.0.0.0/8*, *"2001:db8::/32"*, or a single address. A range with bits set past
+its prefix, such as 10.1.2.3/8, is refused. An IPv6 range, even *::/0*, matches no
+IPv4 client. A client on a Unix socket counts as 127.0.0.1.
+
+## Quantities
+
+A duration has a unit: *250ms*, *5s*, *1.5m*, *1h30m*, *2d*. It is at most ten
+years. *off*, *false* and *0* switch it off, as they do a limit or a rate.
+
+A rate is a whole number per second: *500/s*. A bandwidth is *10MiB/s*, in *B*,
+*kB*, *MB*, *GB*, *KiB*, *MiB*, *GiB*, *kbit*, *Mbit* or *Gbit*. Numbers are
+decimal, so 080 is 80.
+
+## Names, paths and words
+
+The name of a listener or a pool is 1 to 64 bytes with no space, control
+character, slash or colon. A pool's name cannot be all digits.
+
+A relative path starts from the directory of the file that it is written in. In a
+flag, or when the file is /dev/stdin, it starts from the working directory.
+
+Booleans are *true*, *yes* or *on*, and *false*, *no* or *off*. Booleans and
+keywords ignore letter case; keys and units do not. A list of one may be written
+as its item alone.
+
+# THE DAEMON
+
+*threads*
+	A reload cannot change these; *culvertctl upgrade* does.
+
+	*boss* [1]
+		Threads that accept connections, up to 64. With 0, the workers accept for
+		themselves.
+
+	*workers* [auto]
+		Threads that move bytes, up to 1024. *auto* is one for each CPU that the
+		process may use, by its affinity and its cgroup's quota.
+
+*max_connections* [auto]
+	The most connections at once, over all listeners. At the cap, new clients wait
+	in the backlog. *auto* follows from the limit on file descriptors.
+
+*control*
+	The path of the control socket; see *culvertd*(8) for where it is otherwise.
+
+*metrics*
+	An address to serve HTTP on. /metrics is for Prometheus. /ready answers 200,
+	or 503 once the daemon is stopping.
+
+*log*
+	The daemon logs to standard error.
+
+	*level* [info]
+		*error*, *warning*, *info* or *debug*.
+
+	*format* [text]
+		*text* or *json*, for the access log too.
+
+	*access* [off]
+		*stderr* or a file: one record for each connection that has ended.
+
+*shutdown*
+	What follows SIGTERM, in this order.
+
+	*delay* [off]
+		Go on accepting for this long while /ready says 503, so that a load
+		balancer in front can turn away first.
+
+	*quiet_period* [off]
+		Close a connection, in an orderly way, once it has nothing undelivered and
+		has been silent for this long.
+
+	*timeout* [15s]
+		Reset the connections that are left after this long.
+
+*tuning*
+	The defaults suit nearly every load.
+
+	*io_ratio* [50]
+		The percentage of a busy thread's time that is kept for I/O, against timers
+		and tasks. 100 sets no budget.
+
+	*reads_per_turn* [16]
+		Accepts or reads for one socket before the next has its turn.
+
+	*max_pending_tasks* [65536]
+		Tasks that may wait for one thread before new work is refused.
+
+	*io_uring* [auto]
+		Batch reads and writes through io_uring. *auto* uses plain system calls
+		where the kernel refuses it, *on* fails there, and *off* never tries.
+
+	*splice* [auto]
+		Move bulk streams without copying them. *auto* or *off*.
+
+# LISTENERS
+
+*listeners*
+	A map from names to the keys below. There must be at least one listener.
+
+*listen*
+	An address or a list of them. Required. No two addresses in the settings may
+	overlap, as 7007 and ":7007" do.
+
+*mode* [proxy]
+	*proxy* needs *to*, *routes* or both. *echo* sends clients' bytes back to
+	them, and takes neither.
+
+*to*
+	Where clients go: a pool's name, an address, a list of addresses, or a pool's
+	keys. A pool written here has the listener's name.
+
+*routes*
+	A map from TLS server names to anything that *to* takes. TLS passes through
+	untouched. An exact name wins, then the longest wildcard (*"\*.example.com"*
+	matches at any depth), then *"\*"*, which takes any ClientHello. Letter case
+	and a final dot do not matter.
+
+	A client that matches no route, does not speak TLS, or stays silent until the
+	handshake timeout goes to *to*; without that it is reset. A pool written in a
+	route is named _listener_:_route_.
+
+*timeouts*
+	A timeout ends a connection with a reset, so that a cut stream never looks
+	complete.
+
+	*connect* [5s]
+		For each attempt to connect to a server, and for waiting until one has room.
+
+	*handshake* [5s]
+		In total, for a client's PROXY header and ClientHello.
+
+	*idle* [1h]
+		No progress in either direction. *culvertd --idle* sets it for every
+		listener.
+
+	*read_idle* [off]
+		Nothing from the client, while it is being read.
+
+	*write_idle* [off]
+		Nothing sent on to the client, whether or not anything is waiting.
+
+	*half_closed* [auto]
+		No progress once one side has finished sending. *auto* is the same as
+		*idle*.
+
+*on_idle* [close]
+	What the last four timeouts do. *log* reports and counts each idle period, and
+	keeps the connection.
+
+*keepalive* [60s]
+	Send TCP keepalive probes on both sockets after this much silence, and give up
+	after as long again. It counts in whole seconds, up to about nine hours.
+
+*allow*
+	A list of ranges; nobody else gets in. *[]* admits nobody, and leaving the key
+	empty is an error.
+
+*deny*
+	A list of ranges that are refused, even if *allow* has them.
+
+*accept_proxy*
+	A list of ranges whose peers must start with a PROXY header, v1 or v2. The
+	address in it is then the client's for *allow*, *deny*, blocks, *per_source*,
+	*source_hash* and the logs. Any other peer is served at once, and is cut if it
+	sends such a header.
+
+*limits*
+	A client past one of the first three is reset, and counted by that reason. A
+	rate may burst by one second's worth.
+
+	*connections*
+		Connections to this listener at once.
+
+	*per_source*
+		Connections from one client address at once.
+
+	*accept_rate*
+		New connections per second.
+
+	*bandwidth*
+		For each connection, in each direction.
+
+```
+listeners:
+  front:
+    listen: [":443", "unix:/run/culvert/front.sock"]
+    routes:
+      api.example.com: [10.0.1.2:443, 10.0.1.3:443]
+      "*.example.com": 10.0.1.9:443
+    to: 10.0.1.1:22
+    deny: [192.0.2.0/24]
+    limits: {per_source: 100, accept_rate: 500/s}
+```
+
+# POOLS
+
+*pools*
+	A map from names to the keys below, or to a list of servers alone.
+
+*servers*
+	A list of addresses, or of maps with these keys. Required. An address appears
+	once in a pool.
+
+	*address*
+		Every address of a host name is used. A name that does not resolve is no
+		error: that server is down until it does. A failed look-up keeps the last
+		good answer.
+
+	*weight* [1]
+		Its share of the clients, from 1 to 1000.
+
+	*max_connections*
+		When every server is full, a client waits for up to *timeouts.connect*.
+
+	*backup* [false]
+		Used only while no other server is up, and then only the first healthy
+		backup in the list.
+
+*balance* [round_robin]
+	*round_robin*, *least_connections*, or *source_hash*, which keeps a client
+	address on one server. That hash is consistent, and the same on every instance
+	with the same servers. When every server is down, clients are reset.
+
+*retries* [2]
+	Further servers to try when a connect fails, up to 16.
+
+*resolve_interval* [10s]
+	How often host names are looked up again.
+
+*send_proxy* [off]
+	*v1* or *v2*: start each connection to a server with a PROXY header.
+
+*source*
+	The local IP address to connect from, of the same family as the servers.
+
+*on_down* [keep]
+	*close* resets a server's connections when it goes down.
+
+*check*
+	*true* checks that a connect succeeds; a map of the keys below does more.
+	A checked server gets no client before its first result, which decides alone.
+	Without a check, a server that fails a connect is passed over for a short
+	while, unless it is the only one left.
+
+	*interval* [2s]
+		The time between checks.
+
+	*timeout* [2s]
+		For one whole check.
+
+	*fall* [3]
+		Failures in a row that take a server down.
+
+	*rise* [2]
+		Successes in a row that bring it back.
+
+	*port*
+		Check this port in place of the server's. Checks send the pool's PROXY
+		header unless this is set.
+
+	*http*
+		A path to GET. A status of 2xx or 3xx is healthy. Not with *send*.
+
+	*send*
+		Up to 4096 bytes to send. Double quotes allow escapes such as \\r, \\n and
+		\\x00. For bytes from \\x80 up, write *!!binary* and base64.
+
+	*expect*
+		Bytes, written the same way, that the reply must contain. It works with
+		*send*, with *http*, or alone for a server that speaks first.
+
+	*tls* [false]
+		Check over TLS. The certificate is not verified unless *ca* is set.
+
+	*ca*
+		A PEM file of the authorities to verify against. The certificate must be for
+		the server's name or address as written. Needs *tls*.
+
+```
+listeners:
+  db: {listen: ":5432", to: postgres}
+pools:
+  postgres:
+    servers:
+      - db1.internal:5432
+      - {address: "10.0.0.6:5432", weight: 2, max_connections: 200}
+      - {address: "10.0.0.7:5432", backup: true}
+    balance: least_connections
+    check:
+      send: !!binary AAAACATSFi8=   # an SSLRequest
+      expect: S
+```
+
+# SHARING AND SPLITTING
+
+*defaults*
+	Listener keys that every listener starts from, also those of included files and
+	flags. Maps merge key by key and lists replace, except that *deny* lists add
+	up. Echo listeners pass over *to* and *routes*.
+
+*include*
+	A path or a *glob*(7) pattern, or a list of them. Each file holds only
+	*listeners* and *pools*, and a name may be defined once over all files. A
+	pattern may match nothing, but a plain path must exist. No file is read twice.
+
+Anchors, aliases and *<<* merges work within one file. A key that starts with *x-*
+is ignored, which gives anchors a home. Directly under *listeners* or *pools* that
+holds unless it has *listen* or *servers*, and under *routes* it is a name like any
+other.
+
+```
+include: conf.d/*.yaml
+defaults:
+  timeouts: {idle: 10m}
+  deny: [192.0.2.0/24]
+x-checked: &checked
+  check: {http: /health}
+listeners:
+  web:
+    listen: ":80"
+    timeouts: {connect: 1s}   # idle is still 10m
+    to: {<<: *checked, servers: [10.0.5.1:80, 10.0.5.2:80]}
+```
+
+# ERRORS
+
+Each error is a line of _file_:_line_:_column_: and what is wrong, counting from 1.
+A mistake in the YAML itself hides the rest; past that, one run reports them all.
+
+Unknown keys, repeated keys, unknown tags and a second document are errors. So is
+an empty value for a key that has a default. The file may be JSON, may have CRLF
+line ends, and is UTF-8, or UTF-16 with a byte order mark.
+
+# LIMITS
+
+- 32 MiB for all files together.
+- 32 levels of nesting.
+- 4,000,000 keys and values, with aliases and *defaults* written out. A long value
+  counts once more for every 64 bytes.
+- 1,000 errors reported in one run.
+
+The output of *--print-config* takes about 430 bytes for a listener with one
+server, so past some 75,000 of them it is too large to load as a file.
+
+# FILES
+
+/etc/culvert/culvert.yaml
+	The default; *culvertd --help* shows where this build looks.
+
+# SEE ALSO
+
+*culvertd*(8), *culvertctl*(1)
