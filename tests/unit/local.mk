@@ -3,7 +3,7 @@ TESTS += tests/unit-tests
 tests_unit_tests_CPPFLAGS = $(AM_CPPFLAGS) -I$(top_srcdir)/tests $(TEST_CFLAGS) \
 	-DSOURCE_DIR='"$(abs_top_srcdir)"'
 tests_unit_tests_LDADD = $(CULVERT_LIBS) $(TEST_LIBS)
-tests_unit_tests_SOURCES = tests/support/tsan.c
+tests_unit_tests_SOURCES = tests/support/scratch.c tests/support/tsan.c
 
 include tests/unit/base/local.mk
 include tests/unit/loop/local.mk

@@ -1,0 +1,44 @@
+# Every key that needs no file, none of them at its default.
+threads: {boss: 2, workers: 3}
+max_connections: 900
+control: /run/c.sock
+metrics: ":9390"
+log: {level: debug, format: json, access: /var/log/access.log}
+shutdown: {delay: 1s, quiet_period: 2s, timeout: 3s}
+tuning: {io_ratio: 70, reads_per_turn: 4, max_pending_tasks: 99, io_uring: on, splice: off}
+x-slow: &slow {connect: 4s, handshake: 6s}
+defaults:
+  deny: [10.9.0.0/16]
+  keepalive: 7s
+listeners:
+  echo: {listen: 7007, mode: echo}
+  db:
+    listen: ["[::1]:5432", "unix:/run/db.sock", "systemd:db"]
+    to: postgres
+    timeouts: {<<: *slow, idle: 8m, read_idle: 9m, write_idle: 10m, half_closed: 1h30m}
+    on_idle: log
+    allow: [10.0.0.0/8, "2001:db8::/32"]
+    deny: 10.8.0.1
+    accept_proxy: [10.0.0.0/24]
+    limits: {connections: 50, per_source: 5, accept_rate: 500/s, bandwidth: 10MiB/s}
+  tls:
+    listen: ":443"
+    routes:
+      api.example.com: postgres
+      "*.example.com": [10.0.1.9:443, 8443]
+    to:
+      servers: 10.0.1.1:22
+      check: {send: !!binary AP8K, expect: "\0ok\r\n"}
+pools:
+  postgres:
+    servers:
+      - db1.internal:5432
+      - {address: "10.0.0.6:5432", weight: 2, max_connections: 200, backup: true}
+    balance: source_hash
+    retries: 5
+    resolve_interval: 11s
+    send_proxy: v2
+    source: 10.0.0.2
+    on_down: close
+    check:
+      {interval: 12s, timeout: 13s, fall: 6, rise: 7, port: 8008, http: /up, tls: true, ca: /ca.pem}

@@ -1,0 +1,2 @@
+listeners:
+  a: {listen: 1, to: b:2}

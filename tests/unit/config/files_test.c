@@ -1,0 +1,103 @@
+/* Includes, relative paths and files that cannot be used. */
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "unit/config/loading.h"
+
+TestSuite(config_files, .init = enter_scratch, .fini = scratch_remove);
+
+static void make_folder(const char *path) {
+    cr_assert_eq(mkdir(path, 0700), 0);
+}
+
+static void expect_in_scratch(const char *path, const char *relative) {
+    char folder[PATH_MAX];
+    cleanup_free char *expected = format("%s/%s", getcwd(folder, sizeof folder), relative);
+    cr_assert_str_eq(path, expected);
+}
+
+Test(config_files, includes_add_listeners_and_pools_in_name_order) {
+    make_folder("etc[1]");
+    make_folder("etc[1]/d");
+    file_write("etc[1]/main.yaml", "include: [d/*.yaml, '*.yaml', d/1.yaml, none/*.yaml]\n"
+                                   "defaults: {keepalive: 9s}\n"
+                                   "listeners: {a: {listen: 1, to: p}}");
+    file_write("etc[1]/d/2.yaml", "listeners: {c: {listen: 3, to: p}}\npools: {p: [9]}");
+    file_write("etc[1]/d/1.yaml", "x-note: 1\nlisteners: {b: {listen: 2, to: p}}");
+    file_write("etc[1]/d/3.yaml", "# nothing yet\n");
+    const struct config *config = loaded_flags("-c", "etc[1]/main.yaml");
+    cr_assert(config->listener_count == 3 && config->pool_count == 1);
+    cr_assert_str_eq(config->listeners[1].name, "b");
+    cr_assert_eq(config->listeners[2].keepalive, 9 * SECOND);
+}
+
+Test(config_files, a_name_in_two_files_is_reported_with_both_places) {
+    file_write("main.yaml", "include: more.yaml\n" ANY_LISTENER);
+    file_write("more.yaml", "listeners:\n  a: {listen: 5, mode: echo}");
+    const char *errors = refused_flags("-c", "main.yaml");
+    expect_contains(errors, "listener \"a\" is defined twice: at main.yaml:2:13 and at ");
+    expect_contains(errors, "/more.yaml:2:3\n");
+}
+
+Test(config_files, bad_includes) {
+    make_folder("folder");
+    file_write("more.yaml", "include: main.yaml\nthreads: {boss: 1}\n");
+    file_write("main.yaml", "include: [more.yaml, missing.yaml, {a: b}]\n" ANY_LISTENER);
+    const char *errors = refused_flags("-c", "main.yaml");
+    cr_assert_eq(count_occurrences(errors, "holds only \"listeners\" and \"pools\""), 2);
+    expect_contains(errors, "main.yaml:1:22: include \"missing.yaml\": no such file");
+    expect_contains(errors, "main.yaml:1:36: include \"\": expected a path");
+
+    file_write("main.yaml", "include: folder\n" ANY_LISTENER);
+    expect_contains(refused_flags("-c", "main.yaml"),
+                    "folder: cannot read the file: Is a directory");
+}
+
+Test(config_files, paths_start_from_their_own_file) {
+    make_folder("etc");
+    make_folder("etc/d");
+    file_write("etc/main.yaml", "control: ./c.sock\nlog: {access: a.log}\ninclude: d/more.yaml\n");
+    file_write("etc/d/more.yaml",
+               "listeners: {a: {listen: 'unix:l.sock',"
+               " to: {servers: 'unix:../s.sock', check: {tls: true, ca: ca.pem}}}}");
+    const struct config *config = loaded_flags("-c", "etc/main.yaml");
+    expect_in_scratch(config->control, "etc/c.sock");
+    expect_in_scratch(config->log.access, "etc/a.log");
+    expect_in_scratch(config->listeners->listen->address.address.local.sun_path, "etc/d/l.sock");
+    expect_in_scratch(config->pools->servers->address.address.local.sun_path, "etc/d/../s.sock");
+    expect_in_scratch(config->pools->check.ca, "etc/d/ca.pem");
+    expect_in_scratch(loaded_flags("-c", "etc/main.yaml", "--control", "c.sock")->control,
+                      "c.sock");
+}
+
+Test(config_files, a_socket_path_must_fit_once_it_is_absolute) {
+    file_write("main.yaml", "control: %0100d\nlisteners: {a: {to: 1, listen: 'unix:%0100d'}}", 1,
+               2);
+    cr_assert_eq(count_occurrences(refused_flags("-c", "main.yaml"), "at most 107 bytes"), 2);
+}
+
+Test(config_files, a_pipe) {
+    static const char text[] = "control: c.sock\n" ANY_LISTENER;
+    int ends[2];
+    cr_assert(pipe(ends) == 0 && write(ends[1], text, strlen(text)) > 0 && close(ends[1]) == 0);
+    cr_assert_eq(dup2(ends[0], STDIN_FILENO), STDIN_FILENO);
+    expect_in_scratch(loaded_flags("-c", "/dev/stdin")->control, "c.sock");
+}
+
+Test(config_files, a_missing_file) {
+    cr_assert_str_eq(refused_flags("-c", "no\nfile"),
+                     "no\\x0afile: cannot read the file: No such file or directory\n");
+}
+
+Test(config_files, too_large) {
+    cleanup_close int fd = creat("large.yaml", 0600);
+    cr_assert_eq(ftruncate(fd, 100 * MIB), 0);
+    expect_contains(refused_flags("-c", "large.yaml"),
+                    "large.yaml: too large: the limit is 32 MiB");
+    expect_contains(refused_flags("-c", "/dev/zero"), "too large");
+
+    cr_assert_eq(ftruncate(fd, 32 * MIB), 0);
+    file_write("main.yaml", "include: large.yaml");
+    expect_contains(refused_flags("-c", "main.yaml"), "large.yaml: too large");
+}
