@@ -113,8 +113,8 @@ def at_rest(rig: Rig, seconds: float) -> Sample:
 
 def mass_timeout(rig: Rig, seconds: float) -> Sample:
     """Stops the proxy until every idle timeout is overdue, so that they really fire at once."""
+    assert rig.proxy
     proxy = rig.proxy
-    assert proxy
     sockets = 2 * rig.entry.workload.connections
     if proxy.descriptors() < sockets:
         raise BenchError("connections timed out before all were open; is the machine busy?")

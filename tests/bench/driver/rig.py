@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import tempfile
 import time
@@ -67,7 +68,7 @@ class Station:
     def is_ready(self, entry: Entry) -> bool:
         assert self.proxy
         if entry.program == "culvert":
-            return "ready" in self.proxy.log.read_text()
+            return bool(re.search(r"\bready\b", self.proxy.log.read_text()))
         last_bound = self.site.listen if entry.workload.names else self.site.probe_listen
         return self.site.proxy_host.listens(last_bound)
 

@@ -1,6 +1,7 @@
 """The benchmark's rows, with their targets."""
 
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, Callable, Iterator
 
 import measures
@@ -8,7 +9,7 @@ from figures import size
 from model import KIB, MIB, Entry, Link, Placement, Row, Sample, Setup, Workload
 from peers import tunings_of
 from rig import PROBE, Rig
-from targets import Target, lead, limit, no_cliff, ratio
+from targets import Target, lead, limit, ratio
 
 Measure = Callable[[Rig, float], Sample]
 
@@ -103,12 +104,10 @@ def echo_rows() -> Iterator[Row]:
 
 def sweep_rows() -> Iterator[Row]:
     ahead = lead("at their best", 1)
-    previous: list[Target] = []
     for message in SWEEP:
         name, title = f"sweep-{short(message)}", f"{size(message)} round trips, 16 connections"
         lineup = entries(["direct", *TUNED], round_trips(message, 16))
-        yield Row(name, title, lineup, PER_EXCHANGE, [ahead, *previous], stretch=0.6)
-        previous = [no_cliff(name)]
+        yield Row(name, title, lineup, PER_EXCHANGE, [ahead], stretch=0.6)
 
     workload = Workload(((64, 64),) * 16 + ((64, MIB),), connections=1)
     title = "one connection: 16 of 64 B, then 1 MiB, in turn"
@@ -183,6 +182,14 @@ def many_connection_rows() -> Iterator[Row]:
     yield Row(
         "idle", "9,000 idle connections", lineup, ("core_share",), targets, stretch=8, repeat=0.15
     )
+
+
+def handover_row() -> Row:
+    """Below 64 KiB, where a message is still one loopback segment and any step is culvert's own."""
+    lineup = [variant(size(n * KIB), round_trips(n * KIB, 16)) for n in (8, 16, 24, 32, 40, 56)]
+    targets = [ratio(b.label, a.label, 1.1, "cpu_per_kib") for a, b in pairwise(lineup)]
+    title = "round trips where copying hands over to splice"
+    return Row("handover", title, lineup, (*PER_EXCHANGE, "cpu_per_kib"), targets)
 
 
 def thread_rows() -> Iterator[Row]:
@@ -281,7 +288,7 @@ COMPARISONS = {
 }
 SECTIONS = {
     **COMPARISONS,
-    "Scale": [*many_connection_rows(), *thread_rows(), *table_rows()],
+    "Scale": [handover_row(), *many_connection_rows(), *thread_rows(), *table_rows()],
     "Operating": [*operating_rows()],
 }
 ROWS = [row for section in SECTIONS.values() for row in section]

@@ -62,17 +62,3 @@ def limit(figure: str, comparison: str, bound: float, label: str = "culvert") ->
     heading, write = FIGURES[figure]
     subject = heading if label == "culvert" else f"{heading}, {label}"
     return Target(subject, value, comparison, bound, write)
-
-
-def no_cliff(smaller_row: str) -> Target:
-    """A byte must not cost much more than it does in the next smaller message."""
-
-    def value(row: Row, results: Results) -> float | None:
-        if smaller_row not in results.rows:
-            return None
-        this, smaller = (
-            results.rows[name].median("culvert", "cpu_per_kib") for name in (row.name, smaller_row)
-        )
-        return this / smaller if this and smaller else None
-
-    return Target("cost per byte over the previous size's", value, "≤", 1.1)
