@@ -155,7 +155,7 @@ SystemTest(startup, an_alias_bomb_is_refused) {
 SystemTest(startup, a_huge_or_endless_file_is_refused) {
     const char *path = file_write(scratch_path("a.yaml"), "# ");
     cr_assert_eq(truncate(path, 100 * MIB), 0);
-    expect_quick_refusal(path, "larger than");
+    expect_quick_refusal(path, "too large");
     expect_quick_refusal("/dev/zero", "");
 }
 
