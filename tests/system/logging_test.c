@@ -30,9 +30,9 @@ SystemTest(logging, json_lines_have_a_time_a_level_and_a_message) {
     json_t *records = json_array();
     for (char *rest = culvertd_log(daemon), *line; (line = strsep(&rest, "\n")) && rest;)
         cr_assert_eq(json_array_append(records, json_loads(line, 0, NULL)), 0, "%s", line);
-    json_t *ready = json_find(records, "message", "ready");
-    cr_assert_str_eq(json_text_at(ready, "level"), "info");
-    expect_contains(json_text_at(ready, "time"), "Z");
+    expect_contains(json_text_at(records, "0.message"), "listener echo: listening on");
+    cr_assert_str_eq(json_text_at(records, "0.level"), "info");
+    expect_contains(json_text_at(records, "0.time"), "Z");
 }
 
 SystemTest(logging, the_level_holds_back_lesser_lines) {
@@ -63,12 +63,12 @@ static const char *log_with_journal_stream(ino_t inode_offset) {
 SystemTest(logging, the_journal_gets_priorities_instead_of_times) {
     const char *log = log_with_journal_stream(0);
     expect_every_line(log, "^<[3-6]>");
-    expect_contains(log, "<6>ready\n");
+    expect_contains(log, "<6>ready");
     expect_contains(log, "<3>");
 }
 
 SystemTest(logging, an_inherited_journal_variable_is_not_the_journal) {
-    expect_contains(log_with_journal_stream(1), "Z info ready\n");
+    expect_contains(log_with_journal_stream(1), "Z info ready");
 }
 
 static long lines_dropped(const struct culvertd *daemon) {

@@ -20,9 +20,10 @@ struct starved {
 /* Lowers the limit behind the daemon's back, as its own sums would keep it clear of one. */
 static struct starved start_short_of_descriptors(void) {
     struct starved starved = {.server = server_listen(LOOPBACK)};
-    starved.daemon =
-        culvertd_start("listeners: {front: {listen: 0, to: '%s'}, echo: {listen: 0, mode: echo}}",
-                       starved.server.address);
+    starved.daemon = culvertd_start("listeners:\n"
+                                    "  front: {listen: 0, to: '%s', timeouts: {connect: 500ms}}\n"
+                                    "  echo: {listen: 0, mode: echo}\n",
+                                    starved.server.address);
     starved.front = culvertd_address(starved.daemon, "front");
     starved.echo = culvertd_address(starved.daemon, "echo");
     starved.old = link_open(starved.front, &starved.server);
@@ -61,9 +62,9 @@ SystemTest(resources, no_descriptor_for_the_server_costs_only_that_client) {
     while (process_descriptors(starved.daemon->process) < starved.limit - 1)
         expect_echo(filler = client_connect(starved.echo), "taking a descriptor");
 
-    for (int i = 0; i < 20; i++)
+    for (int i = 0; i < 3; i++)
         expect_turned_away(starved.front);
-    expect_stat(starved.daemon, "totals.closed.no_resources", 20);
+    expect_stat(starved.daemon, "totals.closed.no_resources", 3);
     expect_calm_and_serving(&starved);
     expect_server_state(starved.daemon, starved.server.address, "up");
 

@@ -145,10 +145,10 @@ SystemTest(startup, an_alias_cycle_is_refused) {
 
 SystemTest(startup, an_alias_bomb_is_refused) {
     const char *yaml = "x-0: &level0 {listen: 0, mode: echo}\n";
-    for (int level = 1; level < 40; level++)
-        yaml = format("%sx-%d: &level%d {<<: [*level%d, *level%d]}\n", yaml, level, level,
-                      level - 1, level - 1);
-    expect_quick_refusal(file_write(scratch_path("a.yaml"), "%slisteners: {a: *level39}", yaml),
+    for (int level = 1; level <= 12; level++)
+        yaml = format("%1$sx-%2$d: &level%2$d {<<: [%3$s, %3$s, %3$s, %3$s, %3$s, %3$s]}\n", yaml,
+                      level, format("*level%d", level - 1));
+    expect_quick_refusal(file_write(scratch_path("a.yaml"), "%slisteners: {a: *level12}", yaml),
                          "alias");
 }
 

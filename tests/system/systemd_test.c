@@ -11,6 +11,7 @@
 struct supervised {
     struct culvertd *daemon;
     int notifications;
+    const char *heard; /* all that has been read from them */
 };
 
 /* Without waiting, so that the first notification is what tells of readiness. */
@@ -23,49 +24,50 @@ static struct supervised supervise(const char *variable, const char *yaml) {
         .process.environment = STRINGS(format("NOTIFY_SOCKET=%s", name.sun_path), variable),
         .no_wait = true,
     };
-    return (struct supervised){culvertd_start_with(&options, "%s", yaml), fd};
+    return (struct supervised){culvertd_start_with(&options, "%s", yaml), fd, ""};
 }
 
-/* Skips to the next notification that holds `text`; NULL if none comes in that time. */
-static const char *next_notification(const struct supervised *service, const char *text,
-                                     double seconds) {
+/* Skips to the next notification that holds `text`; false if none comes in that time. */
+static bool is_notified(struct supervised *service, const char *text, double seconds) {
     struct pollfd wanted = {.fd = service->notifications, .events = POLLIN};
     for (const double end = now_seconds() + seconds;
          poll(&wanted, 1, MAX(end - now_seconds(), 0) * 1000) == 1;) {
         char message[KIB] = "";
-        if (recv(wanted.fd, message, sizeof message - 1, 0) > 0 && strstr(message, text))
-            return format("%s", message);
+        cr_assert_gt(recv(wanted.fd, message, sizeof message - 1, 0), 0);
+        service->heard = format("%s%s\n", service->heard, message);
+        if (strstr(message, text))
+            return true;
     }
-    return NULL;
+    return false;
 }
 
-static const char *expect_notification(const struct supervised *service, const char *text) {
-    const char *message = next_notification(service, text, PATIENCE_SECONDS);
-    cr_assert(message, "no notification said %s", text);
-    return message;
+static void expect_notification(struct supervised *service, const char *text) {
+    cr_assert(is_notified(service, text, PATIENCE_SECONDS), "no notification said %s", text);
 }
 
 SystemTest(systemd, ready_means_listening_and_stopping_comes_before_the_drain) {
     const char *address = reserve_address();
-    const struct supervised service =
+    struct supervised service =
         supervise(NULL, format("listeners: {echo: {listen: '%s', mode: echo}}", address));
-    expect_contains(expect_notification(&service, "READY=1"), "STATUS=");
+    expect_notification(&service, "READY=1");
     const int client = client_connect(address);
     expect_echo(client, "hello");
+    expect_contains(service.heard, "STATUS=Serving 1 listener\n");
 
     culvertd_signal(service.daemon, SIGTERM);
-    expect_contains(expect_notification(&service, "STOPPING=1"), "STATUS=");
+    expect_notification(&service, "STOPPING=1");
+    expect_contains(service.heard, "STATUS=Stopping");
     expect_echo(client, "draining");
     close(client);
     cr_assert_eq(culvertd_wait(service.daemon), 0);
 }
 
 SystemTest(systemd, a_failed_start_is_never_ready) {
-    const struct supervised service =
+    struct supervised service =
         supervise(NULL, format("listeners: {echo: {listen: '%s', mode: echo}}",
                                server_listen(LOOPBACK).address));
     cr_assert_eq(culvertd_wait(service.daemon), 1);
-    cr_assert_null(next_notification(&service, "READY=1", 0));
+    cr_assert_not(is_notified(&service, "READY=1", 0));
 }
 
 /* Stops one thread, as a debugger would, and leaves the others running. */
@@ -81,13 +83,12 @@ static pid_t hang_thread(const struct culvertd *daemon, const char *name) {
 }
 
 static void expect_watchdog_to_notice(const char *thread_name) {
-    const struct supervised service =
-        supervise("WATCHDOG_USEC=200000", "threads: {workers: 2}\n" ECHO);
+    struct supervised service = supervise("WATCHDOG_USEC=200000", "threads: {workers: 2}\n" ECHO);
     for (int i = 0; i < 3; i++)
         expect_notification(&service, "WATCHDOG=1");
 
     const pid_t thread = hang_thread(service.daemon, thread_name);
-    eventually(!next_notification(&service, "WATCHDOG=1", 1));
+    eventually(!is_notified(&service, "WATCHDOG=1", 1));
     cr_assert_eq(ptrace(PTRACE_DETACH, thread, NULL, NULL), 0);
     expect_notification(&service, "WATCHDOG=1");
 
