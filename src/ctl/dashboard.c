@@ -189,7 +189,7 @@ static void render_section(struct page *page, enum section section, const struct
     }
     /* The sections' figures line up unless a name is long. */
     if (across == 1)
-        table.widths[0] = MIN(page->width / 3, HEADING_MAX);
+        table.first_width_min = MIN(page->width / 3, HEADING_MAX);
     for (size_t i = 0; i < shown.count; i++)
         layout->add(&table, &shown.at[i]);
     table_render(&table, page);

@@ -5,6 +5,7 @@
 #include "base/text.h"
 
 #define NAME_WIDTH_MIN 6
+#define SCREEN_WIDTH 80
 
 /* Where the next text goes. Blanks are written only before text, so none trail. */
 struct cursor {
@@ -46,8 +47,9 @@ void table_figure(struct table *table, struct human figure) {
     table_text(table, figure.text);
 }
 
-static int heading_width(const struct table *table, size_t column) {
-    return glyphs_width(table->columns[column].heading ?: "");
+static int least_width(const struct table *table, size_t column) {
+    const int heading = glyphs_width(table->columns[column].heading ?: "");
+    return column == 0 ? MAX(heading, table->first_width_min) : heading;
 }
 
 static int total_width(const struct table *table, int gap) {
@@ -62,7 +64,7 @@ static bool narrow_widest_name(struct table *table) {
     for (size_t i = 0; i < table->column_count; i++) {
         int *width = &table->widths[i];
         if (table->columns[i].kind == COLUMN_NAME && *width > NAME_WIDTH_MIN &&
-            *width > heading_width(table, i) && (!widest || *width > *widest))
+            *width > least_width(table, i) && (!widest || *width > *widest))
             widest = width;
     }
     if (widest)
@@ -71,12 +73,13 @@ static bool narrow_widest_name(struct table *table) {
 }
 
 /* Settles the widths, and returns the gap between columns. */
-static int fit(struct table *table, int page_width) {
+static int fit(struct table *table, const struct page *page) {
     for (size_t i = 0; i < table->column_count; i++)
-        table->widths[i] = MIN(MAX(table->widths[i], heading_width(table, i)), page_width);
-    /* Two columns are a label and its text, which had better wrap than crowd. */
-    const int gap = total_width(table, 2) <= page_width || table->column_count == 2 ? 2 : 1;
-    while (total_width(table, gap) > page_width && narrow_widest_name(table))
+        table->widths[i] = MIN(MAX(table->widths[i], least_width(table, i)), page->width);
+    /* Gaps give way before names, except after a label, and on a screen, which must hold still. */
+    const bool keep_gaps = table->column_count == 2 || (page->clip && page->width >= SCREEN_WIDTH);
+    const int gap = keep_gaps || total_width(table, 2) <= page->width ? 2 : 1;
+    while (total_width(table, gap) > page->width && narrow_widest_name(table))
         continue;
     return gap;
 }
@@ -93,10 +96,11 @@ static void move_to(struct cursor *cursor, int column) {
     cursor->column = column;
 }
 
-/* Addresses and generated names differ at their ends, so the middle goes. */
-static void put_clipped(struct cursor *cursor, enum style style, const char *text, int width) {
+/* Addresses and names differ at their ends, so their middle goes. Prose loses its end. */
+static void put_clipped(struct cursor *cursor, enum style style, const char *text, int width,
+                        bool is_prose) {
     const char *ellipsis = locale_is_utf8() ? "…" : "~";
-    const size_t head = glyphs_fitting(text, (width - 1) / 2);
+    const size_t head = glyphs_fitting(text, is_prose ? width - 1 : (width - 1) / 2);
     const char *tail = text + head;
     int excess = glyphs_width(text) - width + 1;
     for (struct glyph glyph; excess > 0 && *tail; excess -= glyph.width, tail += glyph.length)
@@ -132,7 +136,7 @@ static void put_cell(struct cursor *cursor, const struct table *table, size_t co
         page_put_safe(cursor->page, style, text, strlen(text));
         cursor->column += table->widths[column] - spare;
     } else if (cursor->page->clip) {
-        put_clipped(cursor, style, text, table->widths[column]);
+        put_clipped(cursor, style, text, table->widths[column], column + 1 == table->column_count);
     } else {
         put_wrapped(cursor, style, text);
     }
@@ -140,7 +144,7 @@ static void put_cell(struct cursor *cursor, const struct table *table, size_t co
 
 void table_render(struct table *table, struct page *page) {
     page->text.failed |= table->cells.failed;
-    const int gap = fit(table, page->width);
+    const int gap = fit(table, page);
     int starts[TABLE_COLUMNS_MAX] = {0};
     for (size_t i = 1; i < table->column_count; i++)
         starts[i] = starts[i - 1] + table->widths[i - 1] + gap;

@@ -23,6 +23,7 @@ struct column {
 struct table {
     const struct column *columns;
     size_t column_count;
+    int first_width_min; /* lines up the second columns of several tables */
     int widths[TABLE_COLUMNS_MAX];
     struct buffer cells; /* each is a style's byte, then escaped text and a NUL */
     size_t cell_count;

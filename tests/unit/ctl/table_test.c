@@ -55,6 +55,13 @@ Test(table, clipping_keeps_both_ends) {
                   "star…tail 1 ok\n");
 }
 
+Test(table, clipping_keeps_the_start_of_the_last_column) {
+    expect_layout((struct page){.width = 18, .clip = true},
+                  (const char *[]){"db", "1", "connection was refused", NULL},
+                  "NAME N NOTE\n"
+                  "db   1 connection…\n");
+}
+
 Test(table, control_characters_become_text) {
     expect_layout((struct page){.width = 40},
                   (const char *[]){"\033[2J\n", "1", "\x05\xc2\x9b", NULL},
