@@ -4,7 +4,7 @@
 #include "support/harness.h"
 #include "support/scene.h"
 
-#define CROWD 200
+#define CROWD 400 /* more than the daemon keeps */
 
 static void expect_unhindered(const struct scene *scene) {
     const double started = now_seconds();
