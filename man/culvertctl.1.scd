@@ -87,7 +87,8 @@ Options may stand anywhere. A value follows a blank or an equals sign.
 	failed; after a failure the old binary is still serving.
 
 *log-level* _level_
-	Log at *error*, *warning*, *info* or *debug*.
+	Log at *error*, *warning*, *info* or *debug*, until an upgrade, or a reload that
+	changes the level in the file.
 
 *metrics*
 	The Prometheus metrics, which *culvertd*(8) lists.
@@ -166,9 +167,9 @@ Times are in seconds. Later versions may add fields.
 
 *loops*
 	Each has a *name*, a *role* (main, boss or worker), its *active* connections,
-	*busy_seconds* spent working, *lag_seconds* by which it runs late, its *turns*, the
-	*empty_turns* that found nothing to do, and *tasks_refused* because its queue was
-	full.
+	*busy_seconds* spent working, *lag_seconds* (its longest turn of the last few
+	seconds), its *turns*, the *empty_turns* that found nothing to do, and
+	*tasks_refused* because its queue was full.
 
 *servers*
 	As for the command *servers*.
@@ -214,7 +215,7 @@ Times are in seconds. Later versions may add fields.
 	It has left the file or its name's addresses, but still has connections.
 
 *active*, *connections*, *failures*
-	Connections now, connections ever made, and connects that failed.
+	Connections now, connects ever tried, and those that failed.
 
 *last_check*
 	The last check's result in words, or null.
