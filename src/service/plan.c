@@ -77,7 +77,7 @@ static bool check_io_uring(const struct plan *plan, struct buffer *errors) {
     if (plan->snapshot->config->tuning.io_uring != FEATURE_ON || plan->purpose == PLAN_CHECK ||
         plan->purpose == PLAN_FALL_BACK)
         return true;
-    struct batch batch = {0};
+    struct batch batch = {};
     const int result = batch_open_ring(&batch);
     batch_close_ring(&batch);
     if (result < 0)
