@@ -5,11 +5,11 @@
 #include "system/model/model.h"
 
 #define TEST_STEPS 4000
-#define SOAK_ROUND_STEPS 5000
+#define SOAK_ROUND_STEPS 20000
 #define SOAK_WARM_ROUNDS 5
 
 /* What the allocator may keep of a burst that is larger than any before it. */
-#define SOAK_SLACK_KIB 4096
+#define SOAK_SLACK_KIB 2048
 
 static uint64_t choose_seed(uint64_t usual) {
     const char *chosen = getenv("MODEL_SEED");

@@ -56,7 +56,7 @@ SystemTest(systemd, ready_means_listening_and_stopping_comes_before_the_drain) {
 
     culvertd_signal(service.daemon, SIGTERM);
     expect_notification(&service, "STOPPING=1");
-    expect_contains(service.heard, "STATUS=Stopping");
+    expect_contains(service.heard, "STATUS=Letting connections finish");
     expect_echo(client, "draining");
     close(client);
     cr_assert_eq(culvertd_wait(service.daemon), 0);
