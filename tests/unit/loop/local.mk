@@ -1,0 +1,6 @@
+tests_unit_tests_SOURCES += \
+	tests/unit/loop/blocking_test.c \
+	tests/unit/loop/group_test.c \
+	tests/unit/loop/loop_test.c \
+	tests/unit/loop/tasks_test.c \
+	tests/unit/loop/wake_test.c

@@ -1,0 +1,9 @@
+tests_unit_tests_SOURCES += \
+	tests/unit/pool/balance_test.c \
+	tests/unit/pool/health_test.c \
+	tests/unit/pool/one_pool.c \
+	tests/unit/pool/one_pool.h \
+	tests/unit/pool/pool_test.c \
+	tests/unit/pool/rendezvous_test.c \
+	tests/unit/pool/reply_test.c \
+	tests/unit/pool/waiting_test.c

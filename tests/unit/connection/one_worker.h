@@ -1,0 +1,34 @@
+/*
+ * One worker on the simulated loop, with one listener. The test hands it connections and plays
+ * both of their peers.
+ */
+#pragma once
+
+#include "connection/worker.h"
+#include "unit/fixtures.h"
+#include "unit/simulation.h"
+
+extern struct workers workers;
+extern struct worker *worker;
+extern struct listener listener;
+
+/*
+ * `keys` are the listener's, in flow style: "mode: echo, timeouts: {idle: 1s}". With "to: server",
+ * it dials the test.
+ */
+void start_listener(const char *keys);
+
+/* These return the client's end. A Unix socket's bytes move without any real delay. */
+int open_tcp_client(const char *from);
+int open_unix_client(void);
+
+/* The next connection that the worker makes to the test. */
+int accept_server(void);
+
+/* The connection opened last, if it is still open. */
+struct connection *newest(void);
+
+uint64_t count(enum counter_id id);
+
+/* Lets time pass in steps, so that each timer fires when it is due. */
+void let_pass(nanos duration);

@@ -1,0 +1,54 @@
+#include "unit/connection/one_worker.h"
+
+#define CONNECTIONS 100
+
+Test(worker, the_one_with_the_fewest_connections_is_chosen) {
+    struct worker each[3] = {{.load = 2}, {.load = 1}, {.load = 1}};
+    struct workers three = {.each = each, .count = 3};
+    cr_expect_eq(workers_choose(&three, NULL), &each[1]);
+    cr_expect_eq(workers_choose(&three, &each[0]), &each[1]);
+    cr_expect_eq(workers_choose(&three, &each[2]), &each[2]);
+}
+
+static unsigned times_seen[CONNECTIONS + 1];
+static bool is_done;
+
+/* Closes the connection and the one that the sweep would come to next. */
+static void close_two(struct sweep *sweep, struct connection *connection) {
+    (void)sweep;
+    times_seen[connection->id]++;
+    struct connection *next = LIST_NEXT(connection, link);
+    connection_close(connection, CLOSED_KILLED);
+    connection_close(next, CLOSED_KILLED);
+}
+
+static void note_done(struct sweep *sweep) {
+    (void)sweep;
+    is_done = true;
+}
+
+Test(worker, a_sweep_takes_several_turns_and_survives_closes) {
+    start_listener("mode: echo");
+    for (int i = 0; i < CONNECTIONS; i++)
+        open_unix_client();
+    struct sweep sweep = {.visit = close_two, .done = note_done};
+    struct loop *toured = group_loop(workers.group, 0);
+    workers_sweep(&workers, &sweep, simulated_loop);
+    loop_turn(toured, false);
+    cr_expect(newest() && count(CLOSED_KILLED) > 0);
+    turn_until((loop_turn(toured, false), is_done));
+    cr_expect_eq(count(CLOSED_KILLED), CONNECTIONS);
+    for (size_t id = 1; id <= CONNECTIONS; id++)
+        cr_assert_eq(times_seen[id], id % 2 == 0, "connection %zu", id);
+}
+
+Test(worker, a_closed_connection_is_freed_at_the_end_of_the_turn) {
+    start_listener("mode: echo");
+    open_unix_client();
+    struct connection *connection = newest();
+    connection_close(connection, CLOSED_KILLED);
+    connection_close(connection, CLOSED_IDLE);
+    cr_expect_eq(LIST_FIRST(&worker->closed), connection);
+    turn();
+    cr_expect(LIST_EMPTY(&worker->closed) && count(CLOSED_IDLE) == 0);
+}

@@ -1,0 +1,115 @@
+#include "unit/pool/one_pool.h"
+
+#include <stdio.h>
+#include <string.h>
+
+struct pools pools;
+struct pool *pool;
+unsigned servers_lost;
+
+static void find_no_loops(struct pools *all, struct pool *refreshed) {
+    (void)all;
+    (void)refreshed;
+}
+
+static void count_loss(struct pools *all) {
+    (void)all;
+    servers_lost++;
+}
+
+void one_pool_start(void) {
+    simulation_start();
+    log_set_level(LEVEL_ERROR);
+    pools = (struct pools){
+        .loop = simulated_loop, .find_loops = find_no_loops, .server_lost = count_loss};
+    pool = pools_get(&pools, "db");
+    cr_assert(pool);
+}
+
+void stage(const char *keys, ...) {
+    cleanup_buffer struct buffer text = {0};
+    va_list values;
+    va_start(values, keys);
+    buffer_vprintf(&text, keys, values);
+    va_end(values);
+    struct shared_config *owner = shared_config_new(
+        config_of("{listeners: {front: {listen: 0, to: db}}, pools: {db: {%s}}}", text.data));
+    const struct pool_settings settings = {.config = &owner->config->pools[0], .owner = owner};
+    cr_assert_eq(pool_stage(pool, &settings), 0);
+    shared_config_unref(owner);
+}
+
+struct server *server_named(const char *label) {
+    struct server *found;
+    HASH_FIND_STR(pool->servers, label, found);
+    return found;
+}
+
+struct server *server(char letter) {
+    char label[ADDRESS_TEXT_MAX];
+    snprintf(label, sizeof label, "127.0.0.1:%d", letter - 'a' + 1);
+    return server_named(label);
+}
+
+void set_health(const char *letters, enum health health) {
+    for (; *letters; letters++)
+        server_set_health(server(*letters), health, "the test says so");
+}
+
+void set_drained(char letter, bool drained) {
+    server_set_drained(server(letter), &(struct selector){0}, drained);
+}
+
+static void on_answered(struct task *task) {
+    container_of(task, struct client, ticket.answered)->is_answered = true;
+}
+
+static char letter_of(const struct server *granted) {
+    return (char)(granted ? 'a' - 1 + address_peer(&granted->address).port : '-');
+}
+
+char arrive(struct client *client) {
+    struct ticket *ticket = &client->ticket;
+    ticket->pool = pool;
+    ticket->loop = ticket->loop ? ticket->loop : simulated_loop;
+    ticket->answered.run = on_answered;
+    client->is_answered = false;
+    if (balance_acquire(ticket, simulated_now) == ANSWER_WAIT)
+        return '?';
+    return letter_of(ticket->server);
+}
+
+char fail_and_retry(struct client *client) {
+    balance_fail(&client->ticket, client->ticket.server, true, simulated_now);
+    return arrive(client);
+}
+
+char outcome(const struct client *client) {
+    loop_turn(client->ticket.loop, false);
+    return (char)(client->is_answered ? letter_of(client->ticket.server) : '?');
+}
+
+void leave(struct client *client) {
+    balance_withdraw(&client->ticket);
+    if (client->ticket.server)
+        balance_release(take_pointer(client->ticket.server), simulated_now);
+}
+
+const char *visits(size_t count) {
+    static char letters[64 * KIB];
+    cr_assert_lt(count, sizeof letters);
+    for (size_t i = 0; i < count; i++) {
+        struct client client = {0};
+        letters[i] = arrive(&client);
+        leave(&client);
+    }
+    letters[count] = '\0';
+    return letters;
+}
+
+size_t count_of(char letter, const char *letters) {
+    size_t count = 0;
+    for (; *letters; letters++)
+        count += *letters == letter;
+    return count;
+}
