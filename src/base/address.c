@@ -91,6 +91,11 @@ socklen_t address_length(const struct address *address) {
     return address->any.sa_family == AF_INET ? sizeof address->v4 : sizeof address->v6;
 }
 
+/* The port has the same place in both IP families. */
+uint16_t address_port(const struct address *address) {
+    return address_is_unix(address) ? 0 : ntohs(address->v4.sin_port);
+}
+
 bool address_is_unix(const struct address *address) {
     return address->any.sa_family == AF_UNIX;
 }

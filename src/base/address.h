@@ -48,6 +48,7 @@ const char *peer_format(const struct peer *peer, char text[static ADDRESS_TEXT_M
 struct address address_from_ip(const struct ip *ip, uint16_t port);
 struct peer address_peer(const struct address *address);
 socklen_t address_length(const struct address *address);
+uint16_t address_port(const struct address *address); /* 0 for a Unix socket */
 bool address_is_unix(const struct address *address);
 bool address_equal(const struct address *a, const struct address *b);
 

@@ -16,12 +16,28 @@ static void on_upgrade_request(struct control *control, struct client *client) {
     upgrade_start(container_of(control, struct daemon, control), client);
 }
 
+static void locate_control(struct address *address) {
+    const char *runtime = getenv("RUNTIME_DIRECTORY");
+    if (runtime && strcmp(runtime, CONTROL_SERVICE_FOLDER) == 0) {
+        address->local = (struct sockaddr_un){AF_UNIX, CONTROL_SERVICE_PATH};
+        return;
+    }
+    const int result = control_user_location(address, true);
+    if (result == 0)
+        return;
+    log_warning("serving without a control socket: cannot use %s: %s; name another with --control",
+                address->local.sun_path,
+                result == -EPERM ? "its folder is not private to this user" : strerror(-result));
+    address->any.sa_family = AF_UNSPEC;
+}
+
 bool daemon_init(struct daemon *daemon, const struct threads_config *threads,
                  struct buffer *errors) {
     budget_claim_descriptors();
     struct loop *loop = loop_new("main", clock_now);
     int result = loop ? 0 : -errno;
     service_init(&daemon->service, loop);
+    daemon->service.locate_control = locate_control;
     daemon->service.reloaded = systemd_status;
     daemon->control = (struct control){
         .service = &daemon->service, .flags = daemon->flags, .upgrade = on_upgrade_request};
@@ -68,22 +84,6 @@ static char *find_own_path(void) {
     return asprintf(&joined, "%s/%s", folder ? folder : ".", path) < 0 ? NULL : joined;
 }
 
-void daemon_locate_control(struct daemon *daemon, const struct config *config) {
-    struct address *address = &daemon->service.default_control;
-    const char *runtime = getenv("RUNTIME_DIRECTORY");
-    if (runtime && strcmp(runtime, CONTROL_SERVICE_FOLDER) == 0) {
-        address->local = (struct sockaddr_un){AF_UNIX, CONTROL_SERVICE_PATH};
-        return;
-    }
-    const int result = control_user_location(address, !config->control);
-    if (result == 0 || config->control)
-        return;
-    log_warning("serving without a control socket: cannot use %s: %s; name another with --control",
-                address->local.sun_path,
-                result == -EPERM ? "its folder is not private to this user" : strerror(-result));
-    address->any.sa_family = AF_UNSPEC;
-}
-
 static void on_published(struct change *change) {
     struct daemon *daemon = container_of(change, struct daemon, start);
     struct service *service = &daemon->service;
@@ -121,7 +121,6 @@ static enum exit_status prepare(struct daemon *daemon, struct config *config,
     if (!plan || !daemon_init(daemon, &config->threads, errors) ||
         !systemd_take_sockets(&daemon->service.bindings, errors))
         return EXIT_RUNTIME;
-    daemon_locate_control(daemon, config);
     const int result = plan_prepare(plan, &daemon->service, errors);
     if (result < 0)
         return result == -EINVAL ? EXIT_USAGE : EXIT_RUNTIME;

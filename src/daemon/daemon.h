@@ -39,9 +39,6 @@ bool daemon_init(struct daemon *daemon, const struct threads_config *threads,
 /* What `--check` does beyond loading. Takes over `config`; false after appending to `errors`. */
 bool daemon_check(struct config *config, struct buffer *errors);
 
-/* Works out where the control socket goes if the configuration does not say. */
-void daemon_locate_control(struct daemon *daemon, const struct config *config);
-
 /* Puts the first plan in force, which takes effect once daemon_serve() runs the main loop. */
 void daemon_publish(struct daemon *daemon, struct plan *plan);
 enum exit_status daemon_serve(struct daemon *daemon);

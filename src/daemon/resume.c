@@ -92,7 +92,6 @@ static struct plan *take_over(struct resumption *resumption) {
     if (!daemon->binary_path || !restore(resumption, &config->threads) ||
         !state_adopt(&resumption->state, service, &resumption->restored, errors))
         return NULL;
-    daemon_locate_control(daemon, config);
     const enum plan_purpose purpose = resumption->failure ? PLAN_FALL_BACK : PLAN_SERVE;
     cleanup_plan struct plan *plan = plan_new(take_pointer(config), purpose, service, errors);
     return plan && plan_prepare(plan, service, errors) == 0 ? take_pointer(plan) : NULL;

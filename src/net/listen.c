@@ -11,8 +11,7 @@
 bool listen_covers(const struct listen_address *wide, const struct address *address) {
     if (address_is_unix(&wide->address) || address_is_unix(address))
         return address_equal(&wide->address, address);
-    /* The port has the same place in both families. */
-    if (wide->address.v4.sin_port != address->v4.sin_port || address->v4.sin_port == 0)
+    if (address_port(&wide->address) != address_port(address) || address_port(address) == 0)
         return false;
     const struct peer own = address_peer(&wide->address);
     const struct peer other = address_peer(address);
@@ -28,7 +27,7 @@ bool listen_overlaps(const struct listen_address *a, const struct listen_address
 const char *listen_format(const struct listen_address *at, char text[static ADDRESS_TEXT_MAX]) {
     if (!at->dual_stack)
         return address_format(&at->address, text);
-    snprintf(text, ADDRESS_TEXT_MAX, "*:%u", address_peer(&at->address).port);
+    snprintf(text, ADDRESS_TEXT_MAX, "*:%u", address_port(&at->address));
     return text;
 }
 

@@ -15,7 +15,7 @@ struct entrance {
     enum entrance_role role;
     const struct listener *listener; /* for ENTRANCE_LISTENER */
     const struct endpoint *endpoint; /* as it was written; NULL for the control socket */
-    const struct origin *origin;     /* NULL if it is not known */
+    struct origin origin;
     struct listen_address at;
     bool is_optional;
     bool is_hidden; /* an older, narrower socket that a wildcard covers */
@@ -30,8 +30,9 @@ struct entrances {
     const struct entrance **by_port;
 };
 
-/* Returns false when out of memory. */
-bool entrances_add(struct entrances *entrances, const struct entrance *entrance);
+/* An entrance without an address takes the sockets under its name. False: see `errors`. */
+bool entrances_add(struct entrances *entrances, struct entrance entrance, struct listen_address at,
+                   struct buffer *errors);
 
 /*
  * Adds the addresses that `entrance->endpoint` stands for. It blocks on a host name, so no running
@@ -39,17 +40,6 @@ bool entrances_add(struct entrances *entrances, const struct entrance *entrance)
  */
 bool entrances_add_endpoint(struct entrances *entrances, const struct entrance *entrance,
                             struct buffer *errors);
-
-/*
- * The first gives each entrance a socket, old or new, and the second makes the new ones listen.
- * They return false after appending to `errors`.
- */
-bool entrances_bind(struct entrances *entrances, struct bindings *bindings, struct buffer *errors);
-bool entrances_listen(struct entrances *entrances, struct bindings *bindings,
-                      struct buffer *errors);
-
-/* Sets the options that accepted sockets inherit, and logs the addresses that are new. */
-void entrances_activate(const struct entrances *entrances);
 
 /* Makes entrances_find() work, once the addresses are final. Returns false when out of memory. */
 bool entrances_index(struct entrances *entrances);

@@ -2,6 +2,7 @@ src_libculvert_a_SOURCES += \
 	src/service/binding.c src/service/binding.h \
 	src/service/boss.c src/service/boss.h \
 	src/service/budget.c src/service/budget.h \
+	src/service/claim.c src/service/claim.h \
 	src/service/cycles.c src/service/cycles.h \
 	src/service/entrance.c src/service/entrance.h \
 	src/service/plan.c src/service/plan.h \

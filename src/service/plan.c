@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "base/sink.h"
+#include "service/claim.h"
 #include "service/cycles.h"
 #include "service/service.h"
 
@@ -39,7 +40,6 @@ static bool open_access_log(struct plan *plan, const struct service *carried,
     return plan->access_log_fd >= 0;
 }
 
-/* An entrance without an address takes the sockets that the service has under its name. */
 static bool add_entrance(struct plan *plan, const struct entrance *entrance,
                          const struct service *carried, struct buffer *errors) {
     char source[ENDPOINT_TEXT_MAX];
@@ -50,7 +50,7 @@ static bool add_entrance(struct plan *plan, const struct entrance *entrance,
     if (kind == ENDPOINT_SYSTEMD ||
         (is_name && carried &&
          bindings_have_source(&carried->bindings, endpoint_format(entrance->endpoint, source))))
-        return entrances_add(&plan->entrances, entrance) || out_of_memory(errors) == 0;
+        return entrances_add(&plan->entrances, *entrance, (struct listen_address){0}, errors);
     return entrances_add_endpoint(&plan->entrances, entrance, errors);
 }
 
@@ -63,7 +63,7 @@ static bool add_entrances(struct plan *plan, const struct service *carried, stru
             const struct entrance entrance = {.role = ENTRANCE_LISTENER,
                                               .listener = &plan->snapshot->listeners[i],
                                               .endpoint = &listen->address,
-                                              .origin = &listen->origin};
+                                              .origin = listen->origin};
             ok &= add_entrance(plan, &entrance, carried, errors);
         }
     }
@@ -102,17 +102,18 @@ struct plan *plan_new(struct config *config, enum plan_purpose purpose,
     return ok && open_access_log(plan, carried, errors) ? take_pointer(plan) : NULL;
 }
 
-static bool add_control_entrance(struct plan *plan) {
+static bool add_control_entrance(struct plan *plan, struct buffer *errors) {
     const char *path = plan->snapshot->config->control;
     struct entrance entrance = {.role = ENTRANCE_CONTROL, .is_optional = !path};
     struct address *address = &entrance.at.address;
     if (path) {
         address->local.sun_family = AF_UNIX;
         snprintf(address->local.sun_path, sizeof address->local.sun_path, "%s", path);
-    } else {
-        *address = plan->service->default_control;
+    } else if (plan->service->locate_control) {
+        plan->service->locate_control(address);
     }
-    return !address_is_unix(address) || entrances_add(&plan->entrances, &entrance);
+    return !address_is_unix(address) ||
+           entrances_add(&plan->entrances, entrance, entrance.at, errors);
 }
 
 /* A name that loops is only taken out of service, like any other that resolves badly. */
@@ -135,37 +136,41 @@ static bool refuse_cycles(const struct plan *plan, struct buffer *errors) {
     return true;
 }
 
-static struct account *find_account(const struct service *service, const char *name) {
-    const struct snapshot *snapshot;
-    TAILQ_FOREACH (snapshot, &service->snapshots, link) {
-        const struct listener *listener = snapshot_find_listener(snapshot, name);
-        if (listener)
-            return listener->account;
-    }
-    return NULL;
-}
-
-/* No two listeners get the same account. */
-static void offer_account(struct plan *plan, const struct listener *listener, const char *name,
-                          uint64_t mark) {
-    struct account *account = find_account(plan->service, name);
-    if (listener->account || !account || account->mark == mark)
+/* Passes on the account that `name` has in `from`, unless another listener got it first. */
+static void inherit_account(struct plan *plan, const struct listener *heir,
+                            const struct snapshot *from, const char *name) {
+    const uint64_t mark = plan->service->last_account_mark;
+    const struct listener *old = from && !heir->account ? snapshot_find_listener(from, name) : NULL;
+    if (!old || old->account->mark == mark)
         return;
-    account->mark = mark;
-    snapshot_set_account(plan->snapshot, (size_t)(listener - plan->snapshot->listeners), account);
+    old->account->mark = mark;
+    snapshot_set_account(plan->snapshot, (size_t)(heir - plan->snapshot->listeners), old->account);
 }
 
-/* A listener keeps its counters if it keeps its name or, failing that, one of its sockets. */
+static void inherit_by_name(struct plan *plan, const struct snapshot *from) {
+    for (size_t i = 0; i < plan->snapshot->config->listener_count; i++) {
+        const struct listener *listener = &plan->snapshot->listeners[i];
+        inherit_account(plan, listener, from, listener->config->name);
+    }
+}
+
+/*
+ * A listener keeps its counters if it keeps its name or, failing that, one of its sockets. One that
+ * comes back while its old connections last gets them back too.
+ */
 static bool link_accounts(struct plan *plan) {
     struct snapshot *snapshot = plan->snapshot;
-    const uint64_t mark = ++plan->service->last_account_mark;
-    for (size_t i = 0; i < snapshot->config->listener_count; i++)
-        offer_account(plan, &snapshot->listeners[i], snapshot->config->listeners[i].name, mark);
+    const struct snapshot *from = TAILQ_FIRST(&plan->service->snapshots);
+    plan->service->last_account_mark++;
+    inherit_by_name(plan, from);
     for (size_t i = 0; i < plan->entrances.count; i++) {
         const struct entrance *entrance = &plan->entrances.items[i];
         if (entrance->listener)
-            offer_account(plan, entrance->listener, entrance->binding->owner, mark);
+            inherit_account(plan, entrance->listener, from, entrance->binding->owner);
     }
+    while (from && (from = TAILQ_NEXT(from, link)))
+        inherit_by_name(plan, from);
+
     for (size_t i = 0; i < snapshot->config->listener_count; i++)
         if (!snapshot->listeners[i].account && snapshot_set_account(snapshot, i, NULL) < 0)
             return false;
@@ -184,10 +189,11 @@ static bool start_access_sink(struct plan *plan) {
 
 int plan_prepare(struct plan *plan, struct service *service, struct buffer *errors) {
     plan->service = service;
-    if (snapshot_stage(plan->snapshot, service) < 0 || !add_control_entrance(plan))
+    if (snapshot_stage(plan->snapshot, service) < 0)
         return out_of_memory(errors);
-    if (plan->purpose != PLAN_CHECK &&
-        !entrances_bind(&plan->entrances, &service->bindings, errors))
+    if (!add_control_entrance(plan, errors))
+        return -EIO;
+    if (plan->purpose != PLAN_CHECK && !claim_sockets(&plan->entrances, &service->bindings, errors))
         return -EIO;
     if (!entrances_index(&plan->entrances))
         return out_of_memory(errors);
@@ -201,7 +207,7 @@ int plan_prepare(struct plan *plan, struct service *service, struct buffer *erro
     if (!plan->inlets || !link_accounts(plan) || !start_access_sink(plan))
         return out_of_memory(errors);
     /* Last, so that no client connects to a socket that a failure then takes away. */
-    return entrances_listen(&plan->entrances, &service->bindings, errors) ? 0 : -EIO;
+    return claim_listen(&plan->entrances, &service->bindings, errors) ? 0 : -EIO;
 }
 
 void plan_free(struct plan **plan_pointer) {

@@ -7,6 +7,7 @@
 #include "connection/dial.h"
 #include "connection/rules.h"
 #include "service/budget.h"
+#include "service/claim.h"
 #include "service/cycles.h"
 
 /* Enough that a few names whose look-ups hang do not hold up the rest. */
@@ -216,7 +217,7 @@ void service_publish(struct service *service, struct plan *plan, struct change *
     if (!service->pools.running)
         pools_start(&service->pools);
     start_review(&service->pools);
-    entrances_activate(&plan->entrances);
+    claim_activate(&plan->entrances);
     send_round(change, accepting_group(service), switch_boss, tune_workers);
 }
 

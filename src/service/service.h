@@ -41,8 +41,8 @@ struct service {
     struct blocking *files;
     struct pools pools;
     struct bindings bindings;
-    struct address default_control; /* AF_UNSPEC if there is none */
     struct front_desk *desk;
+    void (*locate_control)(struct address *address); /* the default, if any; may be NULL */
     void (*reloaded)(const struct service *service); /* or failed to; may be NULL */
     struct sink *access_sink;
 
