@@ -114,6 +114,9 @@ const char *endpoint_parse(const char *text, struct endpoint *endpoint) {
     if (strncasecmp(text, SYSTEMD_PREFIX, strlen(SYSTEMD_PREFIX)) == 0)
         return parse_systemd(text + strlen(SYSTEMD_PREFIX), endpoint);
 
+    if (strchr(text, ','))
+        return "expected one address; write several as a list in brackets, or repeat the option";
+
     const char *colon = strrchr(text, ':');
     if (!colon && isdigit((unsigned char)text[0]) && !strchr(text, '.'))
         return parse_bare_port(text, endpoint);

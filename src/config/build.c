@@ -5,6 +5,7 @@
 #include "config/assemble.h"
 #include "config/document.h"
 #include "config/link.h"
+#include "config/overlap.h"
 #include "config/read.h"
 #include "config/scalars.h"
 
@@ -33,6 +34,16 @@ static void settle_timeouts(struct config *config) {
     }
 }
 
+/* Where a top-level key got its value. */
+static struct origin origin_of(const char *key, const struct node *root,
+                               const struct override *overrides, size_t override_count) {
+    const struct node *node = node_get(root, key) ?: root;
+    for (size_t i = 0; i < override_count; i++)
+        if (strcmp(overrides[i].key, key) == 0)
+            node = overrides[i].value;
+    return node->origin;
+}
+
 void build_config(struct loader *loader, const struct buffer *documents,
                   const struct override *overrides, size_t override_count) {
     const struct node *list = node_new(loader, &(struct node){0}, NODE_LIST, documents);
@@ -44,7 +55,8 @@ void build_config(struct loader *loader, const struct buffer *documents,
         apply_override(loader, &overrides[i]);
     settle_timeouts(loader->config);
     link_pools(loader);
-    link_addresses(loader);
+    overlap_check(loader, origin_of("control", root, overrides, override_count),
+                  origin_of("metrics", root, overrides, override_count));
 
     /* A reload of a file that was cut short must not close every port. */
     if (loader->config->listener_count == 0 && loader->problems.length == 0)

@@ -145,7 +145,7 @@ static void add_own_pair(struct loader *loader, struct names *seen, const struct
                          const struct node *value, struct buffer *pairs) {
     if (key->kind == NODE_LIST || key->kind == NODE_MAP || strlen(key->text) != key->length) {
         loader_error(loader, &key->origin,
-                     "a key must be text; if this is meant as text, quote it");
+                     "a key must be text; a value such as \"[::1]:80\" needs its quotes");
         return;
     }
     const struct node *first = names_add(seen, key->text, key);

@@ -134,7 +134,8 @@ static const char *add_matches(struct files *files, const char *pattern, bool ma
     for (size_t i = 0; result == 0 && i < matches.gl_pathc; i++)
         add_file(files, matches.gl_pathv[i]);
     globfree(&matches);
-    files->loader->out_of_memory |= result == GLOB_NOSPACE;
+    files->loader->out_of_memory |=
+        result == GLOB_NOSPACE || (result == GLOB_ABORTED && errno == ENOMEM);
     if (result == GLOB_NOMATCH)
         return may_match_nothing ? NULL : "no such file";
     return result == 0 ? NULL : "a directory on that path cannot be read";

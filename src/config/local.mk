@@ -12,6 +12,7 @@ src_libculvert_a_SOURCES += \
 	src/config/loader.c src/config/loader.h \
 	src/config/names.c src/config/names.h \
 	src/config/node.c src/config/node.h \
+	src/config/overlap.c src/config/overlap.h \
 	src/config/places.c \
 	src/config/print.c src/config/print.h \
 	src/config/read.c src/config/read.h \

@@ -85,15 +85,30 @@ static void report_unknown_key(struct loader *loader, const struct key *section,
                  buffer_text(&advice));
 }
 
-static void read_keys(struct loader *loader, const struct key *section, const struct node *map,
-                      void *field) {
+static bool is_unknown(const struct key *section, const struct node *name) {
+    return !key_find(section, name->text) && !node_is_extension(name);
+}
+
+/* Stands in for a key that is needed, so that a misspelling is one error and not two. */
+static const struct node *misspelt_value(const struct key *section, const struct key *key,
+                                         const struct node *map) {
     for (size_t i = 0; map->kind == NODE_MAP && i < map->length; i++) {
         const struct node *name = map->pairs[i].key;
-        if (!key_find(section, name->text) && !node_is_extension(name))
-            report_unknown_key(loader, section, name);
+        if (is_unknown(section, name) && nearest_key(section, name->text) == key->name)
+            return map->pairs[i].value;
     }
+    return NULL;
+}
+
+static void read_keys(struct loader *loader, const struct key *section, const struct node *map,
+                      void *field) {
+    for (size_t i = 0; map->kind == NODE_MAP && i < map->length; i++)
+        if (is_unknown(section, map->pairs[i].key))
+            report_unknown_key(loader, section, map->pairs[i].key);
     for (const struct key *key = section->keys; key->name; key++) {
         const struct node *value = node_get(map, key->name);
+        if (!value && (key->traits & KEY_REQUIRED || key->shape == SHAPE_TARGET))
+            value = misspelt_value(section, key, map);
         if (!value && key->traits & KEY_REQUIRED && !loader->reading_defaults)
             loader_error(loader, &map->origin, "this %s needs the key \"%s\"", section->name,
                          key->name);
@@ -160,6 +175,12 @@ static const char *read_name(struct loader *loader, const struct key *map, const
     return normal;
 }
 
+/* Whether an item's key stands where the item's name should. */
+static bool lacks_a_name(const struct key *item, const struct pair *pair) {
+    return !(item->traits & KEY_SHORTHAND) && key_find(item, pair->key->text) &&
+           (pair->value->kind == NODE_SCALAR || pair->value->kind == NODE_LIST);
+}
+
 static void read_map(struct loader *loader, const struct key *key, const struct node *node,
                      void *object) {
     if (!read_expect_map(loader, key->name, node))
@@ -170,7 +191,12 @@ static void read_map(struct loader *loader, const struct key *key, const struct 
         const struct pair *pair = &node->pairs[i];
         void *item = items_at(&items, i);
         *(const char **)item = read_name(loader, key, pair->key, &seen);
-        read_key(loader, key->item, pair->value, item);
+        if (lacks_a_name(key->item, pair))
+            loader_error(loader, &pair->key->origin,
+                         "\"%s\" belongs one level down, under the %s's name", pair->key->text,
+                         key->item->name);
+        else
+            read_key(loader, key->item, pair->value, item);
     }
 }
 

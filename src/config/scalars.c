@@ -72,8 +72,13 @@ static void format_word(const struct key *key, const void *field, struct buffer 
     buffer_puts(out, key->words[*(const unsigned *)field]);
 }
 
+/* YAML has one more way to say off than the parsers of units know. */
+static const char *quantity_text(const struct reading *reading) {
+    return node_is_off(reading->node) ? "off" : reading->node->text;
+}
+
 static const char *parse_duration(const struct reading *reading, void *field) {
-    const char *text = node_is_off(reading->node) ? "off" : reading->node->text;
+    const char *text = quantity_text(reading);
     const char *complaint = duration_parse(text, field);
     uint64_t bare;
     if (!complaint || number_parse(text, &bare))
@@ -102,7 +107,7 @@ static void format_duration(const struct key *key, const void *field, struct buf
 }
 
 static const char *parse_rate(const struct reading *reading, void *field) {
-    return rate_parse(reading->node->text, field);
+    return rate_parse(quantity_text(reading), field);
 }
 
 static void format_rate(const struct key *key, const void *field, struct buffer *out) {
@@ -112,7 +117,7 @@ static void format_rate(const struct key *key, const void *field, struct buffer 
 }
 
 static const char *parse_bandwidth(const struct reading *reading, void *field) {
-    return bandwidth_parse(reading->node->text, field);
+    return bandwidth_parse(quantity_text(reading), field);
 }
 
 static void format_bandwidth(const struct key *key, const void *field, struct buffer *out) {

@@ -72,6 +72,8 @@ static const char *problem_advice(const char *problem) {
         return "; check the indentation, and that a space follows each key's colon";
     if (strstr(problem, "expected key") || strstr(problem, "expected '-'"))
         return "; check the indentation";
+    if (strstr(problem, "unexpected ':'"))
+        return "; put a value that ends in a colon in quotes";
     if (strstr(problem, "expected ':'"))
         return "; a key needs a colon and a space after it";
     return "";

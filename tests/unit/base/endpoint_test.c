@@ -58,6 +58,7 @@ Test(endpoint, mistakes_are_named) {
         {"0x7f000001:80", "not an IP address"},
         {"[db]:80", "not an IP address"},
         {"::1:80", "brackets"},
+        {"a:1, b:2", "list"},
         {"tcp://db:80", "scheme"},
         {"a..b:80", "host name"},
         {"a b:80", "host name"},

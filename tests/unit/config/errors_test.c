@@ -24,6 +24,9 @@ Test(config_errors, keys) {
     expect_errors({WITH_LISTENER("idle: 1s"), "it belongs under \"timeouts\""},
                   {WITH_LISTENER("balance: source_hash"), "it belongs under \"to\""},
                   {WITH_LISTENER("limits: {speed: 1}"), "one of connections, per_source, accept_"},
+                  {"listeners: {a: {lisen: 1, to: 2}}", "did you mean \"listen\"?"},
+                  {"listeners: {a: {listen: 1, too: 2}}", "did you mean \"to\"?"},
+                  {"listeners: {listen: 1}", "one level down, under the listener's name"},
                   {"listeners: {a: {to: 1}}", "this listener needs the key \"listen\""},
                   {"listeners: {a: }", "this listener needs the key \"listen\""},
                   {WITH_POOL("retries: 1"), "this pool needs the key \"servers\""},
@@ -107,6 +110,7 @@ Test(config_errors, overlapping_addresses) {
                   {LISTENING("db:1, ':1'"), "overlaps db:1"},
                   {LISTENING("unix:/a, unix:/a"), "overlaps unix:/a"},
                   {LISTENING("systemd:a, systemd:a"), "overlaps systemd:a"},
-                  {LISTENING("1") "metrics: ':1'", "from \"metrics\""},
-                  {LISTENING("unix:/a") "control: /a", "from \"control\""});
+                  {LISTENING("1") "metrics: ':1'", "overlaps :1, from f:2:10"},
+                  {LISTENING("unix:/a") "control: /a", "overlaps unix:/a, from f:2:10"},
+                  {"control: /a\nmetrics: unix:/a\n" ANY_LISTENER, "f:2:10: address unix:/a"});
 }

@@ -63,6 +63,11 @@ Test(config_flags, a_flag_does_not_hide_a_mistake_in_the_file) {
     expect_contains(refused_flags("-c", "main.yaml", "--workers", "1"), "main.yaml:1:20: workers");
 }
 
+Test(config_flags, an_overlap_with_a_flag_says_so) {
+    expect_contains(refused_flags("-c", EVERY_KEY_FILE, "--metrics", "7007"),
+                    "overlaps 7007, from the command line");
+}
+
 Test(config_flags, bad_usage) {
     expect_contains(refused_flags("--lisen=1"), "\"--lisen\"; did you mean --listen?");
     expect_contains(refused_flags("-\x1b"), "unknown option \"-\\x1b\"");

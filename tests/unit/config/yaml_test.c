@@ -61,6 +61,7 @@ Test(config_yaml, syntax_errors_name_their_cause) {
                   {"listeners:\n  a:\n    routes:\n      *: 1\n", "unquoted *"},
                   {"listeners:\n  a:\n    listen: [:80, 81]\n", "starts with a colon"},
                   {"listeners:\n  a:\n    listen: 1\n   to: 2\n", "check the indentation"},
+                  {"allow: [fe80::]\n", "ends in a colon"},
                   {"listeners:\n  a:\n    listen:1\n", "needs a space"},
                   {"control: \"/a\n\n", "quoted scalar that starts on line 1"},
                   {"\n# caf\xe9 noir\n", "f:2:7: invalid trailing UTF-8"});
