@@ -54,17 +54,18 @@ static struct culvertd *launch(const struct culvertd_options *options, const cha
     struct culvertd *daemon = allocate(sizeof *daemon);
     daemon_count++;
     daemon->config_path = scratch_path(format("culvert-%u.yaml", daemon_count));
-    daemon->control_path = scratch_path(format("control-%u.sock", daemon_count));
+    daemon->control_path =
+        options->control ?: scratch_path(format("control-%u.sock", daemon_count));
     daemon->control_address = format("unix:%s", daemon->control_path);
     daemon->hosts_path = scratch_path(format("hosts-%u", daemon_count));
     if (yaml)
         write_config(daemon, yaml);
 
-    daemon->process =
-        process_start_with(&options->process, "%s %s '%s' %s --control %s %s",
-                           options->wrapper ?: "", resolver_wrapper(daemon, options->hosts),
-                           binary_for(options), yaml ? format("-c %s", daemon->config_path) : "",
-                           daemon->control_path, options->flags ?: "");
+    daemon->process = process_start_with(
+        &options->process, "%s %s '%s' %s %s %s", options->wrapper ?: "",
+        resolver_wrapper(daemon, options->hosts), binary_for(options),
+        yaml ? format("-c %s", daemon->config_path) : "",
+        options->control ? "" : format("--control %s", daemon->control_path), options->flags ?: "");
     daemon->next = daemons;
     daemons = daemon;
     if (!options->no_wait)

@@ -16,8 +16,10 @@ tests_system_tests_SOURCES = \
 	tests/support/culvertd.c tests/support/culvertd.h \
 	tests/support/harness.c tests/support/harness.h \
 	tests/support/netns.c tests/support/netns.h \
+	tests/support/openings.c tests/support/openings.h \
 	tests/support/payload.c tests/support/payload.h \
 	tests/support/process.c tests/support/process.h \
+	tests/support/programs.c tests/support/programs.h \
 	tests/support/proxied.c tests/support/proxied.h \
 	tests/support/rest.c tests/support/rest.h \
 	tests/support/scene.c tests/support/scene.h \
@@ -25,6 +27,8 @@ tests_system_tests_SOURCES = \
 	tests/support/sockets.c tests/support/sockets.h \
 	tests/support/traffic.c tests/support/traffic.h \
 	tests/support/tsan.c \
+	tests/support/upgrades.c tests/support/upgrades.h \
+	tests/support/visits.c tests/support/visits.h \
 	tests/support/wait.c tests/support/wait.h
 
 tests_system_tests_SOURCES += \
@@ -34,6 +38,21 @@ tests_system_tests_SOURCES += \
 # The cases, one file a line.
 tests_system_tests_SOURCES += tests/system/model_test.c
 tests_system_tests_SOURCES += tests/system/relay_test.c
+tests_system_tests_SOURCES += tests/system/balance_test.c
+tests_system_tests_SOURCES += tests/system/dialling_test.c
+tests_system_tests_SOURCES += tests/system/checks_test.c
+tests_system_tests_SOURCES += tests/system/admission_test.c
+tests_system_tests_SOURCES += tests/system/proxy_protocol_test.c
+tests_system_tests_SOURCES += tests/system/routing_test.c
+tests_system_tests_SOURCES += tests/system/interop_test.c
+tests_system_tests_SOURCES += tests/system/reload_test.c
+tests_system_tests_SOURCES += tests/system/reload_listeners_test.c
+tests_system_tests_SOURCES += tests/system/reload_pools_test.c
+tests_system_tests_SOURCES += tests/system/upgrade_test.c
+tests_system_tests_SOURCES += tests/system/upgrade_connections_test.c
+tests_system_tests_SOURCES += tests/system/upgrade_failures_test.c
+tests_system_tests_SOURCES += tests/system/endurance_test.c
+tests_system_tests_SOURCES += tests/system/postgres_test.c
 tests_system_tests_SOURCES += tests/system/ending_test.c
 tests_system_tests_SOURCES += tests/system/timeouts_test.c
 tests_system_tests_SOURCES += tests/system/threads_test.c

@@ -1,0 +1,122 @@
+/* Reloads and upgrades under load: many in a row, and beneath real programs. */
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+
+#include "support/harness.h"
+#include "support/programs.h"
+#include "support/upgrades.h"
+#include "support/visits.h"
+
+/* The buffers that traffic happens to touch make up this much. */
+#define MEMORY_SLACK_KIB 3072
+
+/* Sanitizers keep freed memory and records of their own; LeakSanitizer does this job there. */
+static bool is_sanitized(const struct culvertd *daemon) {
+    return strstr(file_read(format("/proc/%d/maps", daemon->process->pid)), "san.so");
+}
+
+/* Each round replaces a server, and changes a listener and the balancing. */
+static const char *file_for_round(int round, const char *const servers[static 3]) {
+    return format("threads: {workers: 2}\n"
+                  "listeners: {front: {listen: 0, to: main, timeouts: {connect: %ds}}}\n"
+                  "pools: {main: {servers: ['%s', {address: '%s', weight: %d}], balance: %s, "
+                  "check: {interval: 200ms, timeout: 60s}}}",
+                  60 + round, servers[round % 3], servers[(round + 1) % 3], 1 + round % 5,
+                  round % 2 ? "source_hash" : "least_connections");
+}
+
+static void endure(const char *command, int rounds) {
+    const char *servers[3];
+    for (size_t i = 0; i < ARRAY_SIZE(servers); i++)
+        servers[i] = echo_server_start(LOOPBACK, "")->address;
+    const struct culvertd *daemon = culvertd_start("%s", file_for_round(0, servers));
+    struct traffic *traffic = traffic_start(culvertd_address(daemon, "front"), 3, 3);
+
+    long memory = 0, threads = 0;
+    for (int round = 1; round <= rounds; round++) {
+        culvertd_rewrite(daemon, "%s", file_for_round(round, servers));
+        json_decref(control_ok(daemon, "%s", command));
+        if (round % (rounds / 10) == 0)
+            traffic_expect_progress(traffic);
+        if (round == rounds / 5) {
+            memory = process_status_value(daemon->process, "RssAnon");
+            threads = process_status_value(daemon->process, "Threads");
+        }
+    }
+    const struct traffic_totals totals = traffic_finish(traffic);
+    expect_stat(daemon, format("%ss", command), rounds);
+    expect_stat(daemon, "totals.closed.finished", totals.connections);
+    expect_stat(daemon, "totals.bytes_out", totals.bytes);
+    expect_stat(daemon, "snapshots", 1);
+    eventually(process_status_value(daemon->process, "Threads") <= threads);
+    const long growth = process_status_value(daemon->process, "RssAnon") - memory;
+    cr_assert(growth < MEMORY_SLACK_KIB || is_sanitized(daemon), "it grew by %ld KiB", growth);
+}
+
+SystemTest(endurance, a_thousand_reloads_lose_nothing_and_keep_nothing) {
+    endure("reload", 1000);
+}
+
+SystemTest(endurance, a_hundred_upgrades_lose_nothing_and_keep_nothing) {
+    endure("upgrade", 100);
+}
+
+static void expect_output(const struct process *process, const char *text) {
+    eventually_or(strstr(file_read(process->output_path), text), "`%s` never said \"%s\":\n%s",
+                  process->command, text, file_read(process->errors_path));
+}
+
+SystemTest(endurance, a_redis_subscriber_lives_through_an_upgrade) {
+    const struct program redis = redis_start("");
+    const struct culvertd *daemon = culvertd_start_proxy(redis.address, "");
+    const int port = address_port(culvertd_address(daemon, "front"));
+    struct process *subscriber = process_start("redis-cli -p %d subscribe news", port);
+    expect_output(subscriber, "subscribe\nnews\n1\n");
+    upgrade(daemon);
+    cr_assert_str_eq(run_ok("redis-cli -p %d publish news upgraded", port), "1\n");
+    expect_output(subscriber, "message\nnews\nupgraded\n");
+    process_kill(subscriber);
+}
+
+/* As root, sshd wants this folder, which only its service makes. */
+static void provide_privilege_separation_folder(void) {
+    if (geteuid() == 0 && access("/run/sshd", F_OK) != 0 &&
+        (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
+         mount("tmpfs", "/run", "tmpfs", 0, NULL) < 0 || mkdir("/run/sshd", 0755) < 0))
+        perror("making /run/sshd");
+}
+
+/* One key is the host's and the user's. */
+static const char *sshd_start(const char *key) {
+    const char *address = reserve_address();
+    process_start_with(
+        &(struct process_options){.before_exec = provide_privilege_separation_folder},
+        "/usr/sbin/sshd -D -e -f /dev/null -h %s -o ListenAddress=%s -o AuthorizedKeysFile=%s.pub "
+        "-o StrictModes=no -o PidFile=none -o AuthenticationMethods=publickey -o PermitUserRC=no",
+        key, address, key);
+    wait_until_listening(address);
+    return address;
+}
+
+SystemTest(endurance, an_ssh_session_lives_through_an_upgrade) {
+    const char *key = scratch_path("key");
+    run_ok("ssh-keygen -q -t ed25519 -N '' -f %s", key);
+    const struct culvertd *daemon = culvertd_start_proxy(sshd_start(key), "");
+
+    /* The session forwards a port, since the user may have no shell. */
+    const char *tunnel = reserve_address();
+    struct process *ssh =
+        process_start("ssh -F none -N -i %s -o IdentityAgent=none -o BatchMode=yes "
+                      "-o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null "
+                      "-L %s:%s -p %d 127.0.0.1",
+                      key, tunnel, echo_server_start(LOOPBACK, "")->address,
+                      address_port(culvertd_address(daemon, "front")));
+    wait_until_listening(tunnel);
+    struct traffic *traffic = traffic_start(tunnel, 2, 0);
+    upgrade(daemon);
+    traffic_expect_progress(traffic);
+    traffic_finish(traffic);
+    expect_stat(daemon, "totals.accepted", 1);
+    process_kill(ssh);
+}
