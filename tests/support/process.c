@@ -15,7 +15,6 @@
 #include "support/wait.h"
 
 #define NOBODY 65534
-#define FIRST_PASSED_FD 3
 
 static struct process *processes;
 static unsigned process_count;
@@ -43,12 +42,13 @@ static void arrange_descriptors(const struct process *process,
 
     /* Through high copies, since one descriptor may sit where another is to go. */
     int copies[ARRAY_SIZE(options->passed_fds)];
-    int count = 0;
-    for (; count < (int)ARRAY_SIZE(copies) && options->passed_fds[count]; count++)
-        copies[count] = fcntl(options->passed_fds[count], F_DUPFD, 100);
+    const int count = ARRAY_SIZE(copies), end = FIRST_PASSED_FD + count;
     for (int i = 0; i < count; i++)
-        must(dup2(copies[i], FIRST_PASSED_FD + i) >= 0, "dup2");
-    closefrom(FIRST_PASSED_FD + count);
+        copies[i] = options->passed_fds[i] ? fcntl(options->passed_fds[i], F_DUPFD, end) : 0;
+    close_range(FIRST_PASSED_FD, end - 1, 0);
+    for (int i = 0; i < count; i++)
+        must(!copies[i] || dup2(copies[i], FIRST_PASSED_FD + i) >= 0, "dup2");
+    closefrom(end);
 }
 
 static void reset_signals(void) {

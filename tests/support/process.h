@@ -9,6 +9,8 @@
 #define CULVERTD BUILD_DIR "/src/culvertd"
 #define CULVERTCTL BUILD_DIR "/src/culvertctl"
 
+#define FIRST_PASSED_FD 3
+
 /* A list that ends in NULL. */
 #define STRINGS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
@@ -21,7 +23,7 @@ struct process_options {
     uid_t user;        /* with `unprivileged`: instead of nobody */
     const char *const *refused_calls; /* STRINGS("io_uring_setup"): seccomp answers EPERM */
     int stderr_fd;                    /* instead of the file at `errors_path` */
-    int passed_fds[4];                /* become descriptors 3, 4, ... */
+    int passed_fds[64];               /* become descriptors 3, 4, ...; 0 leaves a gap */
     void (*before_exec)(void);        /* runs in the child, before it gives up root */
 };
 

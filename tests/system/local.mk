@@ -35,6 +35,9 @@ tests_system_tests_SOURCES += \
 	tests/system/model/end.c tests/system/model/end.h \
 	tests/system/model/model.c tests/system/model/model.h
 
+EXTRA_DIST += tests/system/states/record \
+	tests/system/states/version-1.state tests/system/states/version-1.json
+
 # The cases, one file a line.
 tests_system_tests_SOURCES += tests/system/model_test.c
 tests_system_tests_SOURCES += tests/system/relay_test.c
@@ -53,6 +56,7 @@ tests_system_tests_SOURCES += tests/system/upgrade_connections_test.c
 tests_system_tests_SOURCES += tests/system/upgrade_failures_test.c
 tests_system_tests_SOURCES += tests/system/endurance_test.c
 tests_system_tests_SOURCES += tests/system/postgres_test.c
+tests_system_tests_SOURCES += tests/system/stored_state_test.c
 tests_system_tests_SOURCES += tests/system/ending_test.c
 tests_system_tests_SOURCES += tests/system/timeouts_test.c
 tests_system_tests_SOURCES += tests/system/threads_test.c
