@@ -87,8 +87,8 @@ Options may stand anywhere. A value follows a blank or an equals sign.
 	failed; after a failure the old binary is still serving.
 
 *log-level* _level_
-	Log at *error*, *warning*, *info* or *debug*, until an upgrade, or a reload that
-	changes the level in the file.
+	Log at *error*, *warning*, *info* or *debug*, until a reload or an upgrade finds
+	that the level in the file has changed.
 
 *metrics*
 	The Prometheus metrics, which *culvertd*(8) lists.

@@ -5,7 +5,8 @@
 
 #include "control/metrics.h"
 
-#define MAX_CLIENTS 256U
+/* Few enough to fit the descriptors that are kept back from traffic. */
+#define MAX_CLIENTS 32
 #define PATIENCE_SECONDS 10U
 
 #define PLAIN_TEXT "text/plain; charset=utf-8"
@@ -16,7 +17,34 @@ struct http {
     struct MHD_Daemon *server;
     struct watch watch;
     struct timer timer;
+    int clients[MAX_CLIENTS]; /* their sockets, the oldest first */
+    size_t client_count;
 };
+
+static void forget_client(struct http *http, int fd) {
+    size_t kept = 0;
+    for (size_t i = 0; i < http->client_count; i++)
+        if (http->clients[i] != fd)
+            http->clients[kept++] = http->clients[i];
+    http->client_count = kept;
+}
+
+/* Silent clients must not keep a balancer from /ready, so the oldest makes way. */
+static void remember_client(struct http *http, int fd) {
+    if (http->client_count == MAX_CLIENTS) {
+        shutdown(http->clients[0], SHUT_RDWR);
+        forget_client(http, http->clients[0]);
+    }
+    http->clients[http->client_count++] = fd;
+}
+
+static void on_connection(void *context, struct MHD_Connection *connection, void **data,
+                          enum MHD_ConnectionNotificationCode code) {
+    (void)data;
+    const int fd =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    (code == MHD_CONNECTION_NOTIFY_STARTED ? remember_client : forget_client)(context, fd);
+}
 
 /* Answering at the first call makes the library close afterwards, so no client keeps a place. */
 static enum MHD_Result respond(struct MHD_Connection *connection, unsigned status, const char *type,
@@ -85,8 +113,8 @@ struct http *http_new(struct service *service) {
     *http = (struct http){.service = service, .watch.ready = on_ready, .timer.fire = on_timer};
     http->server =
         MHD_start_daemon(MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET, 0, NULL, NULL, on_request, http,
-                         MHD_OPTION_CONNECTION_LIMIT, MAX_CLIENTS, MHD_OPTION_CONNECTION_TIMEOUT,
-                         PATIENCE_SECONDS, MHD_OPTION_END);
+                         MHD_OPTION_NOTIFY_CONNECTION, on_connection, http,
+                         MHD_OPTION_CONNECTION_TIMEOUT, PATIENCE_SECONDS, MHD_OPTION_END);
     if (!http->server)
         return NULL;
     const int fd = MHD_get_daemon_info(http->server, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;

@@ -77,5 +77,6 @@ tests_system_tests_SOURCES += tests/system/control_clients_test.c
 tests_system_tests_SOURCES += tests/system/culvertctl_test.c
 tests_system_tests_SOURCES += tests/system/locations_test.c
 tests_system_tests_SOURCES += tests/system/manual_test.c
+tests_system_tests_SOURCES += tests/system/examples_test.c
 tests_system_tests_SOURCES += tests/system/metrics_test.c
 tests_system_tests_SOURCES += tests/system/top_test.c

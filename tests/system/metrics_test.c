@@ -143,7 +143,7 @@ SystemTest(metrics, other_requests_are_refused) {
 SystemTest(metrics, slow_clients_hold_up_nothing) {
     const struct scene scene = start("");
     int slow = -1;
-    for (int i = 0; i < 20; i++) {
+    for (int i = 0; i < 200; i++) {
         client_connect(address);
         slow = client_connect(address);
         send_text(slow, "GET /ready HTTP/1.0\r\n");

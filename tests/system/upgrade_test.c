@@ -302,3 +302,11 @@ SystemTest(upgrade, works_with_every_connection_that_the_descriptor_limit_allows
     hang_up(clients[0]);
     expect_text(waiting, "a");
 }
+
+SystemTest(upgrade, keeps_a_log_level_that_was_set_by_command) {
+    const struct culvertd *daemon = culvertd_start("listeners: {echo: {listen: 0, mode: echo}}");
+    control_ok(daemon, "log-level debug");
+    control_ok(daemon, "upgrade");
+    close(client_connect(culvertd_address(daemon, "echo")));
+    culvertd_expect_log(daemon, "connection ended");
+}
