@@ -84,7 +84,7 @@ static bool decode_binary(struct loader *loader, struct node *node) {
     if (!valid)
         loader_error(loader, &node->origin, "!!binary takes base64 text");
     node->text = (const char *)bytes;
-    node->length = (size_t)(most + rest);
+    node->length = (size_t)most + (size_t)rest;
     node->double_quoted = false;
     bytes[node->length] = '\0';
     return valid;
@@ -146,6 +146,10 @@ static void add_own_pair(struct loader *loader, struct names *seen, const struct
     if (key->kind == NODE_LIST || key->kind == NODE_MAP || strlen(key->text) != key->length) {
         loader_error(loader, &key->origin,
                      "a key must be text; a value such as \"[::1]:80\" needs its quotes");
+        return;
+    }
+    if (key->plain && strstr(key->text, "\xc2\xa0") && !node_is_extension(key)) {
+        loader_error(loader, &key->origin, SYNTAX_NO_BREAK_SPACE);
         return;
     }
     const struct node *first = names_add(seen, key->text, key);
@@ -248,7 +252,9 @@ static const struct node *compose(struct composer *composer) {
 
 /* Steps over the start of the stream or the end of a document, to whatever follows. */
 static bool advance_past_boundary(struct composer *composer) {
-    return advance(composer) && advance(composer);
+    if (!advance(composer))
+        return false;
+    return advance(composer);
 }
 
 static const struct node *compose_stream(struct composer *composer) {

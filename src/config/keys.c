@@ -20,10 +20,11 @@
 #define ARRAY(member, count, kind, key)                                                            \
     FIELD(member), .shape = (kind), .count_offset = offsetof(OBJECT, count), .item = &(key),       \
                    .item_size = sizeof *((OBJECT *)NULL)->member
+#define IN_RANGES(member, part) (offsetof(OBJECT, member) + offsetof(struct cidr_list, part))
 #define RANGES(member)                                                                             \
-    .name = #member, .shape = SHAPE_LIST, .offset = offsetof(OBJECT, member.items),                \
-    .count_offset = offsetof(OBJECT, member.count), .item_size = sizeof(struct cidr),              \
-    .switch_offset = offsetof(OBJECT, member.is_set), .item = &(const struct key) {                \
+    .name = #member, .shape = SHAPE_LIST, .offset = IN_RANGES(member, items),                      \
+    .count_offset = IN_RANGES(member, count), .switch_offset = IN_RANGES(member, is_set),          \
+    .item_size = sizeof(struct cidr), .item = &(const struct key) {                                \
         .name = #member, .type = &scalar_cidr                                                      \
     }
 

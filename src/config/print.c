@@ -26,7 +26,7 @@ static void print_base64(const char *text, size_t length, struct buffer *out) {
 
 static void print_character(const char *text, size_t size, uint32_t character, struct buffer *out) {
     static const char special[] = "\"\\\r\n\t", letters[] = "\"\\rnt";
-    const char *found = size == 1 ? memchr(special, text[0], strlen(special)) : NULL;
+    const char *found = text[0] ? strchr(special, text[0]) : NULL;
     const bool refused_by_yaml = character == 0xfeff || character == 0xfffe || character == 0xffff;
     if (found)
         buffer_printf(out, "\\%c", letters[found - special]);

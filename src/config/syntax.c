@@ -37,6 +37,26 @@ static void copy_line(struct cursor cursor, size_t line, char excerpt[static EXC
     excerpt[length] = '\0';
 }
 
+/*
+ * Finds a no-break space that stands where YAML wants a plain one, up to the end of a line. Text
+ * copied from a web page has them, and the parser often stumbles only lines later.
+ */
+static bool find_no_break_space(struct cursor cursor, size_t last_line, yaml_mark_t *mark) {
+    unsigned previous = '\n';
+    bool in_free_text = false;
+    while (cursor.next < cursor.end && cursor.mark.line <= last_line) {
+        *mark = cursor.mark;
+        unsigned unit = cursor_next(&cursor);
+        if (cursor.encoding == YAML_UTF8_ENCODING && unit == 0xc2 && cursor.next < cursor.end)
+            unit = cursor_next(&cursor); /* the second byte is the character's number */
+        if (unit == 0xa0 && !in_free_text && previous < 0x80 && strchr("\n :-", (int)previous))
+            return true;
+        in_free_text = unit != '\n' && (in_free_text || unit == '#' || unit == '"' || unit == '\'');
+        previous = unit;
+    }
+    return false;
+}
+
 /* What is wrong with an unquoted value that begins at `text`, if anything. */
 static const char *value_slip(const char *text) {
     if (text[0] == '*' && (text[1] == ':' || text[1] == '.'))
@@ -51,6 +71,8 @@ static const char *value_slip(const char *text) {
 static const char *line_slip(const char *line) {
     if (line[strspn(line, " -")] == '\t')
         return "a tab is used for indentation; YAML allows only spaces there";
+    if (strncmp(line, "```", 3) == 0)
+        return "this line is a Markdown fence; remove it and the one that closes it";
     bool in_brackets = false;
     for (const char *at = line; at && *at; at++) {
         if (at > line && !strchr(BEFORE_A_VALUE, at[-1]))
@@ -95,11 +117,17 @@ static void report_encoding(struct loader *loader, const char *file, const yaml_
 
 static void report_grammar(struct loader *loader, const char *file, const yaml_parser_t *parser,
                            struct cursor cursor) {
-    const struct origin origin = syntax_origin(file, &parser->problem_mark);
+    struct origin origin = syntax_origin(file, &parser->problem_mark);
     char line[EXCERPT_MAX];
     copy_line(cursor, parser->problem_mark.line, line);
-    if (line_slip(line))
-        loader_error(loader, &origin, "%s", line_slip(line));
+    const char *slip = line_slip(line);
+    yaml_mark_t mark;
+    if (find_no_break_space(cursor, parser->problem_mark.line, &mark)) {
+        origin = syntax_origin(file, &mark);
+        slip = SYNTAX_NO_BREAK_SPACE;
+    }
+    if (slip)
+        loader_error(loader, &origin, "%s", slip);
     else if (parser->context)
         loader_error(loader, &origin, "invalid YAML: %s %s that starts on line %zu%s",
                      parser->problem, parser->context, parser->context_mark.line + 1,

@@ -5,6 +5,9 @@
 
 #include "config/loader.h"
 
+#define SYNTAX_NO_BREAK_SPACE                                                                      \
+    "there is a no-break space (U+00A0) here; type a plain space in its place"
+
 struct origin syntax_origin(const char *file, const yaml_mark_t *mark);
 
 /* Reports why `parser` failed on `text`. */
