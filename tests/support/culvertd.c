@@ -28,15 +28,19 @@ void culvertd_set_hosts(const struct culvertd *daemon, const char *hosts) {
     cr_assert(utimensat(AT_FDCWD, draft, times, 0) == 0 && rename(draft, daemon->hosts_path) == 0);
 }
 
-/* The sanitizers object to a library loaded before theirs, and to RTLD_DEEPBIND. */
+/* The sanitizers object to a library loaded before theirs, and to RTLD_DEEPBIND.
+ * nss_wrapper also unlocks mutexes that it has not locked, once as the loader's last call. */
 static const char *resolver_wrapper(const struct culvertd *daemon, const char *hosts) {
     if (!hosts)
         return "";
     culvertd_set_hosts(daemon, hosts);
+    const char *suppressions = file_write(scratch_path("tsan.supp"),
+                                          "called_from_lib:libnss_wrapper.so\nmutex:ld-linux\n");
     return format("env LD_PRELOAD=libnss_wrapper.so NSS_WRAPPER_HOSTS=%s "
                   "NSS_WRAPPER_DISABLE_DEEPBIND=1 "
-                  "ASAN_OPTIONS=\"$ASAN_OPTIONS:verify_asan_link_order=0\"",
-                  daemon->hosts_path);
+                  "ASAN_OPTIONS=\"$ASAN_OPTIONS:verify_asan_link_order=0\" "
+                  "TSAN_OPTIONS=\"$TSAN_OPTIONS:suppressions=%s\"",
+                  daemon->hosts_path, suppressions);
 }
 
 static const char *binary_for(const struct culvertd_options *options) {

@@ -23,4 +23,11 @@ int rand_r(unsigned *seed) {
     return number;
 }
 
+/* Threads that still run end with the test. Its teardown looks at every descriptor, also those
+ * that they are opening or closing, and is content with EBADF. */
+const char *__tsan_default_suppressions(void);
+const char *__tsan_default_suppressions(void) {
+    return "thread:pthread_create\nrace:sockets_reset_all\n";
+}
+
 #endif

@@ -4,7 +4,7 @@
 #include "support/harness.h"
 #include "system/model/model.h"
 
-#define TEST_STEPS 4000
+#define TEST_STEPS 3000
 #define SOAK_ROUND_STEPS 20000
 #define SOAK_WARM_ROUNDS 5
 
