@@ -44,7 +44,7 @@ thread_named() {
 }
 
 stats() {
-    culvertctl --json stats | jq --raw-output "$1"
+    culvertctl -s /run/culvert/control.sock --json stats | jq --raw-output "$1"
 }
 
 journal_has() {
