@@ -12,6 +12,7 @@ coverage: dist
 if HAVE_TESTS
 include tests/unit/local.mk
 include tests/system/local.mk
+include tests/faults/local.mk
 else
 check-local:
 	@echo "make check needs Criterion and libseccomp: run ./quickstart test" >&2; exit 1

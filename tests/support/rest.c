@@ -81,14 +81,18 @@ static bool every_client_is_accounted_for(const struct culvertd *daemon) {
            sum_of(json_at(stats, "totals.rejected")) + sum_of(json_at(stats, "totals.closed"));
 }
 
+void expect_no_more_descriptors(const struct culvertd *daemon) {
+    long count;
+    eventually_or((count = descriptors_besides_listeners(daemon)) <= daemon->resting_descriptors,
+                  "culvertd leaked %ld descriptors:\n%s", count - daemon->resting_descriptors,
+                  run("ls -l /proc/%d/fd", daemon->process->pid).output);
+}
+
 void expect_at_rest(const struct culvertd *daemon) {
     expect_stat(daemon, "totals.active", 0);
     expect_stat(daemon, "buffers.bytes_held", 0);
     expect_stat(daemon, "buffers.pipes_held", 0);
     eventually(every_client_is_accounted_for(daemon));
-    long count;
-    eventually_or((count = descriptors_besides_listeners(daemon)) <= daemon->resting_descriptors,
-                  "culvertd leaked %ld descriptors:\n%s", count - daemon->resting_descriptors,
-                  run("ls -l /proc/%d/fd", daemon->process->pid).output);
+    expect_no_more_descriptors(daemon);
     expect_quiet(daemon);
 }

@@ -7,6 +7,9 @@
  * after a reload that opens something for good, such as an access log. */
 void rest_take_baseline(struct culvertd *daemon);
 
+/* Waits until it has no more descriptors than at the baseline. */
+void expect_no_more_descriptors(const struct culvertd *daemon);
+
 /* Waits until it has no connection, buffer or pipe, its counters add up, its descriptors are back
  * at the baseline, and it is quiet. */
 void expect_at_rest(const struct culvertd *daemon);
