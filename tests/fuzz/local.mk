@@ -7,6 +7,7 @@ FUZZ_TARGETS += config
 FUZZ_TARGETS += hello
 FUZZ_TARGETS += proxy
 FUZZ_TARGETS += request
+FUZZ_TARGETS += state
 
 FUZZ_SECONDS = 60
 FUZZ_CC = clang

@@ -41,7 +41,9 @@ static void write_files(struct stage *stage, const struct server *held) {
                                unix_address("extra.sock"), a);
     stage->files[0] = file_for('a', format("servers: ['%s']", a), "", held);
     stage->files[1] = file_for(
-        'b', format("servers: ['server.test:%d'], balance: source_hash", b_port), extra, held);
+        'b',
+        format("servers: ['server.test:%d'], balance: source_hash, resolve_interval: 50ms", b_port),
+        extra, held);
 }
 
 static struct stage set_stage(void) {
