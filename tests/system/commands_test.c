@@ -315,9 +315,11 @@ SystemTest(commands, servers_tells_state_and_last_check) {
     expect_contains(json_text_at(servers, "1.last_check"), "refused");
 }
 
-SystemTest(commands, log_level_takes_effect_at_once) {
+SystemTest(commands, log_level_takes_effect_at_once_and_lasts) {
     const struct scene scene = scene_start("");
     cr_assert_str_eq(json_text_at(control_ok(scene.daemon, "log-level error"), "level"), "error");
+    control_ok(scene.daemon, "reload");
+    control_ok(scene.daemon, "upgrade");
     control_ok(scene.daemon, "block 192.0.2.1");
     control_ok(scene.daemon, "log-level info");
     control_ok(scene.daemon, "block 192.0.2.2");
