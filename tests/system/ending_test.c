@@ -76,6 +76,7 @@ static void expect_bytes_then_reset(int aborter, int survivor, size_t size) {
     payload_send(aborter, &(struct payload){.seed = 1}, size);
     wait_until_delivered(aborter);
     abort_connection(aborter);
+    pause_seconds(0.1); /* a survivor that reads at once would hide a reset that comes too soon */
     payload_expect(survivor, &(struct payload){.seed = 1}, size);
     expect_reset(survivor);
 }
