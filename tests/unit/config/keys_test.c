@@ -88,8 +88,8 @@ Test(config_keys, send_and_expect_hold_any_bytes) {
     const struct check_config *check = &every_key()->pools[1].check;
     cr_assert(check->send.length == 3 && memcmp(check->send.data, "\0\xff\n", 3) == 0);
     cr_assert(check->expect.length == 5 && memcmp(check->expect.data, "\0ok\r\n", 5) == 0);
-    cr_assert_str_eq(loaded(WITH_CHECK("expect: 'caf\xc3\xa9'"))->pools->check.expect.data,
-                     "caf\xc3\xa9");
+    const struct config *accented = loaded(WITH_CHECK("expect: 'caf\xc3\xa9'"));
+    cr_assert_str_eq(loaded(printed(accented))->pools->check.expect.data, "caf\xc3\xa9");
 }
 
 Test(config_keys, half_closed_follows_idle_unless_set) {
