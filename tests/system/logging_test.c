@@ -6,6 +6,7 @@
 #include "support/harness.h"
 
 #define ECHO "listeners: {echo: {listen: 0, mode: echo}}"
+#define WHOLE_RECORD "^\\{\"time\"[^{]*\\}$"
 
 /* Every line must match the extended regular expression. */
 static void expect_every_line(const char *text, const char *pattern) {
@@ -99,7 +100,7 @@ SystemTest(logging, a_pipe_that_nobody_reads_costs_only_whole_lines) {
     close(ends[1]);
     serve_until_lines_are_dropped(daemon);
     culvertd_stop(daemon);
-    expect_every_line(file_read(format("/proc/self/fd/%d", ends[0])), "^\\{\"time\"[^{]*\\}$");
+    expect_every_line(file_read(format("/proc/self/fd/%d", ends[0])), WHOLE_RECORD);
 }
 
 SystemTest(logging, a_pipe_whose_reader_has_gone_costs_only_lines) {
@@ -114,7 +115,10 @@ SystemTest(logging, a_full_disk_costs_only_lines) {
     serve_until_lines_are_dropped(start_logging_to((struct process_options){.stderr_fd = full}));
 }
 
-SystemTest(logging, a_file_size_limit_costs_only_lines) {
-    serve_until_lines_are_dropped(
-        start_logging_to((struct process_options){.max_file_size = 100 * KIB}));
+SystemTest(logging, a_file_that_fills_up_keeps_only_whole_lines) {
+    struct culvertd *daemon =
+        start_logging_to((struct process_options){.max_file_size = 100 * KIB});
+    serve_until_lines_are_dropped(daemon);
+    culvertd_stop(daemon);
+    expect_every_line(culvertd_log(daemon), WHOLE_RECORD);
 }
