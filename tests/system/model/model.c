@@ -6,16 +6,6 @@
 #define FIRST_WORKERS 2
 #define STEPS_WHILE_FROZEN 30
 
-#define CONFIG                                                                                     \
-    "threads: {boss: %u, workers: %u}\n"                                                           \
-    "defaults: {to: '%s', timeouts: {connect: 1m}}\n"                                              \
-    "listeners:\n"                                                                                 \
-    "  steady: {listen: '%s'}\n"                                                                   \
-    "  hasty: {listen: '%s', timeouts: {%s: %ums}}\n"
-#define CONFIG_VALUES(model)                                                                       \
-    model->bosses, model->workers, model->server.address, model->steady_address,                   \
-        model->hasty_address
-
 /* What one step has drawn. Every step draws the same amount, whatever the daemon has done. */
 struct step {
     struct model *model;
@@ -90,12 +80,24 @@ static void await_request(struct model *model) {
         cr_assert_fail("a request failed: %s", json_text_at(reply, "error"));
 }
 
+/* The dice choose which timeout cuts the hasty listener's connections, and how soon. */
+static char *make_config(const struct model *model, uint64_t dice) {
+    static const char *const timeouts[] = {"idle", "read_idle", "write_idle", "half_closed"};
+    return format("threads: {boss: %u, workers: %u}\n"
+                  "defaults: {to: '%s', timeouts: {connect: 1m}}\n"
+                  "listeners:\n"
+                  "  steady: {listen: '%s'}\n"
+                  "  hasty: {listen: '%s', timeouts: {%s: %ums}}\n",
+                  model->bosses, model->workers, model->server.address, model->steady_address,
+                  model->hasty_address, timeouts[dice % ARRAY_SIZE(timeouts)],
+                  20 + (unsigned)(dice >> 8) % 80);
+}
+
 /* The steps go on while the daemon is at it. */
 static void begin_request(struct model *model, const char *request, uint64_t dice) {
-    static const char *const timeouts[] = {"idle", "read_idle", "write_idle", "half_closed"};
+    cleanup_free char *config = make_config(model, dice);
     await_request(model);
-    culvertd_rewrite(model->daemon, CONFIG, CONFIG_VALUES(model),
-                     timeouts[dice % ARRAY_SIZE(timeouts)], 20 + (unsigned)(dice >> 8) % 80);
+    culvertd_rewrite(model->daemon, "%s", config);
     model->request = control_send(model->daemon, request);
 }
 
@@ -173,7 +175,7 @@ struct model *model_start(uint64_t seed, bool upgrades) {
         .workers = FIRST_WORKERS,
         .request = -1,
     };
-    model->daemon = culvertd_start(CONFIG, CONFIG_VALUES(model), "idle", 50u);
+    model->daemon = culvertd_start("%s", make_config(model, 0));
     return model;
 }
 
