@@ -11,6 +11,10 @@
 
 #define CHUNK (64 * KIB)
 
+void limit_test_time(void) {
+    alarm(2 * PATIENCE_SECONDS);
+}
+
 struct ip ip_of(const char *text) {
     struct ip ip;
     cr_assert(ip_parse(text, &ip), "not an IP address: %s", text);

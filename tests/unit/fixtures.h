@@ -7,6 +7,10 @@
 
 #include "config/config.h"
 
+/* Ends a test that hangs. Criterion's own `.timeout` leaks when tests with different ones overlap.
+ */
+void limit_test_time(void);
+
 struct ip ip_of(const char *text);
 struct address address_of(const char *text);
 struct cidr cidr_of(const char *text);

@@ -1,5 +1,7 @@
 #include "unit/simulation.h"
 
+#include "unit/fixtures.h"
+
 struct loop *simulated_loop;
 _Atomic nanos simulated_now;
 
@@ -8,6 +10,7 @@ static nanos read_clock(void) {
 }
 
 void simulation_start(void) {
+    limit_test_time();
     simulated_now = DAY;
     simulated_loop = loop_new("simulated", read_clock);
     cr_assert(simulated_loop);

@@ -1,6 +1,6 @@
 #include "base/heap.h"
 
-#include <criterion/criterion.h>
+#include "unit/fixtures.h"
 
 #define NODES 200
 #define ABSENT INT64_MAX
@@ -51,7 +51,7 @@ Test(heap, agrees_with_a_sorted_array) {
 }
 
 /* Keys in order give the root every node as a child. That must cost neither stack nor n squared. */
-Test(heap, takes_many_keys_in_order, .timeout = 60) {
+Test(heap, takes_many_keys_in_order, .init = limit_test_time) {
     const int64_t count = 500000;
     cleanup_free struct heap_node *many = calloc(count, sizeof *many);
     for (int64_t i = 0; i < count; i++)

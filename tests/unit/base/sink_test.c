@@ -83,7 +83,7 @@ static size_t drain(int fd) {
     return (size_t)MAX(count, 0) / LINE;
 }
 
-Test(sink, an_unread_pipe_costs_counted_lines_and_no_wait, .timeout = 2 * PATIENCE_SECONDS) {
+Test(sink, an_unread_pipe_costs_counted_lines_and_no_wait, .init = limit_test_time) {
     int ends[2];
     cr_assert_eq(pipe2(ends, O_NONBLOCK), 0);
     start(ends[1]);

@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <semaphore.h>
 
-#include "support/wait.h"
+#include "unit/fixtures.h"
 
 #define THREADS 4
 
@@ -21,11 +21,12 @@ static void on_reopened(struct gate *reopened) {
 static struct gate gate = {.limit = 2, .reopened = on_reopened};
 
 static void set_up(void) {
+    limit_test_time();
     for (size_t i = 0; i < THREADS; i++)
         sem_init(&wake_ups[i], 0, 0);
 }
 
-TestSuite(gate, .init = set_up, .timeout = 2 * PATIENCE_SECONDS);
+TestSuite(gate, .init = set_up);
 
 Test(gate, it_reopens_once_and_only_after_turning_someone_away) {
     cr_assert(gate_enter(&gate));

@@ -23,8 +23,6 @@ static void start_echo(void) {
     start_listener("mode: echo");
 }
 
-TestSuite(pump, .timeout = 2 * PATIENCE_SECONDS);
-
 static uint64_t bytes_in_one_turn(void) {
     const uint64_t before = count(COUNT_BYTES_IN);
     turn();

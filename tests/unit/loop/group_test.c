@@ -39,7 +39,7 @@ static void tear_down(void) {
     simulation_stop();
 }
 
-TestSuite(group, .init = set_up, .fini = tear_down, .timeout = 2 * PATIENCE_SECONDS);
+TestSuite(group, .init = set_up, .fini = tear_down);
 
 static void post_to_all(void) {
     for (size_t i = 0; i < SIZE; i++)

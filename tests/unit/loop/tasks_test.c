@@ -81,7 +81,7 @@ Test(tasks, a_flood_of_timers_shares_the_budget_and_starves_no_task) {
     cr_expect_eq(timers_fired, 128);
 }
 
-Test(tasks, what_is_left_over_runs_later_in_order_without_a_sleep, .timeout = PATIENCE_SECONDS) {
+Test(tasks, what_is_left_over_runs_later_in_order_without_a_sleep) {
     loop_tune(simulated_loop, 50, SIZE_MAX);
     post_all();
     while (tasks_run < COUNT)
@@ -102,7 +102,7 @@ static void post_again(struct task *task) {
     loop_post(simulated_loop, task);
 }
 
-Test(tasks, one_that_posts_itself_waits_for_the_next_turn, .timeout = PATIENCE_SECONDS) {
+Test(tasks, one_that_posts_itself_waits_for_the_next_turn) {
     tasks[0].run = post_again;
     loop_post(simulated_loop, &tasks[0]);
     turn();
@@ -144,7 +144,7 @@ Test(tasks, new_work_past_the_bound_is_refused_but_a_completion_is_not) {
     cr_expect_eq(loop_offer(simulated_loop, &tasks[2]), 0);
 }
 
-Test(tasks, a_stopping_loop_refuses_new_work_and_finishes_the_rest, .timeout = PATIENCE_SECONDS) {
+Test(tasks, a_stopping_loop_refuses_new_work_and_finishes_the_rest) {
     loop_tune(simulated_loop, 50, SIZE_MAX);
     loop_stop(simulated_loop);
     cr_expect_eq(loop_offer(simulated_loop, &tasks[0]), -ESHUTDOWN);

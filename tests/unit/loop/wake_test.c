@@ -9,6 +9,7 @@
 
 #include "loop/group.h"
 #include "support/wait.h"
+#include "unit/fixtures.h"
 
 #define POSTERS 4
 #define POSTS_EACH 2000
@@ -25,6 +26,7 @@ static _Atomic size_t runs;
 
 /* A loop opens its epoll set and then its eventfd, each at the lowest free number. */
 static void set_up(void) {
+    limit_test_time();
     const int free_fds[] = {dup(STDERR_FILENO), dup(STDERR_FILENO)};
     close(free_fds[0]);
     close(free_fds[1]);
@@ -38,7 +40,7 @@ static void tear_down(void) {
     group_free(group);
 }
 
-TestSuite(wake, .init = set_up, .fini = tear_down, .timeout = 2 * PATIENCE_SECONDS);
+TestSuite(wake, .init = set_up, .fini = tear_down);
 
 /* How often the eventfd was written since the last call. */
 static uint64_t take_wake_ups(void) {

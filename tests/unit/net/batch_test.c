@@ -4,7 +4,6 @@
 #include <signal.h>
 #include <string.h>
 
-#include "support/wait.h"
 #include "unit/fixtures.h"
 
 static struct batch batch;
@@ -19,7 +18,7 @@ static void close_ring(void) {
     batch_close_ring(&batch);
 }
 
-TestSuite(batch, .fini = close_ring, .timeout = 2 * PATIENCE_SECONDS);
+TestSuite(batch, .init = limit_test_time, .fini = close_ring);
 
 static void run(enum transfer_kind kind, struct transfer *transfers, size_t count) {
     const size_t through_ring = batch.ring ? count : 0;

@@ -10,7 +10,7 @@
 
 static struct client holder, first, second, third;
 
-TestSuite(waiting, .init = one_pool_start, .timeout = 2 * PATIENCE_SECONDS);
+TestSuite(waiting, .init = one_pool_start);
 
 static void fill_and_queue_two(void) {
     configure("servers: [" ONE_PLACE "]");
