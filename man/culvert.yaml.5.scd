@@ -123,10 +123,12 @@ as its item alone.
 
 	*quiet_period* [off]
 		Close a connection, in an orderly way, once it has nothing undelivered and
-		has been silent for this long.
+		has been silent for this long. Make it longer than your slowest reply, or a
+		client that waits for one sees a normal end of stream.
 
 	*timeout* [15s]
-		Reset the connections that are left after this long.
+		Reset the connections that are left after this long. *off* and 0 wait for
+		ever.
 
 *tuning*
 	The defaults suit nearly every load.
@@ -139,7 +141,7 @@ as its item alone.
 		Accepts or reads for one socket before the next has its turn.
 
 	*max_pending_tasks* [65536]
-		Tasks that may wait for one thread before new work is refused.
+		Tasks that may wait for one thread before accepting pauses.
 
 	*io_uring* [auto]
 		Batch reads and writes through io_uring. *auto* uses plain system calls

@@ -208,6 +208,9 @@ Times are in seconds. Later versions may add fields.
 	*up*, *down*, *checking* (no result yet), *draining* or *drained* (no connection
 	left), and for how long.
 
+*in_service*
+	It is up and not removed, so it takes new clients.
+
 *weight*, *backup*, *max_connections*
 	As configured; 0 is no limit.
 
@@ -282,7 +285,7 @@ They move while a connection is open. *accepted* is always the sum of *active*,
 	Further servers tried after a connect failed.
 
 *idle_events*
-	Idle periods reported under *on_idle: log*.
+	Idle periods that ran out, whatever *on_idle* then did.
 
 *rejected*, *closed*
 	A count for each reason below. The access log uses the same names.
@@ -306,7 +309,7 @@ Only *finished*, and *shutdown* after a quiet period, end in an orderly way. The
 others reset the connection, so that a cut stream never looks complete.
 
 *finished*
-	Both sides finished sending, and every byte was delivered.
+	Both sides finished sending, and every byte was passed on.
 
 *client_reset*, *server_reset*
 	That side reset the connection, or its socket failed.
@@ -345,7 +348,7 @@ others reset the connection, so that a cut stream never looks complete.
 	The daemon was stopping.
 
 *no_resources*
-	Memory, descriptors or source ports ran out.
+	Memory or descriptors ran out.
 
 # EXIT STATUS
 

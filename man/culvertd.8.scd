@@ -56,14 +56,17 @@ Each side gets what a direct connection would have given it.
 - When one side finishes sending, the other gets every byte and then the end of
   the stream. The opposite direction stays open.
 - When one side resets, the other gets every byte that arrived and then a reset.
-  If it takes no byte for 5 seconds, it is reset without the rest.
+  If it takes no byte for 5 seconds, it is reset without the rest. A side that had
+  finished sending first has not cut its stream, so that limit does not apply.
 - Whenever the daemon cuts a connection, both sides are reset. That includes
   timeouts, a crash and SIGKILL.
 - A side that does not read slows the sender. The daemon holds at most 1 MiB for
   each direction, and nothing for an idle connection.
 
-There are two limits. A Unix socket has no reset, so a peer on one cannot tell a
-cut from an end. A TCP urgent byte arrives in its place, as ordinary data.
+There are three limits. A Unix socket has no reset, so a peer on one cannot tell
+a cut from an end. *shutdown.quiet_period*, if it is set, ends a silent connection
+in order even if a reply is still due. A TCP urgent byte arrives in its place, as
+ordinary data.
 
 # SIGNALS
 
@@ -88,7 +91,8 @@ everything but *threads*.
 
 A socket stays open if the new file has its address, so no client is refused.
 That also holds when an address is widened from *7007* to *:7007*. Clients that wait
-at a socket which the file drops are accepted before it closes.
+at a socket which the file drops are accepted before it closes, within
+*max_connections*. A Unix socket whose file was deleted is made anew.
 
 An open connection keeps the timeouts and bandwidth that it began with. It stays
 listed, counts against the new limits, and is subject to *on_down*, even if its
@@ -111,7 +115,9 @@ fails later, while it takes over, it starts the old program again on the same
 state. In both cases no connection is lost, and the command gives the cause.
 
 An upgrade needs /proc. It cuts an HTTP request to the metrics port that is under
-way, and the counters of the event loops start again from zero.
+way, and the counters of the event loops start again from zero. If the file drops
+or narrows an address, reload first: an upgrade would reset the clients that came
+to that socket during its pause.
 
 # LOG
 

@@ -66,7 +66,8 @@ void build_config(struct loader *loader, const struct buffer *documents,
 }
 
 static void parse_alone(struct loader *loader, const char *name, const char *text, size_t length) {
-    const struct source source = {.file = arena_copy(loader->store, name, strlen(name))};
+    const struct source source = {.file =
+                                      name ? arena_copy(loader->store, name, strlen(name)) : NULL};
 
     /* Printed settings are longer than what they came from, so only aliases meet the limit here. */
     loader->values_left += length;

@@ -192,8 +192,8 @@ struct config {
 void config_free(struct config **config);
 
 /*
- * Parses one self-contained document, such as config_print() wrote; `name` is for messages. It
- * touches no file. Returns NULL after appending one line per error to `errors`.
+ * Parses one self-contained document, such as config_print() wrote; `name`, or NULL, is for
+ * messages. It touches no file. Returns NULL after appending one line per error to `errors`.
  */
 struct config *config_parse(const char *name, const char *text, size_t length,
                             struct buffer *errors);

@@ -163,10 +163,19 @@ static void on_connected(struct connection *connection) {
     pipeline_next(connection);
 }
 
+static bool has_left_nothing(const struct connection *connection) {
+    const struct channel *client = &connection->channels[CLIENT];
+    return client->error != 0 && !connection->channels[SERVER].unsent &&
+           !channel_has_unread(client);
+}
+
 static void on_ready(struct connection *connection, enum side side) {
     const struct channel *server = &connection->channels[SERVER];
-    if (side == CLIENT)
+    if (side == CLIENT) {
+        if (connection->state == STATE_WAITING && has_left_nothing(connection))
+            connection_close(connection, CLOSED_CLIENT_RESET);
         return;
+    }
     /* After a reset there was a connection, and the server may have sent something on it. */
     if (server->error != 0 && server->error != ECONNRESET && server->error != EPIPE)
         dial_fail(connection, server->error);

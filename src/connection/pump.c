@@ -190,8 +190,8 @@ static bool take_read(struct pump *pump, struct move *move, struct transfer *tra
         return false;
     }
     /* The FIN is known to follow at once, so it can share the last packet. */
-    const bool is_last = source->fin_seen && length < transfer->length && !source->is_unix &&
-                         bandwidth_of(connection) == 0;
+    const bool is_last =
+        source->fin_seen && length < transfer->length && bandwidth_of(connection) == 0;
     transfer->fd = target_of(move->flow)->fd;
     transfer->flags = is_last ? MSG_MORE : 0;
     transfer->length = length;
@@ -202,7 +202,7 @@ static void take_write(struct pump *pump, struct move *move, const struct transf
     struct channel *target = target_of(move->flow);
     const size_t written = channel_note_send(target, transfer->result, loop_now(pump->loop));
     count_written(move->flow, written);
-    if (written < transfer->length && target->error == 0 &&
+    if (written < transfer->length &&
         stock_append(pump->stock, &target->unsent, transfer->data + written,
                      transfer->length - written) < 0)
         move->fault = CLOSED_NO_RESOURCES;

@@ -7,10 +7,13 @@
  *   ends its stream       every byte, then FIN                   half_closed
  *   ends it, second       every byte, then FIN                   closed: finished
  *   resets, or vanishes   every byte that arrived, then a reset  resetting, then closed
- *   ends, then resets     every byte, FIN, then a reset          resetting, then closed
+ *   ends, then is gone    every byte, FIN, and a reset only if   resetting, then closed
+ *                         bytes of its own were lost
  *   is cut by us          a reset at once, as that side does     closed: a timeout, kill, ...
  */
 #include "connection/relay.h"
+
+#include <errno.h>
 
 #include "connection/idle.h"
 #include "connection/pipeline.h"
@@ -21,7 +24,7 @@
 
 /* No event says that a send queue has emptied, so it is polled: often at first, then less so. */
 #define RESET_POLL_MIN (2 * MILLISECOND)
-#define RESET_POLL_MAX (100 * MILLISECOND)
+#define RESET_POLL_MAX SECOND
 
 static struct channel *far_side(struct connection *connection, enum side side) {
     return connection_channel(connection, side == CLIENT ? SERVER : CLIENT);
@@ -46,27 +49,48 @@ static void enter(struct connection *connection, enum connection_state state) {
     connection_schedule(connection);
 }
 
-static void close_after_reset(struct connection *connection) {
+/*
+ * A peer that has closed in order answers our keepalive probes with a reset, though all it sent is
+ * here. Unless the survivor has sent something that it did not get, nothing has gone wrong.
+ */
+static bool is_unharmed(struct connection *connection) {
+    const struct channel *dead = &connection->channels[connection->first_dead];
+    const struct channel *survivor = far_side(connection, connection->first_dead);
+    return dead->error == EPIPE && dead->input != INPUT_CUT && survivor->error == 0 &&
+           survivor->input != INPUT_CUT && !channel_has_unread(survivor) &&
+           !channel_has_undelivered(dead);
+}
+
+static void close_with_reset(struct connection *connection) {
     connection_close(connection,
                      connection->first_dead == CLIENT ? CLOSED_CLIENT_RESET : CLOSED_SERVER_RESET);
 }
 
+static void note_death(struct connection *connection) {
+    connection->first_dead = connection->channels[CLIENT].error != 0 ? CLIENT : SERVER;
+    /* The survivor's patience starts now, however long it was idle before. */
+    connection->channels[connection->first_dead].read_at = worker_now(connection->worker);
+    enter(connection, STATE_RESETTING);
+}
+
 /* A reset throws away the send queue, so it waits until the survivor has acknowledged it all. */
 static void pass_reset(struct connection *connection) {
-    if (connection->state != STATE_RESETTING) {
-        connection->first_dead = connection->channels[CLIENT].error != 0 ? CLIENT : SERVER;
-        /* The survivor's patience starts now, however long it was idle before. */
-        connection->channels[connection->first_dead].read_at = worker_now(connection->worker);
-    }
+    if (connection->state != STATE_RESETTING)
+        note_death(connection);
     const enum side dead = connection->first_dead;
-    const struct channel *survivor = far_side(connection, dead);
-    stock_release(&connection->worker->stock, &connection->channels[dead].unsent);
+    struct channel *survivor = far_side(connection, dead);
+    if (connection->channels[dead].unsent) {
+        stock_release(&connection->worker->stock, &connection->channels[dead].unsent);
+        survivor->input = INPUT_CUT;
+    }
     if (survivor->error == 0)
         pass_end(connection, dead);
-    if (survivor->error != 0 || (is_spent(connection, dead) && !channel_has_undelivered(survivor)))
-        close_after_reset(connection);
+    if (survivor->error == 0 && (!is_spent(connection, dead) || channel_has_undelivered(survivor)))
+        return;
+    if (is_unharmed(connection))
+        connection_finish(connection, CLOSED_FINISHED);
     else
-        enter(connection, STATE_RESETTING);
+        close_with_reset(connection);
 }
 
 static bool has_error(const struct connection *connection) {
@@ -116,14 +140,20 @@ static nanos next_deadline(const struct connection *connection) {
         return MIN(idle_deadline(connection), pump_deadline(connection));
     const nanos now = worker_now(connection->worker);
     const nanos quiet = now - connection_progress_at(connection);
-    return now + MIN(MAX(quiet / 4, RESET_POLL_MIN), RESET_POLL_MAX);
+    const nanos poll = now + MIN(MAX(quiet / 8, RESET_POLL_MIN), RESET_POLL_MAX);
+    return MIN(MIN(poll, pump_deadline(connection)),
+               quiet < RESET_PATIENCE ? now - quiet + RESET_PATIENCE : NEVER);
 }
 
 static void poll_reset(struct connection *connection) {
     const nanos now = worker_now(connection->worker);
     channel_check_delivery(far_side(connection, connection->first_dead), now);
-    if (now - connection_progress_at(connection) >= RESET_PATIENCE)
-        close_after_reset(connection);
+    const nanos progress = connection_progress_at(connection);
+    const nanos half_closed = connection->listener->config->timeouts.half_closed;
+    if (now - progress >= RESET_PATIENCE && !is_unharmed(connection))
+        close_with_reset(connection);
+    else if (now >= clock_deadline(progress + RESET_PATIENCE, half_closed))
+        connection_close(connection, CLOSED_HALF_CLOSED);
     else
         pass_reset(connection);
 }

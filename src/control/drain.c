@@ -12,11 +12,13 @@ struct pacing {
     size_t paced;
 };
 
-static size_t count_active(const struct service *service, const struct selector *selector) {
+static size_t count_draining(const struct service *service, const struct selector *selector) {
     size_t active = 0;
     hash_for_each (pool, service->pools.by_name)
         hash_for_each (server, pool->servers)
-            active += server_matches(server, selector) ? server_counts(server).active : 0;
+            active += server->drained && server_matches(server, selector)
+                          ? server_counts(server).active
+                          : 0;
     return active;
 }
 
@@ -24,7 +26,7 @@ static void reply_when_ready(struct client *client) {
     const struct service *service = client->control->service;
     struct selector selector;
     selector_parse(client->request.server, &selector);
-    if (client->request.wait && count_active(service, &selector) > 0)
+    if (client->request.wait && count_draining(service, &selector) > 0)
         client_poll_later(client, reply_when_ready);
     else
         client_reply(client, json_pack("{so}", "servers", report_servers(service, &selector)));
@@ -77,7 +79,7 @@ static void set_drained(struct client *client, bool drained) {
     } else if (drained && pacing->duration == 0) {
         reply_when_ready(client);
     } else {
-        pacing->total = count_active(service, &pacing->selector);
+        pacing->total = count_draining(service, &pacing->selector);
         workers_sweep(&service->workers, &take_pointer(pacing)->sweep, service->loop);
     }
 }

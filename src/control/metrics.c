@@ -31,7 +31,7 @@ static const struct metric metric_table[] = {
     {"servers", "active", "server_connections_active", "Open connections to the server"},
     {"servers", "connections", "server_connections_total", "Connects tried"},
     {"servers", "failures", "server_connect_failures_total", "Connects that failed"},
-    {"servers", "state", "server_up", "Whether the server takes new clients"},
+    {"servers", "in_service", "server_up", "Whether the server takes new clients"},
     {"buffers", "bytes_held", "buffer_bytes", "Memory that holds unsent bytes"},
     {"buffers", "pipes_held", "pipes", "Pipes that hold unsent bytes"},
     {"io", "batched_calls", "batched_calls_total", "Reads and writes done through io_uring"},
@@ -71,8 +71,6 @@ static void write_value(struct buffer *out, const json_t *value) {
     buffer_puts(out, " ");
     if (json_is_number(value))
         json_write(out, value);
-    else if (json_is_string(value))
-        buffer_puts(out, strcmp(json_string_value(value), "up") == 0 ? "1" : "0");
     else
         buffer_puts(out, json_is_true(value) ? "1" : "0");
     buffer_puts(out, "\n");
@@ -116,11 +114,11 @@ struct histogram_writer {
     const struct histogram_info *histogram;
 };
 
-static void write_histogram(const struct listener *listener, void *context) {
+static void write_histogram(const struct listener *listener, const struct totals *totals,
+                            void *context) {
     struct buffer *out = ((struct histogram_writer *)context)->out;
     const struct histogram_info *histogram = ((struct histogram_writer *)context)->histogram;
-    const struct totals totals = account_totals(listener->account);
-    const uint64_t *values = &totals.values[histogram->first];
+    const uint64_t *values = &totals->values[histogram->first];
     cleanup_json json_t *name = json_text(listener->config->name);
     cleanup_buffer struct buffer labels = {0};
     write_label(&labels, "listener", name);

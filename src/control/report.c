@@ -30,7 +30,6 @@ struct listener_report {
     const struct entrances *entrances;
     size_t next_entrance;
     json_t *listeners;
-    struct totals sum;
 };
 
 /* Listeners come in the order of their entrances, and then those that have none left. */
@@ -47,14 +46,13 @@ static json_t *take_addresses(struct listener_report *report, const struct liste
     return addresses;
 }
 
-static void add_listener(const struct listener *listener, void *context) {
+static void add_listener(const struct listener *listener, const struct totals *totals,
+                         void *context) {
     struct listener_report *report = context;
-    const struct totals totals = account_totals(listener->account);
-    totals_add(&report->sum, &totals);
     json_t *object = json_pack("{so ss so}", "name", json_text(listener->config->name), "mode",
                                listener->config->mode == MODE_ECHO ? "echo" : "proxy", "addresses",
                                take_addresses(report, listener));
-    put_counters(&object, &totals);
+    put_counters(&object, totals);
     json_push(&report->listeners, object);
 }
 
@@ -81,16 +79,19 @@ static json_t *report_loops(const struct service *service) {
 
 static json_t *report_server(struct server *server, nanos now) {
     const struct server_counts counts = server_counts(server);
+    const char *state = server_state_name(server);
     const char *last_check = server->last_check[0] ? server->last_check : NULL;
     json_t *object = json_object();
     json_put(&object, "pool", json_text(server->pool->name));
     json_put(&object, "address", json_text(server->label));
     json_put(&object, "name", json_text(server->lookup ? server->lookup->label : NULL));
-    json_put(&object, "state", json_string(server_state_name(server)));
+    json_put(&object, "state", json_string(state));
+    json_put(&object, "in_service",
+             json_boolean(strcmp(state, "up") == 0 && !server_is_removed(server)));
     json_put(&object, "state_seconds", report_seconds(now - server->changed_at));
     json_put(&object, "weight", json_count(server->weight));
     json_put(&object, "backup", json_boolean(server->backup));
-    json_put(&object, "removed", json_boolean(!server->listed));
+    json_put(&object, "removed", json_boolean(server_is_removed(server)));
     json_put(&object, "active", json_count(counts.active));
     json_put(&object, "max_connections", json_count(server->max_connections));
     json_put(&object, "connections", json_count(counts.connections));
@@ -100,17 +101,21 @@ static json_t *report_server(struct server *server, nanos now) {
     return object;
 }
 
+static bool is_shown(struct server *server, const struct selector *selector) {
+    return selector ? server_matches(server, selector) : !server_is_forgotten(server);
+}
+
 json_t *report_servers(const struct service *service, const struct selector *selector) {
     const nanos now = loop_now(service->loop);
     json_t *servers = json_array();
     hash_for_each (pool, service->pools.by_name) {
         for (size_t i = 0; i < pool->roster->count; i++) {
             struct server *server = pool->roster->members[i].server;
-            if (!selector || server_matches(server, selector))
+            if (is_shown(server, selector))
                 json_push(&servers, report_server(server, now));
         }
         hash_for_each (server, pool->servers)
-            if (!server->listed && (!selector || server_matches(server, selector)))
+            if (!server->listed && is_shown(server, selector))
                 json_push(&servers, report_server(server, now));
     }
     return servers;
@@ -159,11 +164,11 @@ static size_t count_snapshots(const struct service *service) {
 }
 
 json_t *report_stats(struct service *service) {
-    struct listener_report report = {
-        .entrances = &service->plan->entrances, .listeners = json_array(), .sum = service->retired};
-    service_each_listener(service, add_listener, &report);
+    struct listener_report report = {.entrances = &service->plan->entrances,
+                                     .listeners = json_array()};
+    const struct totals sum = service_each_listener(service, add_listener, &report);
     json_t *totals = json_object();
-    put_counters(&totals, &report.sum);
+    put_counters(&totals, &sum);
 
     json_t *stats = json_pack("{ss si}", "version", PACKAGE_VERSION, "pid", (int)getpid());
     json_put(&stats, "uptime_seconds", report_seconds(loop_now(service->loop) - service->started));

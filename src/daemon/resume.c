@@ -1,6 +1,7 @@
 #include "daemon/resume.h"
 
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 
 #include "base/units.h"
@@ -74,7 +75,7 @@ static struct config *parse_config(struct resumption *resumption) {
     const char *text = resumption->failure ? state_config_text(&resumption->state)
                                            : json_string_value(term(resumption, "config"));
     if (text)
-        return config_parse("the rehearsed configuration", text, strlen(text), &resumption->errors);
+        return config_parse(NULL, text, strlen(text), &resumption->errors);
     buffer_puts(&resumption->errors, "cannot read the state: it has no configuration\n");
     return NULL;
 }
@@ -139,6 +140,10 @@ static void on_started(struct daemon *daemon) {
         upgrade_report_failure(asking, resumption->failure);
     else
         report_success(resumption, asking, pause);
+    if (json_is_true(term(resumption, "reload_due")))
+        kill(getpid(), SIGHUP);
+    if (json_is_true(term(resumption, "upgrade_due")))
+        kill(getpid(), SIGUSR2);
     restored_clear(&resumption->restored);
     json_decrefp(&resumption->state.header);
     buffer_free(&resumption->bytes);

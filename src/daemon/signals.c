@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include "daemon/upgrade.h"
+#include "service/access.h"
 
 static sigset_t handled_signals(void) {
     static const int handled[] = {SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2, SIGCHLD};
@@ -55,7 +56,7 @@ static void act_on(struct daemon *daemon, uint32_t number) {
     else if (number == SIGHUP && daemon->hangups_due++ == 0)
         reload_on_hangup(daemon);
     else if (number == SIGUSR1)
-        reload_access_log(&daemon->service);
+        access_log_reopen(&daemon->service);
     else if (number == SIGUSR2)
         upgrade_start(daemon, NULL);
     else if (number == SIGCHLD)

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "service/service.h"
+#include "service/change.h"
 
 /* Starts out zeroed. */
 struct stop {

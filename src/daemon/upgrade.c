@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stdio.h>
 
 #include "daemon/handover.h"
@@ -100,12 +99,12 @@ static void on_accepting_again(struct change *change) {
     fail(upgrade, upgrade->failure);
 }
 
-/* A pending signal survives the exec; what was queued in memory would not. */
-static void repeat_signals(const struct daemon *daemon) {
-    if (daemon->hangups_due > 0)
-        kill(getpid(), SIGHUP);
-    if (daemon->signalled_upgrades > (daemon->upgrade->client ? 0 : 1))
-        kill(getpid(), SIGUSR2);
+/* What signals have queued behind this upgrade, for the next image to do. */
+static void note_queued_signals(struct upgrade *upgrade) {
+    const struct daemon *daemon = upgrade->daemon;
+    json_put(&upgrade->terms, "reload_due", json_boolean(daemon->hangups_due > 0));
+    json_put(&upgrade->terms, "upgrade_due",
+             json_boolean(daemon->signalled_upgrades > (upgrade->client ? 0 : 1)));
 }
 
 static void on_paused(struct change *change) {
@@ -113,7 +112,7 @@ static void on_paused(struct change *change) {
     struct service *service = &upgrade->daemon->service;
     snprintf(upgrade->failure, sizeof upgrade->failure, "the daemon is stopping");
     if (!service->is_stopping) {
-        repeat_signals(upgrade->daemon);
+        note_queued_signals(upgrade);
         group_park(service->workers.group);
         describe(upgrade, "hand over to", -become_new_program(upgrade));
         group_unpark(service->workers.group);
@@ -124,8 +123,9 @@ static void on_paused(struct change *change) {
 
 static void on_rehearsed(struct rehearsal *rehearsal, json_t *verdict, const char *cause) {
     struct upgrade *upgrade = container_of(rehearsal, struct upgrade, rehearsal);
-    if (!verdict) {
-        fail(upgrade, cause);
+    if (!verdict || upgrade->daemon->service.is_stopping) {
+        fail(upgrade, verdict ? "the daemon is stopping" : cause);
+        json_decref(verdict);
         return;
     }
     log_info("upgrading from " PACKAGE_VERSION " to %s",

@@ -26,10 +26,13 @@ void channel_close(struct channel *channel, struct loop *loop, bool orderly) {
     fd_close(&channel->fd);
 }
 
-/* What the peer sent before the error is still there to be read. */
+/*
+ * What the peer sent before the error is still there to be read. If that includes its FIN, the
+ * error is kept as EPIPE, as the kernel does for a reset.
+ */
 static void latch_error(struct channel *channel, int error) {
     if (channel->error == 0)
-        channel->error = (uint8_t)error;
+        channel->error = (uint8_t)(channel->fin_seen ? EPIPE : error);
     channel->readable = true;
     channel->needs_eagain = true;
 }
@@ -43,7 +46,8 @@ void channel_note_events(struct channel *channel, uint32_t events) {
         channel->needs_eagain = true;
     if (events & (EPOLLOUT | EPOLLHUP))
         channel->writable = true;
-    channel->fin_seen = (events & (EPOLLRDHUP | EPOLLERR | EPOLLPRI)) == EPOLLRDHUP;
+    if ((events & (EPOLLRDHUP | EPOLLERR)) == EPOLLRDHUP && channel->error == 0)
+        channel->fin_seen = !channel->is_unix;
 
     const int error = events & EPOLLERR ? socket_take_error(channel->fd) : 0;
     if (error != 0)
@@ -58,7 +62,7 @@ static size_t count_read(struct channel *channel, size_t length, nanos now) {
 
 /*
  * Once a write has consumed the socket's error, recv() reports a plain end. It is a true one only
- * if that error was EPIPE, which the kernel gives for a reset that came after the peer's FIN.
+ * if the peer's FIN came first.
  */
 static void note_end(struct channel *channel, nanos now) {
     channel->input = channel->error == 0 || channel->error == EPIPE ? INPUT_ENDED : INPUT_CUT;

@@ -13,7 +13,7 @@
 enum input {
     INPUT_OPEN,
     INPUT_ENDED, /* read to an orderly end */
-    INPUT_CUT,   /* read dry after an error */
+    INPUT_CUT,   /* read dry after an error, or some of it could not be passed on */
 };
 
 struct channel {
@@ -31,7 +31,7 @@ struct channel {
     bool shut; /* its end of stream is on its way to the peer */
     bool readable;
     bool writable;
-    bool fin_seen;
+    bool fin_seen;     /* its FIN has arrived, perhaps behind bytes that are still unread */
     bool needs_eagain; /* a short read does not prove this socket empty */
 };
 

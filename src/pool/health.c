@@ -56,6 +56,10 @@ static void on_result(struct server *server, enum probe_result result, const cha
 
 static void on_check_due(struct timer *timer) {
     struct server *server = container_of(timer, struct server, check_timer);
+    if (server_is_forgotten(server) && server->health != HEALTH_UNKNOWN) {
+        server->checked = false; /* so that it needs a fresh result if it comes back */
+        return;
+    }
     server->probe = probe_start(server, on_result);
     if (!server->probe)
         on_result(server, PROBE_NO_VERDICT, "out of memory");

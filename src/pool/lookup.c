@@ -21,37 +21,28 @@ static bool is_same_answer(const struct address_list *a, const struct address_li
     return a->count == b->count && memcmp(a->items, b->items, a->count * sizeof a->items[0]) == 0;
 }
 
-static void swap_answers(struct address_list *a, struct address_list *b) {
-    const struct address_list held = *a;
-    *a = *b;
-    *b = held;
-}
+/* These two return whether the roster has to change. */
 
-static void take_answer(struct lookup *lookup, struct address_list *answer) {
+static bool take_answer(struct lookup *lookup, struct address_list *answer) {
     lookup->error = NULL;
     if (is_same_answer(&lookup->answer, answer))
-        return;
-    swap_answers(&lookup->answer, answer);
-    if (pool_refresh(lookup->pool) < 0) {
-        swap_answers(&lookup->answer, answer); /* so that the next attempt is news again */
-        return;
-    }
+        return false;
+    free(lookup->answer.items);
+    lookup->answer = (struct address_list){take_pointer(answer->items), answer->count};
     char first[ADDRESS_TEXT_MAX];
     log_info("pool %s: %s is now %s%s", lookup->pool->name, lookup->host.name,
              address_format(&lookup->answer.items[0], first),
              lookup->answer.count > 1 ? " and more" : "");
+    return true;
 }
 
-static void take_failure(struct lookup *lookup, const char *error) {
+static bool take_failure(struct lookup *lookup, const char *error) {
     const bool is_news = !lookup->error;
     lookup->error = error;
-    if (!is_news)
-        return;
-    if (lookup->answer.count > 0)
+    if (is_news && lookup->answer.count > 0)
         log_warning("pool %s: cannot resolve %s (%s); keeping its last answer", lookup->pool->name,
                     lookup->host.name, error);
-    else if (pool_refresh(lookup->pool) < 0)
-        lookup->error = NULL;
+    return is_news && lookup->answer.count == 0;
 }
 
 static void on_answer(struct job *job) {
@@ -59,10 +50,9 @@ static void on_answer(struct job *job) {
     struct lookup *lookup = question->lookup;
     if (lookup && lookup->listed) {
         lookup->asked = true;
-        if (question->error)
-            take_failure(lookup, question->error);
-        else
-            take_answer(lookup, &question->answer);
+        if (question->error ? take_failure(lookup, question->error)
+                            : take_answer(lookup, &question->answer))
+            pool_refresh_soon(lookup->pool);
     }
     if (lookup) {
         lookup->question = NULL;
@@ -75,7 +65,7 @@ static void on_answer(struct job *job) {
 static void ask(struct timer *timer) {
     struct lookup *lookup = container_of(timer, struct lookup, timer);
     struct pools *pools = lookup->pool->pools;
-    if (!lookup->listed)
+    if (!lookup->listed || (lookup->asked && pool_is_removed(lookup->pool)))
         return;
     cleanup_free struct question *question = malloc(sizeof *question);
     if (question) {

@@ -10,6 +10,8 @@
 #include "pool/lookup.h"
 #include "pool/rendezvous.h"
 
+#define REFRESH_DELAY_PER_MEMBER (10 * MICROSECOND)
+
 struct server *pool_get_server(struct pool *pool, const char *label,
                                const struct address *address) {
     const size_t length = strlen(label);
@@ -227,6 +229,21 @@ int pool_refresh(struct pool *pool) {
     return 0;
 }
 
+static void refresh_after(struct pool *pool, nanos delay) {
+    loop_advance_timer(pool->pools->loop, &pool->refresh, loop_now(pool->pools->loop) + delay);
+}
+
+/* A rebuild takes time in proportion to the roster, so a long one gathers answers for longer. */
+void pool_refresh_soon(struct pool *pool) {
+    refresh_after(pool, (nanos)pool->roster->count * REFRESH_DELAY_PER_MEMBER);
+}
+
+static void on_refresh_due(struct timer *timer) {
+    struct pool *pool = container_of(timer, struct pool, refresh);
+    if (pool_refresh(pool) < 0)
+        refresh_after(pool, SECOND);
+}
+
 static void on_collect(struct task *task) {
     pool_collect(container_of(task, struct pool, collect));
 }
@@ -245,6 +262,7 @@ static struct pool *pool_new(struct pools *pools, const char *name) {
     memcpy(pool->name, name, length + 1);
     pool->pools = pools;
     pool->collect.run = on_collect;
+    pool->refresh.fire = on_refresh_due;
     pthread_mutex_init(&pool->lock, NULL);
     TAILQ_INIT(&pool->resting);
     TAILQ_INIT(&pool->waiting);
@@ -279,6 +297,7 @@ void pool_put(struct pool *pool) {
     pool_discard(pool);
     roster_free(pool->roster);
     loop_cancel(pool->pools->loop, &pool->collect);
+    loop_set_timer(pool->pools->loop, &pool->refresh, NEVER);
     HASH_DEL(pool->pools->by_name, pool);
     pthread_mutex_destroy(&pool->lock);
     free(pool);

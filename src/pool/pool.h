@@ -41,6 +41,7 @@ struct pools {
     struct loop *loop;
     struct blocking *resolver;
     struct pool *by_name;
+    uint64_t generation; /* of the configuration in force */
     uint32_t last_server_id;
     uint64_t last_search_mark;
     bool running; /* checks and look-ups happen only once this is set */
@@ -62,7 +63,9 @@ struct pool {
     struct server *servers; /* by address, with removed ones that still have connections */
     struct lookup *lookups; /* by name */
     struct task collect;
-    uint64_t search_mark; /* the last search for loops that passed here */
+    struct timer refresh;
+    _Atomic uint64_t generation; /* of the newest configuration that has it; any thread reads it */
+    uint64_t search_mark;        /* the last search for loops that passed here */
 
     /* The main loop changes the rest only under the lock. */
     pthread_mutex_t lock;
@@ -100,6 +103,14 @@ struct roster *pool_roster(const struct pool *pool);
 
 /* Rebuilds the roster from the latest answers. Returns 0 or -ENOMEM. */
 int pool_refresh(struct pool *pool);
+
+/* The same in a moment, once for all the answers that come in meanwhile. */
+void pool_refresh_soon(struct pool *pool);
+
+/* Whether only older configurations have the pool, which lasts for their connections. */
+static inline bool pool_is_removed(const struct pool *pool) {
+    return pool->generation != pool->pools->generation;
+}
 
 /* Finds or makes a server. `address` is NULL for a name without an answer. NULL: out of memory. */
 struct server *pool_get_server(struct pool *pool, const char *label, const struct address *address);

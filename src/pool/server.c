@@ -70,6 +70,14 @@ bool server_is_lost(struct server *server) {
     return lost;
 }
 
+bool server_is_removed(const struct server *server) {
+    return !server->listed || pool_is_removed(server->pool);
+}
+
+bool server_is_forgotten(struct server *server) {
+    return server_is_removed(server) && server_counts(server).active == 0;
+}
+
 const char *server_state_name(struct server *server) {
     if (server->drained)
         return server_counts(server).active > 0 ? "draining" : "drained";

@@ -83,6 +83,10 @@ struct server_counts server_counts(struct server *server);
 bool server_is_drained(struct server *server);
 bool server_is_lost(struct server *server); /* down, in a pool with `on_down: close` */
 
+/* Whether it has left the configuration; and whether it also has no connections any more. */
+bool server_is_removed(const struct server *server);
+bool server_is_forgotten(struct server *server);
+
 /* up, down, checking, draining or drained */
 const char *server_state_name(struct server *server);
 

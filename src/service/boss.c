@@ -56,6 +56,7 @@ static void assign(struct inlet *inlet, struct worker *worker, const struct arri
     /* The client that made systemd start us connected before the socket had our options. */
     if (inlet->entrance->binding->is_inherited && arrival->peer.has_ip)
         socket_tune(arrival->fd, arrival->listener->config->keepalive);
+    inlet->boss->last_served = (size_t)(inlet - inlet->boss->inlets);
     worker_take_on(worker, arrival->listener);
     if (worker == inlet->boss->own) {
         connection_open(worker, arrival->listener, arrival->fd, &arrival->peer);
@@ -76,7 +77,8 @@ static bool accept_one(struct inlet *inlet) {
         return false;
     }
     if (!gate_enter(&boss->workers->gate)) {
-        log_warning_every(MINUTE, "max_connections (%zu) is reached; clients wait in the backlog",
+        log_warning_every(MINUTE,
+                          "max_connections (%zu) is reached; further clients wait in the backlog",
                           (size_t)boss->workers->gate.limit);
         acceptor_stop(&inlet->acceptor);
         return false;
@@ -104,9 +106,12 @@ static void on_clients_waiting(struct acceptor *acceptor) {
 
 void boss_set_paused(struct boss *boss, bool paused) {
     boss->is_paused = paused;
-    for (size_t i = 0; i < boss->inlet_count; i++)
-        if (boss->inlets[i].entrance)
-            (paused ? acceptor_stop : acceptor_start)(&boss->inlets[i].acceptor);
+    /* epoll reports sockets in the order that they start, so the last to be served starts last. */
+    for (size_t i = 1; i <= boss->inlet_count; i++) {
+        struct inlet *inlet = &boss->inlets[(boss->last_served + i) % boss->inlet_count];
+        if (inlet->entrance)
+            (paused ? acceptor_stop : acceptor_start)(&inlet->acceptor);
+    }
 }
 
 static void on_resume(struct task *task) {

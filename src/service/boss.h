@@ -24,6 +24,7 @@ struct boss {
     struct handoff **handoffs; /* the batch being filled, for each worker */
     struct inlet *inlets;
     size_t inlet_count;
+    size_t last_served;
     unsigned accepts_per_turn;
     bool is_paused;
     struct task resume; /* any thread posts it when there is room again */

@@ -19,20 +19,19 @@ static const char *title_of(const struct entrance *entrance, char text[static EN
 }
 
 /* Port 0 is a different socket each time that it is written, so the key says where that was. */
-static const char *key_of(const struct entrance *entrance, char key[static BINDING_KEY_MAX]) {
+static void make_key(const struct entrance *entrance, char key[static BINDING_KEY_MAX]) {
     char address[ADDRESS_TEXT_MAX];
     char title[ENDPOINT_TEXT_MAX];
     listen_format(&entrance->at, address);
     if (address_port(&entrance->at.address) != 0 || address_is_unix(&entrance->at.address)) {
         snprintf(key, BINDING_KEY_MAX, "%s", address);
-        return key;
+        return;
     }
     const struct listener *listener = entrance->listener;
     size_t position = 0;
     while (listener && &listener->config->listen[position].address != entrance->endpoint)
         position++;
     snprintf(key, BINDING_KEY_MAX, "%s %.100s #%zu", address, title_of(entrance, title), position);
-    return key;
 }
 
 static void claim(struct entrance *entrance, struct binding *binding) {
@@ -42,10 +41,29 @@ static void claim(struct entrance *entrance, struct binding *binding) {
     entrance->at = binding->at;
 }
 
+/*
+ * A Unix socket whose file was deleted reaches nobody, so it is replaced. The two exist side by
+ * side for a moment, which is why a path has a second key. Leaves the one to use in `key`.
+ */
+static struct binding *find_usable(const struct bindings *bindings,
+                                   char key[static BINDING_KEY_MAX]) {
+    char second[BINDING_KEY_MAX];
+    snprintf(second, sizeof second, "%.200s #2", key);
+    struct binding *first = bindings_find(bindings, key);
+    struct binding *binding = first ? first : bindings_find(bindings, second);
+    if (!binding || !address_is_unix(&binding->at.address) ||
+        access(binding->at.address.local.sun_path, F_OK) == 0 || errno != ENOENT)
+        return binding;
+    if (first)
+        memcpy(key, second, sizeof second);
+    return NULL;
+}
+
 /* Returns 0 or -errno. */
 static int bind_one(struct entrance *entrance, struct bindings *bindings) {
     char key[BINDING_KEY_MAX];
-    struct binding *binding = bindings_find(bindings, key_of(entrance, key));
+    make_key(entrance, key);
+    struct binding *binding = find_usable(bindings, key);
     if (binding) {
         if (binding->is_claimed)
             return -EADDRINUSE;
@@ -145,19 +163,18 @@ static bool expand_sources(struct entrances *entrances, struct bindings *binding
  */
 static bool keep_covered(struct entrances *entrances, const struct bindings *bindings,
                          struct buffer *errors) {
-    const size_t count = entrances->count;
+    if (!entrances_index(entrances, errors))
+        return false;
     hash_for_each (binding, bindings->by_key) {
-        for (size_t i = 0; i < count && !binding->is_claimed && !binding->is_inherited; i++) {
-            struct entrance wide = entrances->items[i];
-            if (!wide.binding || !listen_covers(&wide.at, &binding->at.address))
-                continue;
-            if (binding->at.dual_stack && !wide.at.dual_stack)
-                continue;
-            wide.is_hidden = true;
-            if (!entrances_add(entrances, wide, binding->at, errors))
-                return false;
-            claim(&entrances->items[entrances->count - 1], binding);
-        }
+        if (binding->is_claimed || binding->is_inherited || address_is_unix(&binding->at.address))
+            continue;
+        const struct entrance *wide = entrances_find(entrances, &binding->at.address);
+        if (!wide || (binding->at.dual_stack && !wide->at.dual_stack))
+            continue;
+        if (!entrances_add(entrances, *wide, binding->at, errors))
+            return false;
+        entrances->items[entrances->count - 1].is_hidden = true;
+        claim(&entrances->items[entrances->count - 1], binding);
     }
     return true;
 }

@@ -60,27 +60,29 @@ bool entrances_add_endpoint(struct entrances *entrances, const struct entrance *
 }
 
 static int compare_ports(const void *a, const void *b) {
-    const struct entrance *const *first = a;
-    const struct entrance *const *second = b;
-    return address_port(&(*first)->at.address) - address_port(&(*second)->at.address);
+    return ((const struct port_entry *)a)->port - ((const struct port_entry *)b)->port;
 }
 
-bool entrances_index(struct entrances *entrances) {
-    const size_t item_size = sizeof(const struct entrance *);
-    entrances->by_port = alloc_array(entrances->count, item_size);
-    if (!entrances->by_port)
+bool entrances_index(struct entrances *entrances, struct buffer *errors) {
+    free(entrances->by_port);
+    entrances->by_port = alloc_array(entrances->count, sizeof entrances->by_port[0]);
+    entrances->indexed = entrances->by_port ? entrances->count : 0;
+    if (!entrances->by_port) {
+        buffer_puts(errors, "out of memory\n");
         return false;
+    }
     for (size_t i = 0; i < entrances->count; i++)
-        entrances->by_port[i] = &entrances->items[i];
-    qsort(entrances->by_port, entrances->count, item_size, compare_ports);
+        entrances->by_port[i] =
+            (struct port_entry){address_port(&entrances->items[i].at.address), i};
+    qsort(entrances->by_port, entrances->count, sizeof entrances->by_port[0], compare_ports);
     return true;
 }
 
 static size_t first_with_port(const struct entrances *entrances, uint16_t port) {
     size_t low = 0;
-    for (size_t high = entrances->count; low < high;) {
+    for (size_t high = entrances->indexed; low < high;) {
         const size_t middle = (low + high) / 2;
-        if (address_port(&entrances->by_port[middle]->at.address) < port)
+        if (entrances->by_port[middle].port < port)
             low = middle + 1;
         else
             high = middle;
@@ -91,10 +93,9 @@ static size_t first_with_port(const struct entrances *entrances, uint16_t port) 
 const struct entrance *entrances_find(const struct entrances *entrances,
                                       const struct address *address) {
     const uint16_t port = address_port(address);
-    for (size_t i = first_with_port(entrances, port); i < entrances->count; i++) {
-        const struct entrance *entrance = entrances->by_port[i];
-        if (address_port(&entrance->at.address) != port)
-            break;
+    for (size_t i = first_with_port(entrances, port);
+         i < entrances->indexed && entrances->by_port[i].port == port; i++) {
+        const struct entrance *entrance = &entrances->items[entrances->by_port[i].position];
         if (entrance->listener && listen_covers(&entrance->at, address))
             return entrance;
     }

@@ -27,7 +27,11 @@ struct entrances {
     struct entrance *items;
     size_t count;
     size_t capacity;
-    const struct entrance **by_port;
+    struct port_entry {
+        uint16_t port;
+        size_t position;
+    } * by_port;
+    size_t indexed;
 };
 
 /* An entrance without an address takes the sockets under its name. False: see `errors`. */
@@ -41,8 +45,8 @@ bool entrances_add(struct entrances *entrances, struct entrance entrance, struct
 bool entrances_add_endpoint(struct entrances *entrances, const struct entrance *entrance,
                             struct buffer *errors);
 
-/* Makes entrances_find() work, once the addresses are final. Returns false when out of memory. */
-bool entrances_index(struct entrances *entrances);
+/* Makes entrances_find() know those that are there now. False: see `errors`. */
+bool entrances_index(struct entrances *entrances, struct buffer *errors);
 
 /* The listener's entrance that covers `address`, or NULL. */
 const struct entrance *entrances_find(const struct entrances *entrances,

@@ -1,26 +1,19 @@
 #include "service/plan.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 
 #include "base/memory.h"
 #include "base/sink.h"
+#include "service/access.h"
 #include "service/claim.h"
 #include "service/cycles.h"
+#include "service/inherit.h"
 #include "service/service.h"
 
 static int out_of_memory(struct buffer *errors) {
     buffer_puts(errors, "out of memory\n");
     return -EIO;
-}
-
-int plan_open_access_log(const char *destination) {
-    /* Without O_NONBLOCK, opening a FIFO that nobody reads would hang. */
-    const int flags = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
-    const int fd = strcmp(destination, "stderr") == 0 ? fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0)
-                                                      : open(destination, flags, 0640);
-    return fd < 0 ? -errno : fd;
 }
 
 static bool is_log_carried(const struct service *carried, const char *destination) {
@@ -31,13 +24,15 @@ static bool is_log_carried(const struct service *carried, const char *destinatio
 static bool open_access_log(struct plan *plan, const struct service *carried,
                             struct buffer *errors) {
     const char *destination = plan->snapshot->config->log.access;
-    if (!destination || plan->purpose < PLAN_SERVE || is_log_carried(carried, destination))
+    if (!destination || plan->purpose == PLAN_CHECK || is_log_carried(carried, destination))
         return true;
-    plan->access_log_fd = plan_open_access_log(destination);
-    if (plan->access_log_fd < 0)
+    const int result = plan->purpose == PLAN_DRY_RUN
+                           ? access_log_try(destination)
+                           : (plan->access_log_fd = access_log_open(destination));
+    if (result < 0)
         buffer_printf(errors, "cannot open the access log %s: %s\n", destination,
-                      strerror(-plan->access_log_fd));
-    return plan->access_log_fd >= 0;
+                      strerror(-result));
+    return result >= 0;
 }
 
 static bool add_entrance(struct plan *plan, const struct entrance *entrance,
@@ -136,47 +131,6 @@ static bool refuse_cycles(const struct plan *plan, struct buffer *errors) {
     return true;
 }
 
-/* Passes on the account that `name` has in `from`, unless another listener got it first. */
-static void inherit_account(struct plan *plan, const struct listener *heir,
-                            const struct snapshot *from, const char *name) {
-    const uint64_t mark = plan->service->last_account_mark;
-    const struct listener *old = from && !heir->account ? snapshot_find_listener(from, name) : NULL;
-    if (!old || old->account->mark == mark)
-        return;
-    old->account->mark = mark;
-    snapshot_set_account(plan->snapshot, (size_t)(heir - plan->snapshot->listeners), old->account);
-}
-
-static void inherit_by_name(struct plan *plan, const struct snapshot *from) {
-    for (size_t i = 0; i < plan->snapshot->config->listener_count; i++) {
-        const struct listener *listener = &plan->snapshot->listeners[i];
-        inherit_account(plan, listener, from, listener->config->name);
-    }
-}
-
-/*
- * A listener keeps its counters if it keeps its name or, failing that, one of its sockets. One that
- * comes back while its old connections last gets them back too.
- */
-static bool link_accounts(struct plan *plan) {
-    struct snapshot *snapshot = plan->snapshot;
-    const struct snapshot *from = TAILQ_FIRST(&plan->service->snapshots);
-    plan->service->last_account_mark++;
-    inherit_by_name(plan, from);
-    for (size_t i = 0; i < plan->entrances.count; i++) {
-        const struct entrance *entrance = &plan->entrances.items[i];
-        if (entrance->listener)
-            inherit_account(plan, entrance->listener, from, entrance->binding->owner);
-    }
-    while (from && (from = TAILQ_NEXT(from, link)))
-        inherit_by_name(plan, from);
-
-    for (size_t i = 0; i < snapshot->config->listener_count; i++)
-        if (!snapshot->listeners[i].account && snapshot_set_account(snapshot, i, NULL) < 0)
-            return false;
-    return true;
-}
-
 static bool start_access_sink(struct plan *plan) {
     struct service *service = plan->service;
     if (plan->access_log_fd < 0 || service->access_sink)
@@ -195,8 +149,8 @@ int plan_prepare(struct plan *plan, struct service *service, struct buffer *erro
         return -EIO;
     if (plan->purpose != PLAN_CHECK && !claim_sockets(&plan->entrances, &service->bindings, errors))
         return -EIO;
-    if (!entrances_index(&plan->entrances))
-        return out_of_memory(errors);
+    if (!entrances_index(&plan->entrances, errors))
+        return -EIO;
     if (!refuse_cycles(plan, errors))
         return -EINVAL;
     if (plan->purpose < PLAN_SERVE)
@@ -204,7 +158,7 @@ int plan_prepare(struct plan *plan, struct service *service, struct buffer *erro
 
     const size_t inlet_count = (service->boss_count + 1) * plan->entrances.count;
     plan->inlets = alloc_array(inlet_count, sizeof plan->inlets[0]);
-    if (!plan->inlets || !link_accounts(plan) || !start_access_sink(plan))
+    if (!plan->inlets || !inherit_accounts(plan) || !start_access_sink(plan))
         return out_of_memory(errors);
     /* Last, so that no client connects to a socket that a failure then takes away. */
     return claim_listen(&plan->entrances, &service->bindings, errors) ? 0 : -EIO;
@@ -215,7 +169,7 @@ void plan_free(struct plan **plan_pointer) {
     if (!plan)
         return;
     entrances_clear(&plan->entrances, plan->service ? &plan->service->bindings : NULL);
-    if (plan->snapshot->is_published)
+    if (plan->snapshot->generation > 0)
         lease_release(&plan->snapshot->lease);
     else
         snapshot_free(plan->snapshot);

@@ -41,6 +41,3 @@ struct plan *plan_new(struct config *config, enum plan_purpose purpose,
 int plan_prepare(struct plan *plan, struct service *service, struct buffer *errors);
 
 void plan_free(struct plan **plan);
-
-/* Opens what `log.access` names, which may block. Returns the descriptor or -errno. */
-int plan_open_access_log(const char *destination);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/flags.h"
-#include "service/service.h"
+#include "service/change.h"
 
 struct reload {
     struct service *service;
@@ -21,6 +21,3 @@ struct reload {
 
 /* Fill in the first four fields, and zero the rest. The outcome is logged too. */
 void reload_start(struct reload *reload);
-
-/* Opens the access log's file anew, for log rotation. */
-void reload_access_log(struct service *service);

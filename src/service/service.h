@@ -6,22 +6,12 @@
 
 #include "service/boss.h"
 #include "service/plan.h"
+#include "service/review.h"
 
 /* A reload or an upgrade. They run one at a time, in the order that they were asked for. */
 struct operation {
     void (*start)(struct operation *operation);
     TAILQ_ENTRY(operation) link;
-};
-
-/* A change that goes round the loops; `done` runs on the main loop when all have made it. */
-struct change {
-    void (*done)(struct change *change);
-
-    struct tour tour;
-    struct service *service;
-    struct plan *plan;
-    struct plan *old;
-    bool paused;
 };
 
 /* Whoever serves the control socket and the metrics port. */
@@ -50,8 +40,7 @@ struct service {
     struct snapshot_list snapshots; /* the newest first */
     uint64_t last_account_mark;
     TAILQ_HEAD(, operation) operations;
-    struct sweep review; /* after a reload, or the loss of a server */
-    unsigned reviews_due;
+    struct review review;
     bool is_stopping;
 
     /* What `stats` shows of the past. */
@@ -70,21 +59,20 @@ void service_init(struct service *service, struct loop *loop);
 int service_start_threads(struct service *service, const struct threads_config *threads);
 void service_stop_threads(struct service *service);
 
-/* Puts a prepared plan in force, and takes it over. */
-void service_publish(struct service *service, struct plan *plan, struct change *change);
-
-/* Once done, every client that was accepted is with its worker or in that worker's queue. */
-void service_set_paused(struct service *service, bool paused, struct change *change);
-
-/* Takes the clients that wait, then closes the listeners' sockets for good. */
-void service_close_listeners(struct service *service, struct change *change);
-
 /* Calls `operation->start` when its turn comes; it must then call service_end_operation(). */
 void service_queue_operation(struct service *service, struct operation *operation);
 void service_end_operation(struct service *service);
 
+/* The bosses, or the workers if there are none. */
+const struct group *service_accepting_group(const struct service *service);
+
 const struct config *service_config(const struct service *service);
 
-/* Shows `visit` each account once, with the newest listener that has it, the present ones first. */
-typedef void listener_visitor(const struct listener *listener, void *context);
-void service_each_listener(struct service *service, listener_visitor *visit, void *context);
+/*
+ * Shows `visit` the present listeners, then removed ones that still have connections. Returns the
+ * totals of all that there ever were.
+ */
+typedef void listener_visitor(const struct listener *listener, const struct totals *totals,
+                              void *context);
+struct totals service_each_listener(struct service *service, listener_visitor *visit,
+                                    void *context);

@@ -85,13 +85,15 @@ static void on_lease_ended(struct task *task) {
 
 void snapshot_publish(struct snapshot *snapshot) {
     struct service *service = snapshot->service;
-    for (size_t i = 0; i < snapshot->config->pool_count; i++)
+    snapshot->generation = ++service->pools.generation;
+    for (size_t i = 0; i < snapshot->config->pool_count; i++) {
+        snapshot->pools[i]->generation = snapshot->generation;
         pool_commit(snapshot->pools[i]);
+    }
     for (size_t i = 0; i < snapshot->config->listener_count; i++)
         snapshot->listeners[i].account->counts_sources =
             snapshot->config->listeners[i].limits.per_source > 0;
     snapshot->lease = (struct lease){1, service->loop, {.run = on_lease_ended}};
-    snapshot->is_published = true;
     TAILQ_INSERT_HEAD(&service->snapshots, snapshot, link);
 }
 
@@ -113,7 +115,7 @@ void snapshot_free(struct snapshot *snapshot) {
         listener_clear(&snapshot->listeners[i]);
     }
     for (size_t i = 0; snapshot->pools && snapshot->tls && i < snapshot->config->pool_count; i++) {
-        if (snapshot->pools[i] && !snapshot->is_published)
+        if (snapshot->pools[i] && snapshot->generation == 0)
             pool_discard(snapshot->pools[i]);
         pool_put(snapshot->pools[i]);
         SSL_CTX_free(snapshot->tls[i]);

@@ -17,8 +17,8 @@ struct snapshot {
     struct pool **pools; /* in the config's order */
     SSL_CTX **tls;       /* for each pool's checks */
     struct service *service;
-    bool is_published;
-    uint32_t number; /* in the upgrade state that is being written */
+    uint64_t generation; /* counts from 1; 0 until it is published */
+    uint32_t number;     /* in the upgrade state that is being written */
     TAILQ_ENTRY(snapshot) link;
 };
 

@@ -116,17 +116,9 @@ static struct snapshot *build_snapshot(struct restorer *restorer, const json_t *
     return snapshot;
 }
 
-/* Equal neighbours become one, so that upgrades in a row do not pile up copies. */
 static bool restore_snapshot(struct restorer *restorer, json_t *saved) {
     struct restored *restored = restorer->restored;
-    const size_t count = restored->snapshot_count;
-    const json_t *before =
-        json_array_get(json_object_get(restorer->header, "snapshots"), count - 1);
-    struct snapshot *snapshot;
-    if (json_equal(saved, before))
-        lease_hold(&(snapshot = restored->snapshots[count - 1])->lease);
-    else
-        snapshot = build_snapshot(restorer, saved);
+    struct snapshot *snapshot = build_snapshot(restorer, saved);
     if (snapshot)
         restored->snapshots[restored->snapshot_count++] = snapshot;
     return snapshot != NULL;

@@ -256,3 +256,16 @@ SystemTest(balance, the_only_server_left_is_never_passed_over) {
     named_server_start(b, 'b');
     expect_visits(front.address, "bbb");
 }
+
+SystemTest(balance, a_client_that_resets_while_it_waits_gives_up_its_place) {
+    const struct culvertd *daemon =
+        culvertd_start("listeners: {front: {listen: 0, timeouts: {connect: off},"
+                       " to: {servers: [{address: '%s', max_connections: 1}]}}}",
+                       named_server('b'));
+    const char *front = culvertd_address(daemon, "front");
+    visit_open(front);
+    const int waiting = client_connect(front);
+    expect_connection(daemon, waiting, "state", "waiting");
+    abort_connection(waiting);
+    expect_stat(daemon, "totals.closed.client_reset", 1);
+}

@@ -1,5 +1,9 @@
 /* How streams end: an orderly end stays orderly, and a cut one never looks complete. */
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
 #include "support/harness.h"
+#include "support/visits.h"
 
 static void ask_then_answer_late(int asker, int answerer, size_t size, double delay) {
     struct sender *question = sender_start(asker, 1, size, THEN_HALF_CLOSE);
@@ -207,4 +211,17 @@ DataPathTest(ending, a_killed_daemon_leaves_resets_not_eof) {
     expect_reset(idle.client);
     expect_reset(idle.server);
     cr_assert_eq(payload_expect_to_end(busy.client, &(struct payload){.seed = 1}), ECONNRESET);
+}
+
+/* The server's kernel forgets the closed socket, and answers the next probe with a reset. */
+SystemTest(ending, keepalive_does_not_cut_a_finished_stream_whose_reader_has_paused) {
+    const struct proxied proxy = proxied_start("", "keepalive: 1s");
+    const struct link link = proxied_link(&proxy);
+    cr_assert_eq(setsockopt(link.server, IPPROTO_TCP, TCP_LINGER2, &(int){1}, sizeof(int)), 0);
+    cr_assert_eq(sender_finish(sender_start(link.server, 1, MIB, THEN_CLOSE)), 0);
+    expect_connection(proxy.daemon, link.client, "state", "resetting");
+    pause_seconds(6); /* longer than the survivor of a real reset gets */
+    payload_expect(link.client, &(struct payload){.seed = 1}, MIB);
+    expect_eof(link.client);
+    expect_stat(proxy.daemon, "totals.closed.finished", 1);
 }

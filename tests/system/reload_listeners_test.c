@@ -219,3 +219,45 @@ SystemTest(reload_listeners, the_metrics_address_comes_moves_and_goes) {
     culvertd_reload(daemon, "%s", echo);
     expect_refused(second);
 }
+
+SystemTest(reload_listeners, a_deleted_socket_file_is_made_again) {
+    const char *address = unix_address("socket");
+    const struct culvertd *daemon = culvertd_start("%s", echo_on("echo", address));
+    for (int i = 0; i < 3; i++) {
+        cr_assert_eq(unlink(address + strlen("unix:")), 0);
+        control_ok(daemon, "reload");
+        control_ok(daemon, "reload");
+        expect_echo(client_connect(address), "back");
+    }
+}
+
+SystemTest(reload_listeners, no_two_are_listed_under_one_name) {
+    const char *first = reserve_address(), *second = reserve_address(), *to = named_server('a');
+    const struct culvertd *daemon = culvertd_start(TWO_LISTENERS, first, to, second, to);
+    visit_open(first);
+    culvertd_reload(daemon, "%s", echo_on("b", second));
+    culvertd_reload(daemon, "%s", echo_on("a", second));
+    cr_assert_eq(json_array_size(json_at(control_ok(daemon, "stats"), "listeners")), 1);
+}
+
+SystemTest(reload_listeners, a_new_name_does_not_end_a_drain) {
+    const char *front = reserve_address(), *a = named_server('a'), *b = named_server('b');
+    const struct culvertd *daemon =
+        culvertd_start("listeners: {old: {listen: '%s', to: ['%s', '%s']}}", front, a, b);
+    control_ok(daemon, "drain %s", a);
+    culvertd_reload(daemon, "listeners: {new: {listen: '%s', to: ['%s', '%s']}}", front, a, b);
+    expect_visits(front, "bbb");
+}
+
+SystemTest(reload_listeners, a_removed_pool_is_not_kept_in_view_by_another_listeners_client) {
+    const char *first = reserve_address(), *kept = named_server('a');
+    const struct culvertd *daemon =
+        culvertd_start(TWO_LISTENERS, first, kept, reserve_address(), named_server('b'));
+    visit_open(first);
+    culvertd_reload(daemon, "listeners: {a: {listen: '%s', to: '%s', timeouts: {idle: 2h}}}", first,
+                    kept);
+    json_t *stats = control_ok(daemon, "stats");
+    cr_assert_eq(json_number_at(stats, "snapshots"), 2);
+    cr_assert_eq(json_array_size(json_at(stats, "servers")), 1);
+    cr_assert_eq(json_array_size(json_at(stats, "listeners")), 1);
+}

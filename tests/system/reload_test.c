@@ -178,7 +178,7 @@ SystemTest(reload, lasting_connections_stay_listed_and_free_their_snapshots_as_t
     const char *front = culvertd_address(daemon, "front");
     int clients[50];
     for (size_t i = 0; i < ARRAY_SIZE(clients); i++) {
-        culvertd_reload(daemon, "defaults: {keepalive: %zus}\n%s", 100 + i, file_to(server));
+        culvertd_reload(daemon, "defaults: {timeouts: {idle: %zum}}\n%s", 100 + i, file_to(server));
         clients[i] = visit_open(front).fd;
     }
     cr_assert_eq(json_array_size(json_at(control_ok(daemon, "connections"), "connections")), 50);
@@ -213,4 +213,20 @@ SystemTest(reload, the_access_log_comes_moves_and_goes) {
     culvertd_stop(daemon);
     for (size_t i = 0; i < ARRAY_SIZE(logs); i++)
         cr_assert_eq(count_occurrences(file_read(logs[i]), "\n"), 1);
+}
+
+SystemTest(reload, a_connection_whose_terms_are_unchanged_keeps_no_old_snapshot) {
+    const struct culvertd *daemon = culvertd_start("%s", file_to(named_server('a')));
+    const struct visit old = visit_open(culvertd_address(daemon, "front"));
+    culvertd_reload(daemon, "%s", file_to(named_server('b')));
+    expect_stat(daemon, "snapshots", 1);
+    control_ok(daemon, "upgrade");
+    expect_echo(old.fd, "runs on");
+}
+
+SystemTest(reload, a_dry_run_sees_an_access_log_that_cannot_be_made) {
+    const char *file = file_to(named_server('a'));
+    const struct culvertd *daemon = culvertd_start("%s", file);
+    culvertd_rewrite(daemon, "log: {access: '%s'}\n%s", scratch_path("missing/log"), file);
+    expect_contains(control_error(daemon, "reload --dry-run"), "access log");
 }

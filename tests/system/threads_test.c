@@ -95,3 +95,19 @@ SystemTest(threads, clients_past_max_connections_wait_in_the_backlog) {
     for (unsigned bosses = 0; bosses <= 2; bosses++)
         hold_at_max_connections(bosses);
 }
+
+SystemTest(threads, listeners_take_turns_at_max_connections) {
+    const struct culvertd *daemon = culvertd_start(
+        "max_connections: 1\nlisteners: {a: {listen: 0, mode: echo}, b: {listen: 0, mode: echo}}");
+    const char *addresses[] = {culvertd_address(daemon, "a"), culvertd_address(daemon, "b")};
+    int clients[20];
+    for (size_t i = 0; i < ARRAY_SIZE(clients); i++) {
+        clients[i] = client_connect(addresses[i % 2]);
+        if (i == 0)
+            expect_echo(clients[0], "holds the place");
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(clients); i++) {
+        expect_echo(clients[i], "in turn");
+        close(clients[i]);
+    }
+}
