@@ -98,10 +98,12 @@ static void exec_child(const struct process *process, const struct process_optio
 }
 
 /* Servers and network tools live in sbin, which an ordinary user's PATH lacks. A test run that is
- * itself a service must not lend its supervisor to the daemons. */
+ * itself a service must not lend its supervisor to the daemons. ThreadSanitizer would add a second
+ * to each exit. */
 static char *script_for(const char *command, const char *const *environment) {
     char *script = format("PATH=$PATH:/usr/sbin:/sbin; "
-                          "unset NOTIFY_SOCKET WATCHDOG_USEC WATCHDOG_PID RUNTIME_DIRECTORY; ");
+                          "unset NOTIFY_SOCKET WATCHDOG_USEC WATCHDOG_PID RUNTIME_DIRECTORY; "
+                          "export TSAN_OPTIONS=atexit_sleep_ms=0:$TSAN_OPTIONS; ");
     for (; environment && *environment; environment++)
         script = format("%sexport \"%s\"; ", script, *environment);
     return format("%s%s", script, command);

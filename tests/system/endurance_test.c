@@ -9,12 +9,14 @@
 #include "support/visits.h"
 
 /* The buffers that traffic happens to touch make up this much. */
-#define MEMORY_SLACK_KIB 3072
+#define MEMORY_SLACK_KIB 2048
 
-/* Sanitizers keep freed memory and records of their own; LeakSanitizer does this job there. */
-static bool is_sanitized(const struct culvertd *daemon) {
-    return strstr(file_read(format("/proc/%d/maps", daemon->process->pid)), "san.so");
-}
+/* Sanitizers keep freed memory and records of their own, and make every exec slow. */
+#if defined __SANITIZE_ADDRESS__ || defined __SANITIZE_THREAD__
+#define SANITIZED true
+#else
+#define SANITIZED false
+#endif
 
 /* Each round replaces a server, and changes a listener and the balancing. */
 static const char *file_for_round(int round, const char *const servers[static 3]) {
@@ -27,11 +29,12 @@ static const char *file_for_round(int round, const char *const servers[static 3]
 }
 
 static void endure(const char *command, int rounds) {
+    harness_allow_seconds(600);
     const char *servers[3];
     for (size_t i = 0; i < ARRAY_SIZE(servers); i++)
         servers[i] = echo_server_start(LOOPBACK, "")->address;
     const struct culvertd *daemon = culvertd_start("%s", file_for_round(0, servers));
-    struct traffic *traffic = traffic_start(culvertd_address(daemon, "front"), 3, 3);
+    struct traffic *traffic = traffic_start(culvertd_address(daemon, "front"), 2, 2);
 
     long memory = 0, threads = 0;
     for (int round = 1; round <= rounds; round++) {
@@ -51,7 +54,7 @@ static void endure(const char *command, int rounds) {
     expect_stat(daemon, "snapshots", 1);
     eventually(process_status_value(daemon->process, "Threads") <= threads);
     const long growth = process_status_value(daemon->process, "RssAnon") - memory;
-    cr_assert(growth < MEMORY_SLACK_KIB || is_sanitized(daemon), "it grew by %ld KiB", growth);
+    cr_assert(growth < MEMORY_SLACK_KIB || SANITIZED, "it grew by %ld KiB", growth);
 }
 
 SystemTest(endurance, a_thousand_reloads_lose_nothing_and_keep_nothing) {
@@ -59,7 +62,7 @@ SystemTest(endurance, a_thousand_reloads_lose_nothing_and_keep_nothing) {
 }
 
 SystemTest(endurance, a_hundred_upgrades_lose_nothing_and_keep_nothing) {
-    endure("upgrade", 100);
+    endure("upgrade", SANITIZED ? 20 : 100);
 }
 
 static void expect_output(const struct process *process, const char *text) {

@@ -77,6 +77,7 @@ SystemTest(upgrade_connections, passing_on_a_reset_to_a_survivor_that_is_behind)
     const struct proxied front = proxied_start("", "");
     const struct link link = proxied_link(&front);
     struct payload sent = {.seed = 1}, received = sent;
+    setsockopt(link.client, SOL_SOCKET, SO_RCVBUF, &(int){64 * KIB}, sizeof(int));
     payload_send(link.server, &sent, 256 * KIB);
     wait_until_delivered(link.server);
     const double aborted = now_seconds();
