@@ -1,5 +1,6 @@
 /* The ways in which a file may be spelled, broken or too large. */
 #include "unit/config/loading.h"
+#include "unit/fixtures.h"
 
 #define PLAIN "listeners:\n  a:\n    listen: 1\n    to: db:2\n    on_idle: log\n"
 
@@ -89,7 +90,7 @@ Test(config_limits, an_alias_cycle) {
     expect_errors({"x-a: &a [1, {b: *a}]\n", "f:1:17: the alias *a is inside its own anchor"});
 }
 
-Test(config_limits, an_alias_bomb, .timeout = 20) {
+Test(config_limits, an_alias_bomb, .init = limit_test_time) {
     cleanup_buffer struct buffer text = {0};
     buffer_puts(&text, "x-0: &a0 [1]\n");
     for (int i = 1; i < 30; i++)
@@ -97,7 +98,7 @@ Test(config_limits, an_alias_bomb, .timeout = 20) {
     expect_errors({text.data, "more than 4000000 values"});
 }
 
-Test(config_limits, defaults_that_multiply, .timeout = 60) {
+Test(config_limits, defaults_that_multiply, .init = limit_test_time) {
     cleanup_buffer struct buffer text = {0};
     buffer_puts(&text, "defaults:\n  mode: echo\n  listen: 0\n  deny:\n");
     for (int i = 0; i < 3000; i++)
@@ -116,7 +117,7 @@ static void append_nested(struct buffer *text, size_t depth, const char *inside)
         buffer_puts(text, "]");
 }
 
-Test(config_limits, nesting, .timeout = 20) {
+Test(config_limits, nesting, .init = limit_test_time) {
     cleanup_buffer struct buffer text = {0};
     buffer_puts(&text, ANY_LISTENER "x-a: &a ");
     append_nested(&text, 31, "");
