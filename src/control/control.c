@@ -63,7 +63,7 @@ static void write_reply(struct client *client) {
 }
 
 void client_send(struct client *client) {
-    static const char no_memory[] = "{\"error\":\"out of memory\"}\n";
+    static const char no_memory[] = "{\"error\":\"out of memory; the command may have run\"}\n";
     client->phase = CLIENT_WRITING;
     buffer_puts(&client->reply, "\n");
     if (client->reply.failed) {

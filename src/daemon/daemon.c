@@ -55,7 +55,7 @@ bool daemon_init(struct daemon *daemon, const struct threads_config *threads,
 }
 
 bool daemon_check(struct config *config, struct buffer *errors) {
-    struct plan *plan = plan_new(config, PLAN_CHECK, NULL, errors);
+    struct plan *plan = plan_new(shared_config_new(config), PLAN_CHECK, NULL, errors);
     struct service service;
     service_init(&service, plan ? loop_new("check", clock_now) : NULL);
     if (plan && !service.loop)
@@ -117,7 +117,7 @@ static enum exit_status prepare(struct daemon *daemon, struct config *config,
     log_set_format(config->log.format);
     log_set_level(config->log.level);
     daemon->binary_path = find_own_path();
-    cleanup_plan struct plan *plan = plan_new(config, PLAN_SERVE, NULL, errors);
+    cleanup_plan struct plan *plan = plan_new(shared_config_new(config), PLAN_SERVE, NULL, errors);
     if (!plan || !daemon_init(daemon, &config->threads, errors) ||
         !systemd_take_sockets(&daemon->service.bindings, errors))
         return EXIT_RUNTIME;

@@ -71,13 +71,18 @@ static bool rehearse(struct resumption *resumption) {
     return !text.failed && json_dumpfd(verdict, STDOUT_FILENO, 0) == 0;
 }
 
-static struct config *parse_config(struct resumption *resumption) {
-    const char *text = resumption->failure ? state_config_text(&resumption->state)
+/* The configuration to go on with, which `resumption->state` then holds. */
+static const struct config *parse_config(struct resumption *resumption) {
+    struct saved_state *state = &resumption->state;
+    const char *text = resumption->failure ? state_config_text(state)
                                            : json_string_value(term(resumption, "config"));
-    if (text)
-        return config_parse(NULL, text, strlen(text), &resumption->errors);
-    buffer_puts(&resumption->errors, "cannot read the state: it has no configuration\n");
-    return NULL;
+    if (!text)
+        buffer_puts(&resumption->errors, "cannot read the state: it has no configuration\n");
+    struct config *config =
+        text ? config_parse(NULL, text, strlen(text), &resumption->errors) : NULL;
+    state->parsed_text = text;
+    state->parsed = config ? shared_config_new(config) : NULL;
+    return state->parsed ? config : NULL;
 }
 
 /* Returns the plan to go on with, or NULL. Up to here the old program can still take over. */
@@ -85,7 +90,7 @@ static struct plan *take_over(struct resumption *resumption) {
     struct daemon *daemon = resumption->daemon;
     struct service *service = &daemon->service;
     struct buffer *errors = &resumption->errors;
-    cleanup_config struct config *config = open_state(resumption) ? parse_config(resumption) : NULL;
+    const struct config *config = open_state(resumption) ? parse_config(resumption) : NULL;
     if (!config)
         return NULL;
     log_set_format(config->log.format);
@@ -94,7 +99,8 @@ static struct plan *take_over(struct resumption *resumption) {
         !state_adopt(&resumption->state, service, &resumption->restored, errors))
         return NULL;
     const enum plan_purpose purpose = resumption->failure ? PLAN_FALL_BACK : PLAN_SERVE;
-    cleanup_plan struct plan *plan = plan_new(take_pointer(config), purpose, service, errors);
+    cleanup_plan struct plan *plan =
+        plan_new(take_pointer(resumption->state.parsed), purpose, service, errors);
     return plan && plan_prepare(plan, service, errors) == 0 ? take_pointer(plan) : NULL;
 }
 

@@ -47,10 +47,19 @@ static const char *describe(struct upgrade *upgrade, const char *action, int err
     return upgrade->failure;
 }
 
-/* The workers must be parked. Returns the descriptor of the state's file, or -errno. */
-static int write_state(struct upgrade *upgrade, struct buffer *descriptors) {
+/*
+ * Returns the descriptor of the state's file, or -errno. For a rehearsal, the workers run on except
+ * while their connections are written.
+ */
+static int write_state(struct upgrade *upgrade, bool are_parked, struct buffer *descriptors) {
+    struct daemon *daemon = upgrade->daemon;
     cleanup_buffer struct buffer state = {0};
-    state_save(&upgrade->daemon->control, upgrade->client, upgrade->terms, &state, descriptors);
+    state_save_header(&daemon->service, upgrade->terms, &state, descriptors);
+    if (!are_parked)
+        group_park(daemon->service.workers.group);
+    state_save_records(&daemon->control, upgrade->client, &state, descriptors);
+    if (!are_parked)
+        group_unpark(daemon->service.workers.group);
     return handover_file(&state);
 }
 
@@ -71,7 +80,7 @@ static int become_new_program(struct upgrade *upgrade) {
     cleanup_close int old_program = open("/proc/self/exe", O_PATH | O_CLOEXEC);
     if (old_program < 0)
         return -errno;
-    cleanup_close int state = write_state(upgrade, &descriptors);
+    cleanup_close int state = write_state(upgrade, true, &descriptors);
     if (state < 0)
         return state;
     const int passed[] = {state, old_program, upgrade->program_fd};
@@ -149,9 +158,7 @@ static const char *rehearse(struct upgrade *upgrade) {
                                json_exact(daemon->binary_path));
 
     cleanup_buffer struct buffer descriptors = {0};
-    group_park(daemon->service.workers.group);
-    cleanup_close int state = write_state(upgrade, &descriptors);
-    group_unpark(daemon->service.workers.group);
+    cleanup_close int state = write_state(upgrade, false, &descriptors);
     if (state < 0)
         return describe(upgrade, "write the state for", -state);
     upgrade->rehearsal = (struct rehearsal){.done = on_rehearsed, .loop = daemon->service.loop};

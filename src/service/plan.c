@@ -81,7 +81,7 @@ static bool check_io_uring(const struct plan *plan, struct buffer *errors) {
     return result == 0;
 }
 
-struct plan *plan_new(struct config *config, enum plan_purpose purpose,
+struct plan *plan_new(struct shared_config *config, enum plan_purpose purpose,
                       const struct service *carried, struct buffer *errors) {
     struct snapshot *snapshot = snapshot_new(config);
     cleanup_plan struct plan *plan = snapshot ? calloc(1, sizeof *plan) : NULL;

@@ -29,9 +29,9 @@ struct plan {
 /*
  * The part that may block, on any thread: names, CA files, the access log. `carried` is the service
  * that an upgrade handed over, whose sockets and log are used as they are; otherwise NULL.
- * Takes over `config`. Returns NULL after appending to `errors`.
+ * Takes over `config` as snapshot_new() does. Returns NULL after appending to `errors`.
  */
-struct plan *plan_new(struct config *config, enum plan_purpose purpose,
+struct plan *plan_new(struct shared_config *config, enum plan_purpose purpose,
                       const struct service *carried, struct buffer *errors);
 
 /*

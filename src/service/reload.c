@@ -71,7 +71,8 @@ static void load(struct job *job) {
     struct config *config = flags_load_config(reload->flags, &reload->lines);
     if (config)
         reload->plan =
-            plan_new(config, reload->is_dry_run ? PLAN_DRY_RUN : PLAN_SERVE, NULL, &reload->lines);
+            plan_new(shared_config_new(config), reload->is_dry_run ? PLAN_DRY_RUN : PLAN_SERVE,
+                     NULL, &reload->lines);
 }
 
 static void on_turn(struct operation *operation) {

@@ -20,13 +20,13 @@ static bool build_listeners(struct snapshot *snapshot) {
     return true;
 }
 
-struct snapshot *snapshot_new(struct config *config) {
-    struct shared_config *owner = shared_config_new(config);
+struct snapshot *snapshot_new(struct shared_config *owner) {
     struct snapshot *snapshot = owner ? calloc(1, sizeof *snapshot) : NULL;
     if (!snapshot) {
         shared_config_unref(owner);
         return NULL;
     }
+    const struct config *config = owner->config;
     snapshot->owner = owner;
     snapshot->config = config;
     snapshot->listeners = alloc_array(config->listener_count, sizeof snapshot->listeners[0]);
@@ -123,6 +123,7 @@ void snapshot_free(struct snapshot *snapshot) {
     free(snapshot->listeners);
     free(snapshot->pools);
     free(snapshot->tls);
+    buffer_free(&snapshot->text);
     shared_config_unref(snapshot->owner);
     free(snapshot);
 }

@@ -16,14 +16,15 @@ struct snapshot {
     struct listener *by_name;
     struct pool **pools; /* in the config's order */
     SSL_CTX **tls;       /* for each pool's checks */
+    struct buffer text;  /* the config in normal form, once an upgrade has needed it */
     struct service *service;
     uint64_t generation; /* counts from 1; 0 until it is published */
     uint32_t number;     /* in the upgrade state that is being written */
     TAILQ_ENTRY(snapshot) link;
 };
 
-/* Any thread. Takes over `config`, even if it fails. Returns NULL when out of memory. */
-struct snapshot *snapshot_new(struct config *config);
+/* Any thread. Takes over the reference, even if it fails. NULL, in or out, is out of memory. */
+struct snapshot *snapshot_new(struct shared_config *owner);
 
 /* Any thread; it reads CA files. Returns false after appending to `errors`. */
 bool snapshot_load_tls(struct snapshot *snapshot, struct buffer *errors);

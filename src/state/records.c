@@ -168,8 +168,8 @@ static void save_client(struct codec *codec, struct client *client, bool is_aski
     code_client(codec, &saved);
 }
 
-void records_save(struct control *control, const struct client *asking, struct buffer *out,
-                  struct buffer *descriptors) {
+void state_save_records(struct control *control, const struct client *asking, struct buffer *out,
+                        struct buffer *descriptors) {
     struct codec codec = {.out = out};
     const struct workers *workers = &control->service->workers;
     for (size_t i = 0; i < workers->count; i++) {
@@ -186,6 +186,7 @@ void records_save(struct control *control, const struct client *asking, struct b
         buffer_append(descriptors, &client->fd, sizeof client->fd);
     }
     codec_number(&codec, RECORD_END, 1);
+    out->failed |= descriptors->failed;
 }
 
 /* Whether the connection has what the handler for its state counts on. */

@@ -12,10 +12,6 @@ struct directory {
     size_t server_count;
 };
 
-/* Snapshots and servers must have their numbers. */
-void records_save(struct control *control, const struct client *asking, struct buffer *out,
-                  struct buffer *descriptors);
-
 /* Returns false if the records are damaged, or memory runs out. */
 bool records_restore(const char *data, size_t length, const struct directory *directory,
                      struct restored *restored);

@@ -10,7 +10,7 @@
 
 /* Each part returns false if it is damaged or memory runs out. Unknown keys are passed over. */
 struct restorer {
-    json_t *header;
+    const struct saved_state *state;
     struct service *service;
     struct restored *restored;
     struct account **accounts;
@@ -36,7 +36,9 @@ bool state_open(const struct buffer *bytes, struct saved_state *state, struct bu
     }
     size_t length = 0;
     const char *text = codec_bytes(&codec, NULL, &length);
-    *state = (struct saved_state){json_loadb(text, length, 0, NULL), codec.in, codec.left};
+    *state = (struct saved_state){.header = json_loadb(text, length, 0, NULL),
+                                  .records = codec.in,
+                                  .records_length = codec.left};
     if (!state->header)
         buffer_puts(errors, "cannot read the state: its header is damaged\n");
     return state->header != NULL;
@@ -50,7 +52,7 @@ const char *state_config_text(const struct saved_state *state) {
 
 static bool restore_each(struct restorer *restorer, const char *key,
                          bool (*restore)(struct restorer *, json_t *)) {
-    const json_t *array = json_object_get(restorer->header, key);
+    const json_t *array = json_object_get(restorer->state->header, key);
     bool ok = json_is_array(array);
     for (size_t i = 0; ok && i < json_array_size(array); i++)
         ok = restore(restorer, json_array_get(array, i));
@@ -82,7 +84,8 @@ static struct totals restore_totals(const json_t *object) {
 static bool link_account(struct restorer *restorer, struct snapshot *snapshot, size_t index,
                          const json_t *place) {
     const size_t number = (size_t)json_integer_value(place);
-    const json_t *saved = json_array_get(json_object_get(restorer->header, "accounts"), number);
+    const json_t *saved =
+        json_array_get(json_object_get(restorer->state->header, "accounts"), number);
     if (!saved || !place || snapshot_set_account(snapshot, index, restorer->accounts[number]) < 0)
         return false;
     struct account *account = restorer->accounts[number] = snapshot->listeners[index].account;
@@ -93,20 +96,26 @@ static bool link_account(struct restorer *restorer, struct snapshot *snapshot, s
     return true;
 }
 
+static struct shared_config *restore_config(struct restorer *restorer, const char *text) {
+    const struct saved_state *state = restorer->state;
+    if (text && state->parsed && strcmp(text, state->parsed_text) == 0)
+        return shared_config_ref(state->parsed);
+    struct config *config =
+        text ? config_parse("the running configuration", text, strlen(text), restorer->errors)
+             : NULL;
+    return config ? shared_config_new(config) : NULL;
+}
+
 static struct snapshot *build_snapshot(struct restorer *restorer, const json_t *saved) {
-    const json_t *text = json_object_get(saved, "config");
-    struct config *config = json_is_string(text)
-                                ? config_parse("the running configuration", json_string_value(text),
-                                               json_string_length(text), restorer->errors)
-                                : NULL;
-    struct snapshot *snapshot = config ? snapshot_new(config) : NULL;
+    const char *text = json_string_value(json_object_get(saved, "config"));
+    struct snapshot *snapshot = snapshot_new(restore_config(restorer, text));
     if (!snapshot)
         return NULL;
     /* A CA file that has gone since fails only that pool's checks. */
     cleanup_buffer struct buffer ignored = {0};
     snapshot_load_tls(snapshot, &ignored);
     bool ok = snapshot_stage(snapshot, restorer->service) == 0;
-    for (size_t i = 0; ok && i < config->listener_count; i++)
+    for (size_t i = 0; ok && i < snapshot->config->listener_count; i++)
         ok = link_account(restorer, snapshot, i,
                           json_array_get(json_object_get(saved, "accounts"), i));
     if (ok)
@@ -202,7 +211,7 @@ static bool restore_server(struct restorer *restorer, json_t *saved) {
 }
 
 static bool restore_blocks(struct restorer *restorer) {
-    const json_t *saved = json_object_get(restorer->header, "blocks");
+    const json_t *saved = json_object_get(restorer->state->header, "blocks");
     const size_t count = json_array_size(saved);
     cleanup_free struct block *blocks = alloc_array(count, sizeof *blocks);
     for (size_t i = 0; blocks && i < count; i++) {
@@ -218,7 +227,7 @@ static bool restore_blocks(struct restorer *restorer) {
 
 static bool restore_history(struct restorer *restorer) {
     struct service *service = restorer->service;
-    const json_t *history = json_object_get(restorer->header, "history");
+    const json_t *history = json_object_get(restorer->state->header, "history");
     const char *reload_error = json_string_value(json_object_get(history, "reload_error"));
     service->started = time_from((json_int_t)count_at(history, "started"));
     service->retired = restore_totals(json_object_get(history, "retired"));
@@ -248,7 +257,7 @@ bool state_restore(const struct saved_state *state, struct service *service,
     *restored = (struct restored){
         .snapshots = alloc_array(size_of(header, "snapshots"), sizeof(struct snapshot *))};
     struct restorer restorer = {
-        .header = header,
+        .state = state,
         .service = service,
         .restored = restored,
         .accounts = accounts,

@@ -2,7 +2,7 @@
 #include "pool/lookup.h"
 #include "state/codec.h"
 #include "state/format.h"
-#include "state/records.h"
+#include "state/state.h"
 
 /* By name, so that a later release may add counters and drop them. Zeros are left out. */
 static json_t *save_totals(const struct totals *totals) {
@@ -19,9 +19,17 @@ static json_t *save_totals(const struct totals *totals) {
     return object;
 }
 
+/* Printed for the rehearsal and kept, so that it adds nothing to the pause. NULL: no memory. */
+static const char *text_of(struct snapshot *snapshot) {
+    if (!snapshot->text.data)
+        config_print(snapshot->config, &snapshot->text);
+    if (snapshot->text.failed)
+        buffer_free(&snapshot->text);
+    return snapshot->text.data;
+}
+
 /* An account's mark, less `first_mark`, is its place in `accounts`. */
-static json_t *save_snapshot(const struct snapshot *snapshot, uint64_t first_mark,
-                             json_t **accounts) {
+static json_t *save_snapshot(struct snapshot *snapshot, uint64_t first_mark, json_t **accounts) {
     json_t *places = json_array();
     for (size_t i = 0; i < snapshot->config->listener_count; i++) {
         struct account *account = snapshot->listeners[i].account;
@@ -34,10 +42,7 @@ static json_t *save_snapshot(const struct snapshot *snapshot, uint64_t first_mar
         }
         json_push(&places, json_count(account->mark - first_mark));
     }
-    cleanup_buffer struct buffer text = {0};
-    config_print(snapshot->config, &text);
-    return json_pack("{ss so}", "config", text.failed ? NULL : buffer_text(&text), "accounts",
-                     places);
+    return json_pack("{ss so}", "config", text_of(snapshot), "accounts", places);
 }
 
 static void put_snapshots(json_t **header, struct service *service) {
@@ -64,12 +69,13 @@ static json_t *save_lookup(const struct lookup *lookup) {
 }
 
 /* An array, since there may be many thousands and the connections wait meanwhile. */
-static json_t *save_server(const struct server *server) {
+static json_t *save_server(struct server *server) {
+    const struct server_counts counts = server_counts(server);
     return json_pack("[s o s i b b i I o I I]", server->pool->name, json_exact(server->label),
                      server->lookup ? server->lookup->label : "", (int)server->health,
                      server->checked, server->drained, (int)server->contrary_results,
                      (json_int_t)server->changed_at, json_text(server->last_check),
-                     (json_int_t)server->connections, (json_int_t)server->failures);
+                     (json_int_t)counts.connections, (json_int_t)counts.failures);
 }
 
 static void put_pools(json_t **header, const struct pools *pools) {
@@ -143,9 +149,8 @@ static void write_frame(struct buffer *out, const json_t *header) {
     out->failed |= text.failed;
 }
 
-void state_save(struct control *control, const struct client *asking, json_t *upgrade,
-                struct buffer *out, struct buffer *descriptors) {
-    struct service *service = control->service;
+void state_save_header(struct service *service, json_t *upgrade, struct buffer *out,
+                       struct buffer *descriptors) {
     cleanup_json json_t *header = json_pack("{sO}", "upgrade", upgrade);
     json_put(&header, "history", save_history(service));
     json_put(&header, "logs", save_logs(service, descriptors));
@@ -154,6 +159,4 @@ void state_save(struct control *control, const struct client *asking, json_t *up
     put_snapshots(&header, service);
     put_pools(&header, &service->pools);
     write_frame(out, header);
-    records_save(control, asking, out, descriptors);
-    out->failed |= descriptors->failed;
 }

@@ -15,6 +15,11 @@ struct saved_state {
     json_t *header;
     const char *records; /* points into the bytes that it was opened from */
     size_t records_length;
+
+    /* Optional: a configuration that the caller has parsed. Most upgrades leave the file as it is.
+     */
+    const char *parsed_text;
+    struct shared_config *parsed;
 };
 
 /* A control client that was not answered in full. */
@@ -36,11 +41,14 @@ struct restored {
 };
 
 /*
- * Appends the state to `out`, with `upgrade` as that part of the header, and the descriptors that
- * it names to `descriptors`, as ints. Check `out->failed`.
+ * These two append the state to `out`, and the descriptors that it names to `descriptors`, as ints;
+ * check `out->failed`. Call both before going back to the loop. The first, which is slow for a
+ * large configuration, may run before the workers are parked if its counters need not be exact.
  */
-void state_save(struct control *control, const struct client *asking, json_t *upgrade,
-                struct buffer *out, struct buffer *descriptors);
+void state_save_header(struct service *service, json_t *upgrade, struct buffer *out,
+                       struct buffer *descriptors);
+void state_save_records(struct control *control, const struct client *asking, struct buffer *out,
+                        struct buffer *descriptors);
 
 /* These return false after appending to `errors`. */
 bool state_open(const struct buffer *bytes, struct saved_state *state, struct buffer *errors);
