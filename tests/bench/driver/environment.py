@@ -61,6 +61,6 @@ def describe(programs: set[str], options: Options) -> dict[str, str]:
     if "nginx" in programs:
         facts["nginx"] = version("nginx", "-v")
     if "netty" in programs:
-        netty = first_match(r"(\d+\.\d+\.\d+)", NETTY_JARS[0].resolve().name)
+        netty = first_match(r"(\d+\.\d+\.\d+)", str(*NETTY_JARS[0].parent.glob("netty-common-*")))
         facts["Netty"] = f"{netty} on Java {version('java', '-version')}"
     return facts

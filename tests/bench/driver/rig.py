@@ -17,9 +17,8 @@ from processes import NOBODY, Process, as_nobody
 
 PROBE = Workload(((64, 64),), connections=200, rate=4000)
 WARM_UP_SECONDS = 0.05
-JAVA_WARM_UP_SLICE = 0.3
-JAVA_WARM_UP_SLICES = 40
-JAVA_QUIET_SHARE = 0.02
+JAVA_SAMPLE_SECONDS = 0.15
+JAVA_WARM_SHARE = 0.02
 
 
 def cores_for(placement: Placement, options: Options) -> tuple[list[int], list[int]]:
@@ -136,11 +135,13 @@ class Rig:
 
     def warm_up(self) -> None:
         self.load.run(WARM_UP_SECONDS)
-        if self.entry.program != "netty":
-            return
-        assert self.proxy
-        for _ in range(JAVA_WARM_UP_SLICES):
-            before = peers.compiler_seconds(self.proxy)
-            self.load.run(JAVA_WARM_UP_SLICE)
-            if peers.compiler_seconds(self.proxy) - before < JAVA_QUIET_SHARE * JAVA_WARM_UP_SLICE:
-                return
+        if self.proxy and self.entry.program == "netty":
+            java = self.proxy
+            java.wait_until(lambda: self.compiling_share(java) < JAVA_WARM_SHARE, "warm up")
+
+    def compiling_share(self, java: Process) -> float:
+        """Of a stretch of the JVM's own CPU time: on a busy machine, wall time would deceive."""
+        cpu, compiling = java.cpu_seconds(), peers.compiler_seconds(java)
+        while (spent := java.cpu_seconds() - cpu) < JAVA_SAMPLE_SECONDS:
+            self.load.run(WARM_UP_SECONDS)
+        return (peers.compiler_seconds(java) - compiling) / spent

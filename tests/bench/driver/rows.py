@@ -26,7 +26,7 @@ LATENCY = ("p99", "p50", "slowest")
 PLAIN = Setup()
 CHURN = Workload(((64, 64),), connections=16, churn=True)
 MANY = 9000
-SWEEP = [1, 256, *(n * KIB for n in (1, 8, 16, 24, 32, 48, 64, 128, 512)), MIB]
+SWEEP = [1, *(n * KIB for n in (1, 8, 16, 24, 32, 64, 128, 512)), MIB]
 
 
 def round_trips(message: int, connections: int) -> Workload:
@@ -107,7 +107,7 @@ def sweep_rows() -> Iterator[Row]:
     for message in SWEEP:
         name, title = f"sweep-{short(message)}", f"{size(message)} round trips, 16 connections"
         lineup = entries(["direct", *TUNED], round_trips(message, 16))
-        yield Row(name, title, lineup, PER_EXCHANGE, [ahead], stretch=0.6)
+        yield Row(name, title, lineup, PER_EXCHANGE, [ahead], stretch=0.6, repeat=0.7)
 
     workload = Workload(((64, 64),) * 16 + ((64, MIB),), connections=1)
     title = "one connection: 16 of 64 B, then 1 MiB, in turn"
@@ -152,7 +152,7 @@ def veth_rows() -> Iterator[Row]:
         ),
     ):
         lineup = entries(["direct", *TUNED], workload, Setup(link=link))
-        yield Row(f"veth-{name}", f"MTU 1500, {what}", lineup, figures, leads(1, 1), stretch=0.75)
+        yield Row(f"veth-{name}", f"MTU 1500, {what}", lineup, figures, leads(1, 1), repeat=0.7)
 
 
 def routing_rows() -> Iterator[Row]:
