@@ -90,11 +90,20 @@ static void provide_privilege_separation_folder(void) {
         perror("making /run/sshd");
 }
 
-/* One key is the host's and the user's. */
+/* One key is the host's and the user's. The accounts are the test's own, since a real one may be
+ * closed to logins. */
 static const char *sshd_start(const char *key) {
     const char *address = reserve_address();
+    const char *users = file_write(
+        scratch_path("passwd"), "guest:x:%d:%d::/:/bin/false\nsshd:x:65533:65533::/:/bin/false\n",
+        geteuid(), getegid());
+    const struct process_options options = {
+        .environment = STRINGS("LD_PRELOAD=libnss_wrapper.so", "NSS_WRAPPER_GROUP=/etc/group",
+                               format("NSS_WRAPPER_PASSWD=%s", users)),
+        .before_exec = provide_privilege_separation_folder,
+    };
     process_start_with(
-        &(struct process_options){.before_exec = provide_privilege_separation_folder},
+        &options,
         "/usr/sbin/sshd -D -e -f /dev/null -h %s -o ListenAddress=%s -o AuthorizedKeysFile=%s.pub "
         "-o StrictModes=no -o PidFile=none -o AuthenticationMethods=publickey -o PermitUserRC=no",
         key, address, key);
@@ -112,7 +121,7 @@ SystemTest(endurance, an_ssh_session_lives_through_an_upgrade) {
     struct process *ssh =
         process_start("ssh -F none -N -i %s -o IdentityAgent=none -o BatchMode=yes "
                       "-o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null "
-                      "-L %s:%s -p %d 127.0.0.1",
+                      "-L %s:%s -p %d guest@127.0.0.1",
                       key, tunnel, echo_server_start(LOOPBACK, "")->address,
                       address_port(culvertd_address(daemon, "front")));
     wait_until_listening(tunnel);
