@@ -141,6 +141,14 @@ Test(loop, advancing_a_timer_never_delays_it) {
     cr_expect_str_eq(trace, "abc");
 }
 
+Test(loop, a_timer_that_is_nearly_due_causes_no_spinning) {
+    set_timer(&a, MICROSECOND);
+    const nanos start = clock_now();
+    for (int i = 0; i < 20; i++)
+        loop_turn(simulated_loop, true);
+    cr_expect_geq(clock_now() - start, 20 * MILLISECOND);
+}
+
 static void disarm_b(void) {
     loop_set_timer(simulated_loop, &b.timer, NEVER);
 }
