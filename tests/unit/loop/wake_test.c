@@ -1,5 +1,6 @@
 /* Sleeping and waking, on the real clock and with real threads. */
 #include <criterion/criterion.h>
+#include <errno.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
@@ -45,7 +46,8 @@ TestSuite(wake, .init = set_up, .fini = tear_down);
 /* How often the eventfd was written since the last call. */
 static uint64_t take_wake_ups(void) {
     uint64_t count = 0;
-    return read(wake_fd, &count, sizeof count) < 0 ? 0 : count;
+    cr_assert(read(wake_fd, &count, sizeof count) > 0 || errno == EAGAIN);
+    return count;
 }
 
 static void count_run(struct task *task) {
@@ -53,12 +55,13 @@ static void count_run(struct task *task) {
     runs++;
 }
 
-static sem_t in_handler, may_return;
+static int handler_line[2];
 
 static void hold_thread(int signal) {
     (void)signal;
-    sem_post(&in_handler);
-    sem_wait(&may_return);
+    char byte;
+    if (write(handler_line[1], "!", 1) != 1 || read(handler_line[1], &byte, 1) != 1)
+        abort();
 }
 
 static _Atomic pid_t loop_thread;
@@ -88,18 +91,17 @@ static void start_and_let_sleep(void) {
 /* A signal handler holds the thread inside its wait, so all the posts find it asleep. */
 Test(wake, many_posts_to_a_sleeping_loop_cost_one_write) {
     static struct task tasks[100];
-    sem_init(&in_handler, 0, 0);
-    sem_init(&may_return, 0, 0);
+    cr_assert_eq(socketpair(AF_UNIX, SOCK_STREAM, 0, handler_line), 0);
     signal(SIGUSR1, hold_thread);
     start_and_let_sleep();
     tgkill(getpid(), loop_thread, SIGUSR1);
-    sem_wait(&in_handler);
+    expect_text(handler_line[0], "!");
     for (size_t i = 0; i < ARRAY_SIZE(tasks); i++) {
         tasks[i].run = count_run;
         loop_post(loop, &tasks[i]);
     }
     cr_expect_eq(take_wake_ups(), 1);
-    sem_post(&may_return);
+    put_text(handler_line[0], "!");
     eventually(runs == ARRAY_SIZE(tasks));
 }
 
