@@ -17,4 +17,4 @@ unsigned hash_keyed(const void *key, size_t length);
 #define hash_added(item) ((item)->hh.tbl != NULL)
 
 #define hash_for_each(item, table)                                                                 \
-    for (__typeof__(*(table)) *item = (table); (item); (item) = (item)->hh.next)
+    for (__typeof__(*(table)) *(item) = (table); (item); (item) = (item)->hh.next)

@@ -18,7 +18,7 @@ struct timeouts {
 static nanos client_silent_since(const struct connection *connection, nanos now) {
     const struct channel *client = &connection->channels[CLIENT];
     const struct channel *onward = connection->is_echo ? client : &connection->channels[SERVER];
-    if (onward->unsent || connection->flows[CLIENT].throttled)
+    if (onward->unsent || !onward->writable || connection->flows[CLIENT].throttled)
         return now;
     return MAX(client->read_at, onward->written_at);
 }

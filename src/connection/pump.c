@@ -9,7 +9,7 @@
 #include "connection/worker.h"
 
 /* Reads of this size and up cost less through a pipe than copied. */
-#define BULK_READ (32 * KIB)
+#define BULK_READ (48 * KIB)
 
 /* One read in a batch. The odd stride keeps short messages out of each other's cache sets. */
 #define SLICE (64 * KIB)
@@ -20,6 +20,9 @@
 
 /* One bulk read without a pipe. */
 #define BULK_COPY (256 * KIB)
+
+/* Once slow readers hold this many pipes, it pays to ask a socket for its room before reading. */
+#define PIPES_BEFORE_THRIFT 4
 
 /* What bulk flows may move in a turn: much less while small messages would have to wait for it. */
 #define TURN_BYTES PIPE_CAPACITY
@@ -41,6 +44,7 @@ enum lane {
 struct move {
     struct flow *flow;
     enum counter_id fault; /* 0, or the reason to close its connection afterwards */
+    bool may_be_empty;     /* its source, after a short splice */
 };
 
 static struct connection *connection_of(struct flow *flow) {
@@ -67,7 +71,7 @@ static bool can_read(struct flow *flow) {
     const struct channel *source = source_of(flow);
     const struct channel *target = target_of(flow);
     return source->readable && source->input == INPUT_OPEN && !flow->throttled && !target->unsent &&
-           target->error == 0;
+           target->writable && target->error == 0;
 }
 
 static bool can_write(struct flow *flow) {
@@ -249,30 +253,63 @@ static void finish(struct move *moves, size_t count) {
     }
 }
 
+/* Writes, as one batch, the buffers that these flows' targets have become ready for. */
+static void flush_buffers(struct pump *pump, const struct move *moves, size_t count) {
+    struct flow *writers[BATCH_MAX];
+    struct transfer sends[BATCH_MAX];
+    size_t send_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct channel *target = target_of(moves[i].flow);
+        if (!can_write(moves[i].flow) || unsent_is_pipe(target->unsent))
+            continue;
+        struct unsent *unsent = target->unsent;
+        writers[send_count] = moves[i].flow;
+        sends[send_count++] =
+            (struct transfer){target->fd, 0, unsent->data + unsent->offset, unsent->length, 0};
+    }
+    run_batch(pump, TRANSFER_SEND, sends, send_count);
+    for (size_t i = 0; i < send_count; i++) {
+        struct channel *target = target_of(writers[i]);
+        const size_t written = channel_note_send(target, sends[i].result, loop_now(pump->loop));
+        stock_consume(pump->stock, &target->unsent, written);
+        count_written(writers[i], written);
+    }
+}
+
+static void copy_small(struct pump *pump, struct move *moves, size_t count) {
+    struct move *readers[BATCH_MAX];
+    struct transfer reads[BATCH_MAX];
+    size_t read_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        flush(pump, moves[i].flow);
+        const size_t length = allowance(pump, moves[i].flow, SLICE);
+        if (length == 0)
+            continue;
+        readers[read_count] = &moves[i];
+        reads[read_count] = (struct transfer){.fd = source_of(moves[i].flow)->fd,
+                                              .data = pump->arena + read_count * SLICE_STRIDE,
+                                              .length = length};
+        read_count++;
+    }
+    copy(pump, readers, reads, read_count);
+}
+
 /* Serves up to `most` flows from the small lane as one batch. Returns how many. */
 static size_t serve_batch(struct pump *pump, size_t most) {
     struct move moves[BATCH_MAX];
-    struct move *readers[BATCH_MAX];
-    struct transfer transfers[BATCH_MAX];
     size_t count = 0;
-    size_t read_count = 0;
+    bool has_unsent = false;
     for (size_t expected = 0; count < MIN(most, BATCH_MAX) && expected < BATCH_BYTES; count++) {
         struct flow *flow = dequeue(pump, TAILQ_FIRST(&pump->lanes[LANE_SMALL]));
         if (!flow)
             break;
         moves[count] = (struct move){.flow = flow};
-        flush(pump, flow);
-        const size_t length = allowance(pump, flow, SLICE);
-        if (length == 0)
-            continue;
-        readers[read_count] = &moves[count];
-        transfers[read_count] = (struct transfer){.fd = source_of(flow)->fd,
-                                                  .data = pump->arena + read_count * SLICE_STRIDE,
-                                                  .length = length};
-        read_count++;
         expected += flow->recent;
+        has_unsent |= target_of(flow)->unsent != NULL;
     }
-    copy(pump, readers, transfers, read_count);
+    if (has_unsent)
+        flush_buffers(pump, moves, count);
+    copy_small(pump, moves, count);
     finish(moves, count);
     return count;
 }
@@ -300,30 +337,57 @@ static size_t splice_through(struct pump *pump, struct flow *flow, size_t length
     return moved;
 }
 
+/* Reading no more than a slow reader has room for leaves nothing behind to hold a pipe. */
+static size_t fit_to_target(struct flow *flow, size_t length) {
+    const size_t room = channel_room(target_of(flow));
+    return MIN(length, room);
+}
+
 /* Returns the bytes moved. A splice that yields nothing is followed by a recv(), which says why. */
-static size_t serve_bulk_flow(struct pump *pump, struct flow *flow, size_t most) {
-    struct move move = {.flow = flow};
+static size_t serve_bulk_flow(struct pump *pump, struct move *move, size_t most) {
+    struct flow *flow = move->flow;
     const size_t flushed = flush(pump, flow);
-    const size_t length = allowance(pump, flow, most);
+    size_t length = allowance(pump, flow, most);
+    if (length > 0 && counter_get(&pump->stock->pipes_held) >= PIPES_BEFORE_THRIFT)
+        length = fit_to_target(flow, length);
     size_t moved = length > 0 ? splice_through(pump, flow, length) : 0;
+    move->may_be_empty = moved > 0 && moved < length;
     if (moved == 0 && length > 0 && can_read(flow)) {
         struct transfer transfer = {
             .fd = source_of(flow)->fd, .data = pump->arena, .length = MIN(length, BULK_COPY)};
-        moved = copy(pump, &(struct move *){&move}, &transfer, 1);
+        moved = copy(pump, &move, &transfer, 1);
     }
-    finish(&move, 1);
     return flushed + moved;
+}
+
+/* Only recv() can say whether a short splice has emptied its socket. */
+static void peek_after_splices(struct pump *pump, const struct move *moves, size_t count) {
+    struct channel *sources[BATCH_MAX];
+    struct transfer peeks[BATCH_MAX];
+    size_t peek_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!moves[i].may_be_empty)
+            continue;
+        sources[peek_count] = source_of(moves[i].flow);
+        peeks[peek_count] = (struct transfer){sources[peek_count]->fd, MSG_PEEK, pump->arena, 1, 0};
+        peek_count++;
+    }
+    run_batch(pump, TRANSFER_RECV, peeks, peek_count);
+    for (size_t i = 0; i < peek_count; i++)
+        channel_note_peek(sources[i], peeks[i].result, loop_now(pump->loop));
 }
 
 static void serve_bulk(struct pump *pump) {
     const bool has_chatter = loop_now(pump->loop) - pump->chatter_at < CHATTER_MEMORY;
     const size_t budget = has_chatter ? TURN_BYTES_BESIDE_CHATTER : TURN_BYTES;
-    size_t moved = 0;
-    for (size_t left = pump->queued[LANE_BULK]; left > 0 && moved < budget; left--) {
-        struct flow *flow = dequeue(pump, TAILQ_FIRST(&pump->lanes[LANE_BULK]));
-        if (flow)
-            moved += serve_bulk_flow(pump, flow, budget);
+    struct move moves[BATCH_MAX];
+    size_t count = 0;
+    for (size_t moved = 0; count < BATCH_MAX && moved < budget && pump->queued[LANE_BULK] > 0;) {
+        moves[count] = (struct move){.flow = dequeue(pump, TAILQ_FIRST(&pump->lanes[LANE_BULK]))};
+        moved += serve_bulk_flow(pump, &moves[count++], budget);
     }
+    peek_after_splices(pump, moves, count);
+    finish(moves, count);
 }
 
 static bool run(struct io_step *step) {

@@ -6,7 +6,7 @@
  *          of writes. Only a tail that a socket did not take is copied out.
  *   bulk   Served in rotation, through a pipe with splice(), until the turn's bytes are spent.
  *
- * A flow whose last write was short reads nothing until that is flushed.
+ * A flow reads nothing while its target is full, or has unsent bytes.
  */
 #pragma once
 

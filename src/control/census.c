@@ -43,7 +43,7 @@ static const char *stalled_side(const struct connection *connection) {
     const struct channel *server = &connection->channels[SERVER];
     if (connection->setup)
         return NULL;
-    return names[(client->unsent && !client->writable) + 2 * (server->unsent && !server->writable)];
+    return names[!client->writable + 2 * (!connection->is_echo && !server->writable)];
 }
 
 static void write_row(struct buffer *out, const struct connection *connection) {

@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/sock_diag.h>
 #include <linux/sockios.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 
 #include "net/socket.h"
@@ -87,6 +89,11 @@ size_t channel_note_recv(struct channel *channel, ssize_t result, size_t asked, 
     return 0;
 }
 
+void channel_note_peek(struct channel *channel, ssize_t result, nanos now) {
+    if (result <= 0)
+        channel_note_recv(channel, result, 1, now);
+}
+
 size_t channel_note_send(struct channel *channel, ssize_t result, nanos now) {
     if (result > 0) {
         channel->bytes_written += (size_t)result;
@@ -114,12 +121,6 @@ size_t channel_splice_in(struct channel *channel, struct unsent *pipe, size_t le
     if (result <= 0)
         return 0;
     pipe->length = (size_t)result;
-
-    /* Only recv() can say whether a short splice emptied the socket. */
-    char byte;
-    if (pipe->length < length && !channel->needs_eagain &&
-        recv(channel->fd, &byte, 1, MSG_PEEK | MSG_DONTWAIT) < 0)
-        channel_note_recv(channel, -errno, 1, now);
     return count_read(channel, pipe->length, now);
 }
 
@@ -145,6 +146,22 @@ size_t channel_flush(struct channel *channel, struct stock *stock, nanos now) {
         total += written;
     }
     return total;
+}
+
+size_t channel_room(struct channel *channel) {
+    uint32_t memory[SK_MEMINFO_VARS];
+    socklen_t length = sizeof memory;
+    if (channel->is_unix || getsockopt(channel->fd, SOL_SOCKET, SO_MEMINFO, memory, &length) < 0)
+        return SIZE_MAX;
+    const size_t queued = memory[SK_MEMINFO_WMEM_QUEUED];
+    const size_t room = memory[SK_MEMINFO_SNDBUF] - MIN(queued, memory[SK_MEMINFO_SNDBUF]);
+    /* This is the kernel's test for "writable". Polling a socket that fails it asks for an event.
+     */
+    if (room < queued / 2 && poll(&(struct pollfd){channel->fd, POLLOUT, 0}, 1, 0) == 0) {
+        channel->writable = false;
+        return 0;
+    }
+    return MAX(room - room / 16, KIB); /* the queue counts its own overhead too */
 }
 
 void channel_shut(struct channel *channel) {

@@ -48,11 +48,17 @@ void channel_note_events(struct channel *channel, uint32_t events);
 size_t channel_note_recv(struct channel *channel, ssize_t result, size_t asked, nanos now);
 size_t channel_note_send(struct channel *channel, ssize_t result, nanos now);
 
-/* Moves up to `length` bytes into an empty pipe. Returns how many; 0 proves nothing. */
+/* The same for a recv() with MSG_PEEK. */
+void channel_note_peek(struct channel *channel, ssize_t result, nanos now);
+
+/* Moves up to `length` bytes into an empty pipe. Returns how many; few or none proves nothing. */
 size_t channel_splice_in(struct channel *channel, struct unsent *pipe, size_t length, nanos now);
 
 /* Writes unsent bytes until they are gone or the socket is full. Returns how many it wrote. */
 size_t channel_flush(struct channel *channel, struct stock *stock, nanos now);
+
+/* About how much a write could take now. After 0, an event says when there is room again. */
+size_t channel_room(struct channel *channel);
 
 /* Passes on an orderly end of stream. */
 void channel_shut(struct channel *channel);

@@ -61,6 +61,7 @@ static void collect_servers(struct pool *pool) {
             continue;
         }
         health_stop(server);
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a table with an item is not empty */
         HASH_DEL(pool->servers, server);
         free(server);
     }

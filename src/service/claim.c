@@ -12,7 +12,7 @@
 #define LISTENER_MODE 0666
 
 static const char *title_of(const struct entrance *entrance, char text[static ENDPOINT_TEXT_MAX]) {
-    if (entrance->role != ENTRANCE_LISTENER)
+    if (!entrance->listener)
         return entrance->role == ENTRANCE_CONTROL ? "control socket" : "metrics";
     snprintf(text, ENDPOINT_TEXT_MAX, "listener %s", entrance->listener->config->name);
     return text;

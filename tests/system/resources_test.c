@@ -186,3 +186,16 @@ SystemTest(resources, a_hung_resolver_holds_up_neither_traffic_nor_the_exit) {
     expect_turned_away(culvertd_address(daemon, "named"));
     traffic_expect_progress(traffic);
 }
+
+SystemTest(resources, many_stalled_downloads_hold_few_pipes_and_arrive_whole) {
+    const struct proxied proxy = proxied_start("threads: {workers: 1}", "");
+    struct link links[16];
+    size_t sent[ARRAY_SIZE(links)];
+    for (size_t i = 0; i < ARRAY_SIZE(links); i++) {
+        links[i] = proxied_link(&proxy);
+        sent[i] = payload_send_until_blocked(links[i].server, &(struct payload){.seed = i + 1});
+    }
+    cr_assert_lt(stat_number(proxy.daemon, "buffers.pipes_held"), ARRAY_SIZE(links) / 2);
+    for (size_t i = 0; i < ARRAY_SIZE(links); i++)
+        payload_expect(links[i].client, &(struct payload){.seed = i + 1}, sent[i]);
+}

@@ -125,7 +125,11 @@ Test(channel, a_short_splice_is_confirmed_with_recv) {
     put_text(peer, "abc");
     notice(POLLIN);
     cr_expect_eq(splice_once(), 3);
-    cr_expect(!channel.readable && channel.bytes_read == 3);
+    cr_expect(channel.readable && channel.bytes_read == 3);
+    channel_note_peek(&channel, 1, simulated_now);
+    cr_expect(channel.readable && channel.bytes_read == 3);
+    channel_note_peek(&channel, -EAGAIN, simulated_now);
+    cr_expect(!channel.readable);
 }
 
 static void send_and_reset(void) {
