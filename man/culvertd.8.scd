@@ -252,7 +252,8 @@ at its path is replaced only if it is a socket that nobody listens on.
 The unit *culvert.service* runs the daemon as the user *culvert*, in a sandbox that
 can write only to /run/culvert and /var/log/culvert. *systemctl reload culvert*
 fails if the file is refused, and the service runs on. Installing a newer package
-upgrades the running daemon.
+upgrades the running daemon. The unit gives *--control*, so the file's *control* key
+has no effect there.
 
 The daemon reports when it is ready and when it is stopping. It answers the
 watchdog only while every event loop is turning.

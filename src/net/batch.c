@@ -87,7 +87,11 @@ void batch_close_ring(struct batch *batch) {
     (void)batch;
 }
 
-#define run_ring(batch, kind, transfers, count) 0
+static size_t run_ring(struct batch *batch, enum transfer_kind kind, struct transfer *transfers,
+                       size_t count) {
+    (void)batch, (void)kind, (void)transfers, (void)count;
+    return 0;
+}
 
 #endif
 
