@@ -141,6 +141,7 @@ static void on_started(struct daemon *daemon) {
     const nanos pause = clock_now() - json_integer_value(term(resumption, "paused_at"));
     release_carried_sockets(resumption);
     close_handover_files();
+    state_close_spent(&resumption->state);
     struct client *asking = state_adopt_clients(&daemon->control, &resumption->restored);
     if (resumption->failure)
         upgrade_report_failure(asking, resumption->failure);

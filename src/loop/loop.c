@@ -109,6 +109,10 @@ const char *loop_name(const struct loop *loop) {
     return loop->name;
 }
 
+int loop_epoll_fd(const struct loop *loop) {
+    return loop->epoll_fd;
+}
+
 bool loop_is_mine(const struct loop *loop) {
     return current == loop || !loop->running;
 }

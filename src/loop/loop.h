@@ -67,6 +67,7 @@ void loop_stop(struct loop *loop);
 void loop_tune(struct loop *loop, unsigned io_ratio, size_t max_pending_tasks);
 struct loop_stats loop_stats(const struct loop *loop);
 const char *loop_name(const struct loop *loop);
+int loop_epoll_fd(const struct loop *loop);
 
 /* Whether the calling thread may touch the loop's objects: it runs the loop, or nobody does. */
 bool loop_is_mine(const struct loop *loop);

@@ -78,3 +78,9 @@ struct client *state_adopt_clients(struct control *control, const struct restore
     }
     return asking;
 }
+
+void state_close_spent(const struct saved_state *state) {
+    const json_t *spent = json_object_get(state->header, "spent");
+    for (size_t i = 0; i < json_array_size(spent); i++)
+        close((int)json_integer_value(json_array_get(spent, i)));
+}

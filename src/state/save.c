@@ -106,6 +106,17 @@ static json_t *save_sockets(const struct bindings *bindings, struct buffer *desc
     return sockets;
 }
 
+/* Closing an epoll set of thousands is a third of the pause, so the next image does it later. */
+static json_t *save_spent(const struct workers *workers, struct buffer *descriptors) {
+    json_t *spent = json_array();
+    for (size_t i = 0; i < workers->count; i++) {
+        const int fd = loop_epoll_fd(workers->each[i].loop);
+        json_push(&spent, json_integer(fd));
+        buffer_append(descriptors, &fd, sizeof fd);
+    }
+    return spent;
+}
+
 static json_t *save_blocks(const struct blocklist *list) {
     json_t *blocks = json_array();
     char text[ADDRESS_TEXT_MAX];
@@ -155,6 +166,7 @@ void state_save_header(struct service *service, json_t *upgrade, struct buffer *
     json_put(&header, "history", save_history(service));
     json_put(&header, "logs", save_logs(service, descriptors));
     json_put(&header, "sockets", save_sockets(&service->bindings, descriptors));
+    json_put(&header, "spent", save_spent(&service->workers, descriptors));
     json_put(&header, "blocks", save_blocks(&service->workers.blocklist));
     put_snapshots(&header, service);
     put_pools(&header, &service->pools);

@@ -64,6 +64,9 @@ bool state_adopt(const struct saved_state *state, struct service *service,
 /* Commands that were under way run again. Returns the client that asked for the upgrade, if any. */
 struct client *state_adopt_clients(struct control *control, const struct restored *restored);
 
+/* Closes the descriptors that were passed only to keep their closing out of the pause. */
+void state_close_spent(const struct saved_state *state);
+
 /* The configuration that was in force, as text; NULL if the state is damaged. */
 const char *state_config_text(const struct saved_state *state);
 
