@@ -114,6 +114,9 @@ no sockets, and has 10 seconds for it. If that fails, nothing has changed. If it
 fails later, while it takes over, it starts the old program again on the same
 state. In both cases no connection is lost, and the command gives the cause.
 
+Traffic stands still while the state is handed over, for longer the more
+connections there are and the larger the file is.
+
 An upgrade needs /proc. It cuts an HTTP request to the metrics port that is under
 way, and the counters of the event loops start again from zero. If the file drops
 or narrows an address, reload first: an upgrade would reset the clients that came

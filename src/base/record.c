@@ -25,15 +25,21 @@ static void put_key(struct record *record, const char *key) {
     record->has_fields = true;
 }
 
-static bool needs_escaping(const char *text) {
-    for (const unsigned char *at = (const unsigned char *)text; *at; at++)
-        if (*at < ' ' || *at > '~' || *at == '"' || *at == '\\')
-            return true;
-    return false;
-}
+enum spelling {
+    BARE,
+    QUOTED,
+    ESCAPED,
+};
 
-static bool is_bare_word(const char *text) {
-    return text[0] != '\0' && strcmp(text, "-") != 0 && !strpbrk(text, " =");
+static enum spelling spelling_of(const char *text) {
+    enum spelling spelling = text[0] == '\0' || (text[0] == '-' && !text[1]) ? QUOTED : BARE;
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
+        if (*at < ' ' || *at > '~' || *at == '"' || *at == '\\')
+            return ESCAPED;
+        if (*at == ' ' || *at == '=')
+            spelling = QUOTED;
+    }
+    return spelling;
 }
 
 struct record record_begin(struct buffer *out, enum log_format format) {
@@ -48,13 +54,14 @@ void record_end(struct record *record) {
 }
 
 void record_text(struct record *record, const char *key, const char *text) {
+    const enum spelling spelling = text ? spelling_of(text) : BARE;
     put_key(record, key);
     if (!text) {
         buffer_puts(record->out, record->format == FORMAT_JSON ? "null" : "-");
-    } else if (needs_escaping(text)) {
+    } else if (spelling == ESCAPED) {
         cleanup_json json_t *string = json_text(text);
         json_write(record->out, string);
-    } else if (record->format == FORMAT_TEXT && is_bare_word(text)) {
+    } else if (record->format == FORMAT_TEXT && spelling == BARE) {
         buffer_puts(record->out, text);
     } else {
         buffer_puts(record->out, "\"");
