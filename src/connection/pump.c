@@ -382,9 +382,12 @@ static void serve_bulk(struct pump *pump) {
     const size_t budget = has_chatter ? TURN_BYTES_BESIDE_CHATTER : TURN_BYTES;
     struct move moves[BATCH_MAX];
     size_t count = 0;
-    for (size_t moved = 0; count < BATCH_MAX && moved < budget && pump->queued[LANE_BULK] > 0;) {
-        moves[count] = (struct move){.flow = dequeue(pump, TAILQ_FIRST(&pump->lanes[LANE_BULK]))};
-        moved += serve_bulk_flow(pump, &moves[count++], budget);
+    for (size_t moved = 0; count < BATCH_MAX && moved < budget; count++) {
+        struct flow *flow = dequeue(pump, TAILQ_FIRST(&pump->lanes[LANE_BULK]));
+        if (!flow)
+            break;
+        moves[count] = (struct move){.flow = flow};
+        moved += serve_bulk_flow(pump, &moves[count], budget);
     }
     peek_after_splices(pump, moves, count);
     finish(moves, count);
