@@ -54,13 +54,6 @@ struct server_counts server_counts(struct server *server) {
     return counts;
 }
 
-bool server_is_drained(struct server *server) {
-    pthread_mutex_lock(&server->pool->lock);
-    const bool drained = server->drained;
-    pthread_mutex_unlock(&server->pool->lock);
-    return drained;
-}
-
 bool server_is_lost(struct server *server) {
     struct pool *pool = server->pool;
     pthread_mutex_lock(&pool->lock);

@@ -77,10 +77,9 @@ struct selector {
 
 void selector_parse(const char *text, struct selector *selector);
 
-/* Any thread may call these four. */
+/* Any thread may call these three. */
 bool server_matches(struct server *server, const struct selector *selector);
 struct server_counts server_counts(struct server *server);
-bool server_is_drained(struct server *server);
 bool server_is_lost(struct server *server); /* down, in a pool with `on_down: close` */
 
 /* Whether it has left the configuration; and whether it also has no connections any more. */

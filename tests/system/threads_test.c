@@ -111,3 +111,25 @@ SystemTest(threads, listeners_take_turns_at_max_connections) {
         close(clients[i]);
     }
 }
+
+/* Returns how often the worker's queue has been full so far. */
+static long serve_a_burst(const struct culvertd *daemon, const char *address) {
+    int clients[128];
+    process_freeze(daemon->process);
+    for (size_t i = 0; i < ARRAY_SIZE(clients); i++)
+        clients[i] = client_connect(address);
+    culvertd_signal(daemon, SIGCONT);
+    for (size_t i = 0; i < ARRAY_SIZE(clients); i++) {
+        expect_echo(clients[i], "served");
+        close(clients[i]);
+    }
+    return stat_number(daemon, "loops.worker-0.tasks_refused");
+}
+
+SystemTest(threads, a_full_task_queue_pauses_accepting_and_drops_nobody) {
+    const struct culvertd *daemon = culvertd_start(
+        "threads: {workers: 1}\ntuning: {max_pending_tasks: 1, reads_per_turn: 128}\n"
+        "listeners: {echo: {listen: 0, mode: echo}}");
+    /* Whether the worker falls behind is up to the scheduler, so bursts come until it has. */
+    eventually(serve_a_burst(daemon, culvertd_address(daemon, "echo")) > 0);
+}

@@ -310,3 +310,13 @@ SystemTest(upgrade, keeps_a_log_level_that_was_set_by_command) {
     close(client_connect(culvertd_address(daemon, "echo")));
     culvertd_expect_log(daemon, "connection ended");
 }
+
+SystemTest(upgrade, keeps_a_named_listeners_socket_without_asking_the_resolver) {
+    const struct culvertd *daemon =
+        culvertd_start_with(&(struct culvertd_options){.hosts = "127.0.0.1 here.test\n"},
+                            "listeners: {echo: {listen: 'here.test:0', mode: echo}}");
+    const char *address = culvertd_address(daemon, "echo");
+    run_ok("cd %s && mkfifo fifo && mv fifo %s", scratch_folder(), daemon->hosts_path);
+    upgrade(daemon);
+    expect_echo(client_connect(address), "still here");
+}
