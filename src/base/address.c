@@ -32,10 +32,12 @@ bool ip_equal(const struct ip *a, const struct ip *b) {
     return memcmp(a, b, sizeof *a) == 0;
 }
 
-bool ip_parse(const char *text, struct ip *ip) {
+int ip_parse(const char *text, struct ip *ip, struct buffer *errors) {
     *ip = v4_any;
-    return inet_pton(AF_INET, text, ip->bytes + V4_OFFSET) == 1 ||
-           inet_pton(AF_INET6, text, ip->bytes) == 1;
+    if (inet_pton(AF_INET, text, ip->bytes + V4_OFFSET) == 1 ||
+        inet_pton(AF_INET6, text, ip->bytes) == 1)
+        return 0;
+    return invalid(errors, "not an IP address");
 }
 
 const char *ip_format(const struct ip *ip, char text[static ADDRESS_TEXT_MAX]) {

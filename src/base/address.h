@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "base/util.h"
+#include "base/buffer.h"
 
 /* Fits "unix:" with the longest path, and any IP address with its port. */
 #define ADDRESS_TEXT_MAX 120
@@ -37,7 +37,7 @@ bool ip_is_v4(const struct ip *ip);
 bool ip_is_loopback(const struct ip *ip);
 bool ip_is_wildcard(const struct ip *ip); /* 0.0.0.0 or :: */
 bool ip_equal(const struct ip *a, const struct ip *b);
-bool ip_parse(const char *text, struct ip *ip);
+int ip_parse(const char *text, struct ip *ip, struct buffer *errors);
 
 /* The formatters all return `text`. */
 const char *ip_format(const struct ip *ip, char text[static ADDRESS_TEXT_MAX]);

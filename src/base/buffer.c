@@ -1,6 +1,5 @@
 #include "base/buffer.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -16,24 +15,24 @@ void buffer_clear(struct buffer *buffer) {
 }
 
 /* Makes room for `extra` more bytes and the terminator. */
-static bool reserve(struct buffer *buffer, size_t extra) {
+static int reserve(struct buffer *buffer, size_t extra) {
     const size_t needed = buffer->length + extra + 1;
     if (buffer->failed || needed <= buffer->capacity)
-        return !buffer->failed;
+        return buffer->failed ? -ENOMEM : 0;
 
     const size_t capacity = MAX(needed, 2 * buffer->capacity + 128);
     char *data = buffer->borrowed ? NULL : realloc(buffer->data, capacity);
     if (!data) {
         buffer->failed = true;
-        return false;
+        return -ENOMEM;
     }
     buffer->data = data;
     buffer->capacity = capacity;
-    return true;
+    return 0;
 }
 
 void buffer_append(struct buffer *buffer, const void *data, size_t length) {
-    if (length == 0 || !reserve(buffer, length))
+    if (length == 0 || reserve(buffer, length) < 0)
         return;
     memcpy(buffer->data + buffer->length, data, length);
     buffer->length += length;
@@ -45,13 +44,13 @@ void buffer_puts(struct buffer *buffer, const char *text) {
 }
 
 void buffer_vprintf(struct buffer *buffer, const char *format, va_list values) {
-    if (!reserve(buffer, 0))
+    if (reserve(buffer, 0) < 0)
         return;
     va_list again;
     va_copy(again, values);
     const size_t room = buffer->capacity - buffer->length;
     const size_t length = (size_t)vsnprintf(buffer->data + buffer->length, room, format, values);
-    if (length >= room && reserve(buffer, length))
+    if (length >= room && reserve(buffer, length) == 0)
         vsnprintf(buffer->data + buffer->length, length + 1, format, again);
     va_end(again);
     if (!buffer->failed)
@@ -66,9 +65,18 @@ void buffer_printf(struct buffer *buffer, const char *format, ...) {
     va_end(values);
 }
 
+int buffer_fail(struct buffer *errors, int error, const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    if (errors)
+        buffer_vprintf(errors, format, values);
+    va_end(values);
+    return error;
+}
+
 int buffer_read(struct buffer *buffer, int fd, size_t limit) {
     while (buffer->length <= limit) {
-        if (!reserve(buffer, 4 * KIB))
+        if (reserve(buffer, 4 * KIB) < 0)
             return -ENOMEM;
         const size_t room = buffer->capacity - buffer->length - 1;
         const ssize_t count = TEMP_FAILURE_RETRY(read(fd, buffer->data + buffer->length, room));

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <errno.h>
 #include <stdarg.h>
 
 #include "base/util.h"
@@ -29,6 +30,10 @@ void buffer_append(struct buffer *buffer, const void *data, size_t length);
 void buffer_puts(struct buffer *buffer, const char *text);
 void buffer_printf(struct buffer *buffer, const char *format, ...) printf_like(2, 3);
 void buffer_vprintf(struct buffer *buffer, const char *format, va_list values) printf_like(2, 0);
+
+/* Appends the reason to `errors`, which may be NULL, and returns `error`: a negative errno. */
+int buffer_fail(struct buffer *errors, int error, const char *format, ...) printf_like(3, 4);
+#define invalid(errors, ...) buffer_fail(errors, -EINVAL, __VA_ARGS__)
 
 /* Appends what `fd` yields. Returns 0 at its end, -EFBIG past `limit` bytes, or -errno. */
 int buffer_read(struct buffer *buffer, int fd, size_t limit);

@@ -35,26 +35,29 @@ static struct span cidr_span(const struct cidr *cidr) {
     return (struct span){network & ~host_mask, network | host_mask};
 }
 
-const char *cidr_parse(const char *text, struct cidr *cidr) {
+int cidr_parse(const char *text, struct cidr *cidr, struct buffer *errors) {
     char ip[INET6_ADDRSTRLEN] = "";
     const size_t length = strcspn(text, "/");
     if (length < sizeof ip)
         memcpy(ip, text, length);
-    if (!ip_parse(ip, &cidr->network))
-        return "expected an IP address or a range, such as 10.0.0.0/8 or 2001:db8::/32";
+    if (ip_parse(ip, &cidr->network, NULL) < 0)
+        return invalid(errors,
+                       "expected an IP address or a range, such as 10.0.0.0/8 or 2001:db8::/32");
 
     const unsigned implied = strchr(ip, ':') ? 0 : V4_PREFIX_BITS;
     uint64_t bits = ALL_BITS - implied;
     if (text[length] == '/' &&
-        (number_parse(text + length + 1, &bits) || bits > ALL_BITS - implied))
-        return "a prefix length is 0 to 32 for IPv4, and 0 to 128 for IPv6";
+        (number_parse(text + length + 1, &bits, NULL) < 0 || bits > ALL_BITS - implied))
+        return invalid(errors, "a prefix length is 0 to 32 for IPv4, and 0 to 128 for IPv6");
     cidr->bits = (uint8_t)(implied + bits);
 
-    /* 10.1.2.3/8 may mean the host or the network, and a wrong guess lets strangers in. */
+    /* 10.1.2.3/8 may mean the host or the network, and a wrong guess admits the wrong clients. */
     if (cidr_span(cidr).first != ip_to_number(&cidr->network))
-        return "the address has bits set past its prefix; write the network, as in 10.0.0.0/8, "
-               "or one address with no prefix";
-    return NULL;
+        return invalid(
+            errors,
+            "the address has bits set past its prefix; write the network, as in 10.0.0.0/8, "
+            "or one address with no prefix");
+    return 0;
 }
 
 const char *cidr_format(const struct cidr *cidr, char text[static ADDRESS_TEXT_MAX]) {
@@ -76,7 +79,7 @@ static int span_compare(const void *left, const void *right) {
 }
 
 /* Writes one family's ranges to `spans`, sorted and merged. Returns how many that left. */
-static size_t collect(struct span *spans, const struct cidr *ranges, size_t count, bool v4) {
+static size_t merge_spans(struct span *spans, const struct cidr *ranges, size_t count, bool v4) {
     size_t found = 0, kept = 0;
     for (size_t i = 0; i < count; i++)
         if (ip_is_v4(&ranges[i].network) == v4)
@@ -95,8 +98,8 @@ struct cidr_set *cidr_set_new(const struct cidr *ranges, size_t count) {
     struct cidr_set *set = malloc(sizeof *set + count * sizeof(struct span));
     if (!set)
         return NULL;
-    set->v4_count = collect(set->spans, ranges, count, true);
-    set->v6_count = collect(set->spans + set->v4_count, ranges, count, false);
+    set->v4_count = merge_spans(set->spans, ranges, count, true);
+    set->v6_count = merge_spans(set->spans + set->v4_count, ranges, count, false);
     return set;
 }
 

@@ -12,8 +12,8 @@ struct cidr {
 /* Immutable once built, so any thread may ask it. */
 struct cidr_set;
 
-/* Takes "10.0.0.0/8" or one address. Returns NULL, or a constant sentence on what is wrong. */
-const char *cidr_parse(const char *text, struct cidr *cidr);
+/* Takes "10.0.0.0/8" or one address. Returns 0, or -EINVAL with the reason in `errors`. */
+int cidr_parse(const char *text, struct cidr *cidr, struct buffer *errors);
 const char *cidr_format(const struct cidr *cidr, char text[static ADDRESS_TEXT_MAX]);
 bool cidr_contains(const struct cidr *cidr, const struct ip *ip);
 

@@ -1,4 +1,4 @@
-/* An address as users spell it, before any name is resolved. Plain data. */
+/* An address as users write it, before any name is resolved. Plain data. */
 #pragma once
 
 #include "base/address.h"
@@ -22,8 +22,8 @@ struct endpoint {
     bool bare_port;
 };
 
-/* Returns NULL, or a constant sentence that says what is wrong and what is accepted. */
-const char *endpoint_parse(const char *text, struct endpoint *endpoint);
+/* Returns 0, or -EINVAL with the reason in `errors`, which may be NULL. */
+int endpoint_parse(const char *text, struct endpoint *endpoint, struct buffer *errors);
 
 /* The normal spelling, which parses back to the same endpoint. Returns `text`. */
 const char *endpoint_format(const struct endpoint *endpoint, char text[static ENDPOINT_TEXT_MAX]);

@@ -18,5 +18,5 @@ size_t text_printable_length(const char *text, size_t length);
  */
 void text_escape(struct buffer *out, const char *text, size_t length);
 
-/* The candidate that `word` is most likely a slip for, or NULL if none is close. */
+/* The candidate that `word` is most likely a typo for, or NULL if none is close. */
 const char *text_nearest(const char *word, const char *const *candidates, size_t count);

@@ -34,8 +34,8 @@ static bool is_off(const char *text) {
     return strcasecmp(text, "off") == 0 || strcasecmp(text, "false") == 0 || strcmp(text, "0") == 0;
 }
 
-/* Reads a run of digits and moves past it. Too large a number sticks at UINT64_MAX. */
-static bool read_digits(const char **text, uint64_t *number) {
+/* Reads a run of digits and returns its length. Too large a number sticks at UINT64_MAX. */
+static size_t read_digits(const char **text, uint64_t *number) {
     const size_t length = strspn(*text, DIGITS);
     *number = 0;
     for (size_t i = 0; i < length; i++)
@@ -43,68 +43,59 @@ static bool read_digits(const char **text, uint64_t *number) {
             __builtin_add_overflow(*number, (*text)[i] - '0', number))
             *number = UINT64_MAX;
     *text += length;
-    return length > 0;
+    return length;
 }
 
-/* Reads ".25", if it is there, as 25 over 100. */
-static bool read_fraction(const char **text, uint64_t *numerator, uint64_t *denominator) {
-    *numerator = 0;
-    *denominator = 1;
-    if (**text != '.')
-        return true;
-    const char *start = ++*text;
-    if (!read_digits(text, numerator) || *text - start > FRACTION_DIGITS_MAX)
-        return false;
-    for (; start < *text; start++)
-        *denominator *= 10;
-    return true;
-}
+/* Reads "1.5m" and adds it to `total`, rounding up so that a tiny amount never turns into off. */
+static int add_amount(const char **text, const struct unit *unit, unsigned __int128 *total) {
+    uint64_t whole, numerator = 0, denominator = 1;
+    if (read_digits(text, &whole) == 0)
+        return -EINVAL;
+    if (**text == '.') {
+        ++*text;
+        size_t digits = read_digits(text, &numerator);
+        if (digits == 0 || digits > FRACTION_DIGITS_MAX)
+            return -EINVAL;
+        while (digits-- > 0)
+            denominator *= 10;
+    }
 
-static const struct unit *read_unit(const char **text, const struct unit *unit) {
     *text += strspn(*text, " ");
     const size_t length = strspn(*text, LETTERS);
     while (unit->name && (strlen(unit->name) != length || memcmp(unit->name, *text, length) != 0))
         unit++;
-    *text += length;
-    *text += strspn(*text, " ");
-    return unit->name ? unit : NULL;
-}
-
-/* Reads "1.5m" and adds it to `total`, rounding up so that a tiny amount never turns into off. */
-static bool add_amount(const char **text, const struct unit *units, unsigned __int128 *total) {
-    uint64_t whole, numerator, denominator;
-    if (!read_digits(text, &whole) || !read_fraction(text, &numerator, &denominator))
-        return false;
-    const struct unit *unit = read_unit(text, units);
-    if (!unit)
-        return false;
+    if (!unit->name)
+        return -EINVAL;
+    *text += length + strspn(*text + length, " ");
     const unsigned __int128 size = unit->size;
     *total += whole * size + (numerator * size + denominator - 1) / denominator;
-    return true;
+    return 0;
 }
 
-const char *number_parse(const char *text, uint64_t *number) {
-    if (!read_digits(&text, number) || *text != '\0')
-        return "expected a whole number in decimal digits";
-    return *number == UINT64_MAX ? "the number is too large" : NULL;
+int number_parse(const char *text, uint64_t *number, struct buffer *errors) {
+    if (read_digits(&text, number) == 0 || *text != '\0')
+        return invalid(errors, "expected a whole number in decimal digits");
+    return *number == UINT64_MAX ? invalid(errors, "the number is too large") : 0;
 }
 
-const char *duration_parse(const char *text, nanos *duration) {
+int duration_parse(const char *text, nanos *duration, struct buffer *errors) {
     *duration = 0;
     if (is_off(text))
-        return NULL;
+        return 0;
     if (text[0] != '\0' && text[strspn(text, DIGITS ".")] == '\0')
-        return "a duration needs a unit, as in 250ms, 5s, 1.5m or 1h30m";
+        return invalid(errors, "a duration needs a unit; write %.20ss, %.20sms, %.20sm or %.20sh",
+                       text, text, text, text);
 
     unsigned __int128 total = 0;
     do {
-        if (!add_amount(&text, time_units, &total))
-            return "expected a duration such as 250ms, 5s, 1.5m, 1h30m or 2d, or off";
+        if (add_amount(&text, time_units, &total) < 0)
+            return invalid(errors,
+                           "expected a duration such as 250ms, 5s, 1.5m, 1h30m or 2d, or off");
         if (total > DURATION_MAX)
-            return "a duration is at most ten years (3650d); off means no limit";
+            return invalid(errors, "a duration is at most ten years (3650d); off means no limit");
     } while (*text != '\0');
     *duration = (nanos)total;
-    return NULL;
+    return 0;
 }
 
 const char *duration_format(nanos duration, char text[static UNIT_TEXT_MAX]) {
@@ -118,13 +109,13 @@ const char *duration_format(nanos duration, char text[static UNIT_TEXT_MAX]) {
     return text;
 }
 
-static bool per_second_parse(const char *text, const struct unit *units, uint64_t limit,
-                             uint64_t *amount) {
+static int per_second_parse(const char *text, const struct unit *units, uint64_t limit,
+                            uint64_t *amount) {
     unsigned __int128 total = 0;
-    const bool valid = is_off(text) || (add_amount(&text, units, &total) &&
+    const bool valid = is_off(text) || (add_amount(&text, units, &total) == 0 &&
                                         strcmp(text, "/s") == 0 && total <= limit);
     *amount = valid ? (uint64_t)total : 0;
-    return valid;
+    return valid ? 0 : -EINVAL;
 }
 
 static const char *per_second_format(uint64_t amount, const struct unit *unit, char *text) {
@@ -136,21 +127,25 @@ static const char *per_second_format(uint64_t amount, const struct unit *unit, c
     return text;
 }
 
-const char *rate_parse(const char *text, uint64_t *per_second) {
-    if (!per_second_parse(text, no_unit, RATE_MAX, per_second) || strchr(text, '.'))
-        return "expected a whole number per second such as 500/s (at most 1000000000/s), or off";
-    return NULL;
+int rate_parse(const char *text, uint64_t *per_second, struct buffer *errors) {
+    if (per_second_parse(text, no_unit, RATE_MAX, per_second) < 0 || strchr(text, '.'))
+        return invalid(
+            errors,
+            "expected a whole number per second such as 500/s (at most 1000000000/s), or off");
+    return 0;
 }
 
 const char *rate_format(uint64_t per_second, char text[static UNIT_TEXT_MAX]) {
     return per_second_format(per_second, no_unit, text);
 }
 
-const char *bandwidth_parse(const char *text, uint64_t *bytes_per_second) {
-    if (!per_second_parse(text, size_units, BANDWIDTH_MAX, bytes_per_second))
-        return "expected a speed such as 10MiB/s (in B, kB, MB, GB, KiB, MiB, GiB, kbit, Mbit or "
-               "Gbit; at most 1024GiB/s), or off";
-    return NULL;
+int bandwidth_parse(const char *text, uint64_t *bytes_per_second, struct buffer *errors) {
+    if (per_second_parse(text, size_units, BANDWIDTH_MAX, bytes_per_second) < 0)
+        return invalid(
+            errors,
+            "expected a speed such as 10MiB/s (in B, kB, MB, GB, KiB, MiB, GiB, kbit, Mbit or "
+            "Gbit; at most 1024GiB/s), or off");
+    return 0;
 }
 
 const char *bandwidth_format(uint64_t bytes_per_second, char text[static UNIT_TEXT_MAX]) {

@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "config/assemble.h"
 #include "config/document.h"
 #include "config/link.h"
+#include "config/merge.h"
 #include "config/overlap.h"
 #include "config/read.h"
 #include "config/scalars.h"
@@ -26,14 +26,6 @@ static void apply_override(struct loader *loader, const struct override *overrid
                     &config->listeners[i]);
 }
 
-static void settle_timeouts(struct config *config) {
-    for (size_t i = 0; i < config->listener_count; i++) {
-        struct timeouts_config *timeouts = &config->listeners[i].timeouts;
-        if (timeouts->half_closed == DURATION_AUTO)
-            timeouts->half_closed = timeouts->idle;
-    }
-}
-
 /* Where a top-level key got its value. */
 static struct origin origin_of(const char *key, const struct node *root,
                                const struct override *overrides, size_t override_count) {
@@ -47,13 +39,17 @@ static struct origin origin_of(const char *key, const struct node *root,
 void build_config(struct loader *loader, const struct buffer *documents,
                   const struct override *overrides, size_t override_count) {
     const struct node *list = node_new(loader, &(struct node){0}, NODE_LIST, documents);
-    const struct node *root = list ? assemble(loader, list) : NULL;
+    const struct node *root = list ? merge_documents(loader, list) : NULL;
     if (!root)
         return;
     read_key(loader, &config_key, root, loader->config);
     for (size_t i = 0; i < override_count; i++)
         apply_override(loader, &overrides[i]);
-    settle_timeouts(loader->config);
+    for (size_t i = 0; i < loader->config->listener_count; i++) {
+        struct timeouts_config *timeouts = &loader->config->listeners[i].timeouts;
+        if (timeouts->half_closed == DURATION_AUTO)
+            timeouts->half_closed = timeouts->idle;
+    }
     link_pools(loader);
     overlap_check(loader, origin_of("control", root, overrides, override_count),
                   origin_of("metrics", root, overrides, override_count));
@@ -65,26 +61,22 @@ void build_config(struct loader *loader, const struct buffer *documents,
                      "{web: {listen: 8080, to: 80}}");
 }
 
-static void parse_alone(struct loader *loader, const char *name, const char *text, size_t length) {
-    const struct source source = {.file =
-                                      name ? arena_copy(loader->store, name, strlen(name)) : NULL};
-
-    /* Printed settings are longer than what they came from, so only aliases meet the limit here. */
-    loader->values_left += length;
-    const struct node *root = document_parse(loader, &source, text, length);
-    if (!root)
-        return;
-    if (node_has(root, "include"))
-        loader_error(loader, &node_get(root, "include")->origin, "include works only in a file");
-    cleanup_buffer struct buffer documents = {0};
-    children_add_item(&documents, root);
-    build_config(loader, &documents, NULL, 0);
-}
-
 struct config *config_parse(const char *name, const char *text, size_t length,
                             struct buffer *errors) {
     struct loader loader;
-    if (loader_init(&loader))
-        parse_alone(&loader, name, text, length);
+    if (loader_init(&loader) < 0)
+        return loader_finish(&loader, errors);
+    const struct source source = {.file =
+                                      name ? arena_copy(loader.store, name, strlen(name)) : NULL};
+
+    /* Printed settings are longer than what they came from, so only aliases meet the limit here. */
+    loader.values_left += length;
+    const struct node *root = document_parse(&loader, &source, text, length);
+    if (node_has(root, "include"))
+        loader_error(&loader, &node_get(root, "include")->origin, "include works only in a file");
+    cleanup_buffer struct buffer documents = {0};
+    children_add_item(&documents, root);
+    if (root)
+        build_config(&loader, &documents, NULL, 0);
     return loader_finish(&loader, errors);
 }

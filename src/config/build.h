@@ -3,7 +3,7 @@
 
 #include "config/node.h"
 
-/* A value that beats the documents. */
+/* A value from the command line, which overrides the files. */
 struct override {
     const char *section; /* NULL at the top level; a listener's section stands for all of them */
     const char *key;

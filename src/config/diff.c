@@ -28,7 +28,7 @@ static const char *const change_names[] = {"added", "removed", "changed"};
 struct collection {
     const struct key *key;
     size_t line_limit;
-    size_t untold[ARRAY_SIZE(change_names)];
+    size_t omitted[ARRAY_SIZE(change_names)];
 };
 
 static void diff_key(struct differ *differ, const struct key *key, const void *before,
@@ -47,8 +47,8 @@ static void start_line(struct differ *differ, const char *words) {
 }
 
 /* Replaces `text` with a scalar's value or a target's name. */
-static void spell(struct differ *differ, const struct key *key, const void *object,
-                  struct buffer *text) {
+static void format_value(struct differ *differ, const struct key *key, const void *object,
+                         struct buffer *text) {
     buffer_clear(text);
     if (key->shape == SHAPE_TARGET)
         buffer_puts(text, key_target(key, object)->name);
@@ -72,9 +72,9 @@ static void diff_value(struct differ *differ, const struct key *key, const void 
     buffer_clear(old);
     buffer_clear(new);
     if (key_is_set(key, before))
-        spell(differ, key, before, old);
+        format_value(differ, key, before, old);
     if (key_is_set(key, after))
-        spell(differ, key, after, new);
+        format_value(differ, key, after, new);
     if (old->length == new->length && memcmp(buffer_text(old), buffer_text(new), old->length) == 0)
         return;
     start_line(differ, "");
@@ -90,17 +90,17 @@ static void diff_keys(struct differ *differ, const struct key *section, const vo
         diff_key(differ, key, key_field(section, before), key_field(section, after));
 }
 
-/* What tells an item from the others: its name, its address, or all of it. Valid until the next. */
+/* An item's identity: its name, its address, or its whole value. Valid until the next call. */
 static const char *identify(struct differ *differ, const struct key *key, const void *item) {
     if (key->shape == SHAPE_MAP)
         return item_name(item);
-    spell(differ, key->item->keys ?: key->item, item, &differ->before);
+    format_value(differ, key->item->keys ?: key->item, item, &differ->before);
     return buffer_text(&differ->before);
 }
 
 /* Writes the lines about one item. `before` or `after` is NULL if it is new or gone. */
-static void tell_item(struct differ *differ, const struct key *key, const void *before,
-                      const void *after, enum change change) {
+static void describe_item(struct differ *differ, const struct key *key, const void *before,
+                          const void *after, enum change change) {
     const size_t outer = differ->subject.length;
     const char *identity = identify(differ, key, before ?: after);
     buffer_printf(&differ->subject, "%s ", key->item->name);
@@ -121,19 +121,19 @@ static void diff_item(struct differ *differ, struct collection *collection, cons
                       const void *after) {
     const enum change change = !before ? ADDED : !after ? REMOVED : CHANGED;
     const size_t lines = differ->lines, length = differ->out->length;
-    tell_item(differ, collection->key, before, after, change);
+    describe_item(differ, collection->key, before, after, change);
     if (lines >= collection->line_limit && differ->lines > lines) {
-        collection->untold[change]++;
+        collection->omitted[change]++;
         differ->lines = lines;
         truncate_to(differ->out, length);
     }
 }
 
-static void tell_the_rest(struct differ *differ, const struct collection *collection) {
+static void summarise_omitted(struct differ *differ, const struct collection *collection) {
     for (size_t change = 0; change < ARRAY_SIZE(change_names); change++)
-        if (collection->untold[change] > 0) {
+        if (collection->omitted[change] > 0) {
             start_line(differ, collection->key->name);
-            buffer_printf(differ->out, ": %zu more %s\n", collection->untold[change],
+            buffer_printf(differ->out, ": %zu more %s\n", collection->omitted[change],
                           change_names[change]);
         }
 }
@@ -160,7 +160,7 @@ static void diff_items(struct differ *differ, const struct key *key, struct item
         reordered |= match && previous && match < previous;
         previous = match ?: previous;
     }
-    tell_the_rest(differ, &collection);
+    summarise_omitted(differ, &collection);
     if (reordered && key->traits & KEY_ORDERED) {
         start_line(differ, key->name);
         buffer_puts(differ->out, " reordered\n");

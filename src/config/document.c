@@ -30,13 +30,13 @@ static const struct node unfinished;
 
 static const struct node *compose(struct composer *composer);
 
-static bool advance(struct composer *composer) {
+static int next_event(struct composer *composer) {
     yaml_event_delete(&composer->event);
     if (yaml_parser_parse(&composer->parser, &composer->event))
-        return true;
+        return 0;
     syntax_report(composer->loader, composer->source->file, &composer->parser, composer->text,
                   composer->length);
-    return false;
+    return -EINVAL;
 }
 
 /* A null node at the place of the current event. */
@@ -49,13 +49,12 @@ static struct node node_here(const struct composer *composer) {
     };
 }
 
-static bool within_limits(struct composer *composer, const struct origin *origin, unsigned height,
-                          size_t weight) {
+static int check_limits(struct composer *composer, const struct origin *origin, unsigned height,
+                        size_t weight) {
     if (composer->depth + height <= LIMIT_DEPTH)
-        return loader_spend(composer->loader, origin, weight);
-    loader_error(composer->loader, origin, "nested too deeply: the limit is %d levels",
-                 LIMIT_DEPTH);
-    return false;
+        return loader_count_values(composer->loader, origin, weight);
+    return loader_error(composer->loader, origin, "nested too deeply: the limit is %d levels",
+                        LIMIT_DEPTH);
 }
 
 /* Ignoring a tag such as !include or !env would take its argument for the value. */
@@ -65,13 +64,13 @@ static void check_tag(struct composer *composer, const struct node *node, const 
                      "unknown tag \"%.80s\"; only YAML's own, such as !!binary, are accepted", tag);
 }
 
-static bool decode_binary(struct loader *loader, struct node *node) {
+static int decode_binary(struct loader *loader, struct node *node) {
     uint8_t *bytes = arena_new(&loader->scratch, node->length + 1, 1);
     EVP_ENCODE_CTX *context = EVP_ENCODE_CTX_new();
     if (!bytes || !context) {
         EVP_ENCODE_CTX_free(context);
         loader->out_of_memory = true;
-        return false;
+        return -ENOMEM;
     }
     int most = 0, rest = 0;
     EVP_DecodeInit(context);
@@ -82,15 +81,15 @@ static bool decode_binary(struct loader *loader, struct node *node) {
         EVP_DecodeFinal(context, bytes + most, &rest) > 0;
     EVP_ENCODE_CTX_free(context);
     if (!valid)
-        loader_error(loader, &node->origin, "!!binary takes base64 text");
+        return loader_error(loader, &node->origin, "!!binary takes base64 text");
     node->text = (const char *)bytes;
     node->length = (size_t)most + (size_t)rest;
     node->double_quoted = false;
     bytes[node->length] = '\0';
-    return valid;
+    return 0;
 }
 
-static bool spells_null(const char *text) {
+static bool is_null_word(const char *text) {
     return text[0] == '\0' || strcmp(text, "~") == 0 || strcasecmp(text, "null") == 0;
 }
 
@@ -105,16 +104,17 @@ static const struct node *compose_scalar(struct composer *composer) {
     node->length = event->data.scalar.length;
     node->weight += (uint32_t)(node->length / BYTES_PER_VALUE);
     node->text = arena_copy(scratch, (const char *)event->data.scalar.value, node->length);
-    if (!node->text || !within_limits(composer, &node->origin, 0, node->weight))
+    if (!node->text || check_limits(composer, &node->origin, 0, node->weight) < 0)
         return NULL;
 
     node->plain = !tag && event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
     node->double_quoted = event->data.scalar.style == YAML_DOUBLE_QUOTED_SCALAR_STYLE;
     const bool null =
-        tag ? strcmp(tag, YAML_NULL_TAG) == 0 : node->plain && spells_null(node->text);
+        tag ? strcmp(tag, YAML_NULL_TAG) == 0 : node->plain && is_null_word(node->text);
     node->kind = null ? NODE_NULL : NODE_SCALAR;
     check_tag(composer, node, tag);
-    if (tag && strcmp(tag, STANDARD_TAGS "binary") == 0 && !decode_binary(composer->loader, node))
+    if (tag && strcmp(tag, STANDARD_TAGS "binary") == 0 &&
+        decode_binary(composer->loader, node) < 0)
         return NULL;
     if (event->data.scalar.anchor)
         names_set(&composer->anchors, (const char *)event->data.scalar.anchor, node);
@@ -132,7 +132,7 @@ static const struct node *compose_alias(struct composer *composer) {
     else if (node == &unfinished)
         loader_error(composer->loader, &origin,
                      "the alias *%.80s is inside its own anchor, which makes a cycle", name);
-    else if (within_limits(composer, &origin, node->height, node->weight))
+    else if (check_limits(composer, &origin, node->height, node->weight) == 0)
         return node;
     return NULL;
 }
@@ -191,15 +191,15 @@ static const struct node *build_map(struct loader *loader, const struct node *li
 }
 
 /* Composes up to the end of the list or map, adding up its weight and height. */
-static bool compose_children(struct composer *composer, struct node *parent,
-                             struct buffer *children) {
+static int compose_children(struct composer *composer, struct node *parent,
+                            struct buffer *children) {
     composer->depth++;
-    while (advance(composer)) {
+    while (next_event(composer) == 0) {
         const yaml_event_type_t type = composer->event.type;
         if (type == YAML_SEQUENCE_END_EVENT || type == YAML_MAPPING_END_EVENT) {
             composer->depth--;
             parent->height++;
-            return true;
+            return 0;
         }
         const struct node *child = compose(composer);
         if (!child)
@@ -208,7 +208,7 @@ static bool compose_children(struct composer *composer, struct node *parent,
         parent->height = MAX(parent->height, child->height);
         children_add_item(children, child);
     }
-    return false;
+    return -EINVAL;
 }
 
 static const struct node *compose_collection(struct composer *composer, enum node_kind kind,
@@ -223,8 +223,8 @@ static const struct node *compose_collection(struct composer *composer, enum nod
         names_set(&composer->anchors, name, &unfinished);
 
     cleanup_buffer struct buffer children = {0};
-    if (!within_limits(composer, &like.origin, 1, 1) ||
-        !compose_children(composer, &like, &children))
+    if (check_limits(composer, &like.origin, 1, 1) < 0 ||
+        compose_children(composer, &like, &children) < 0)
         return NULL;
     const struct node *node = kind == NODE_MAP ? build_map(loader, &like, &children)
                                                : node_new(loader, &like, kind, &children);
@@ -251,22 +251,21 @@ static const struct node *compose(struct composer *composer) {
 }
 
 /* Steps over the start of the stream or the end of a document, to whatever follows. */
-static bool advance_past_boundary(struct composer *composer) {
-    if (!advance(composer))
-        return false;
-    return advance(composer);
+static int skip_boundary(struct composer *composer) {
+    const int result = next_event(composer);
+    return result < 0 ? result : next_event(composer);
 }
 
 static const struct node *compose_stream(struct composer *composer) {
-    if (!advance_past_boundary(composer))
+    if (skip_boundary(composer) < 0)
         return NULL;
     if (composer->event.type == YAML_STREAM_END_EVENT) {
         const struct node start = {.origin = {composer->source->file, 1, 1},
                                    .source = composer->source};
         return node_new(composer->loader, &start, NODE_MAP, &(struct buffer){0});
     }
-    const struct node *root = advance(composer) ? compose(composer) : NULL;
-    if (!root || !advance_past_boundary(composer))
+    const struct node *root = next_event(composer) == 0 ? compose(composer) : NULL;
+    if (!root || skip_boundary(composer) < 0)
         return NULL;
     if (composer->event.type != YAML_STREAM_END_EVENT) {
         const struct origin origin = node_here(composer).origin;

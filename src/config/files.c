@@ -1,6 +1,5 @@
 #include "config/files.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <stdio.h>
@@ -16,19 +15,22 @@ struct files {
     bool failed;
 };
 
-const char *path_resolve(const char *directory, const char *text, char path[static PATH_MAX]) {
+int path_resolve(const char *directory, const char *text, char path[static PATH_MAX],
+                 struct buffer *errors) {
     if (text[0] == '~')
-        return "~ is not expanded; write the whole path";
+        return invalid(errors, "~ is not expanded; write the whole path");
     if (text[0] == '/')
         directory = "";
     else if (!directory)
-        return "expected an absolute path, as there is no directory for this one to start from";
+        return invalid(
+            errors,
+            "expected an absolute path, as there is no directory for this one to start from");
     while (strncmp(text, "./", 2) == 0)
         text += 2;
     const char *slash = text[0] == '/' || strcmp(directory, "/") == 0 ? "" : "/";
     if (snprintf(path, PATH_MAX, "%s%s%s", directory, slash, text) >= PATH_MAX)
-        return "the path is too long";
-    return NULL;
+        return invalid(errors, "the path is too long");
+    return 0;
 }
 
 const char *files_working_directory(struct loader *loader) {
@@ -45,7 +47,7 @@ static bool names_a_descriptor(const char *path) {
 static const char *directory_of(struct loader *loader, const char *file) {
     const char *working = files_working_directory(loader);
     char path[PATH_MAX];
-    if (names_a_descriptor(file) || path_resolve(working, file, path))
+    if (names_a_descriptor(file) || path_resolve(working, file, path, NULL) < 0)
         return working;
     return arena_copy(&loader->scratch, path, (size_t)MAX(strrchr(path, '/') - path, 1));
 }
@@ -107,9 +109,11 @@ static const struct node *add_file(struct files *files, const char *path) {
 }
 
 /* The directory's own name is not a pattern, whatever characters it has. */
-static const char *pattern_resolve(const struct node *node, char pattern[static PATH_MAX]) {
+static int pattern_resolve(const struct node *node, char pattern[static PATH_MAX],
+                           struct buffer *errors) {
     if (node->kind != NODE_SCALAR || node->length == 0 || strlen(node->text) != node->length)
-        return "expected a path or a pattern such as conf.d/*.yaml, or a list of them";
+        return invalid(errors,
+                       "expected a path or a pattern such as conf.d/*.yaml, or a list of them");
     char directory[2 * PATH_MAX];
     char *end = directory;
     for (const char *at = node->source->directory; at && *at; at++) {
@@ -118,7 +122,7 @@ static const char *pattern_resolve(const struct node *node, char pattern[static 
         *end++ = *at;
     }
     *end = '\0';
-    return path_resolve(end > directory ? directory : NULL, node->text, pattern);
+    return path_resolve(end > directory ? directory : NULL, node->text, pattern, errors);
 }
 
 /* A missing directory holds no files, but one that cannot be read may hide listeners. */
@@ -127,8 +131,11 @@ static int stop_unless_missing(const char *path, int error) {
     return error != ENOENT && error != ENOTDIR;
 }
 
-/* Returns NULL, or a sentence on what is wrong. */
-static const char *add_matches(struct files *files, const char *pattern, bool may_match_nothing) {
+/* Reads every file that one item of `include` matches. */
+static int add_include(struct files *files, const struct node *node, struct buffer *errors) {
+    char pattern[PATH_MAX];
+    if (pattern_resolve(node, pattern, errors) < 0)
+        return -EINVAL;
     glob_t matches = {0};
     const int result = glob(pattern, 0, stop_unless_missing, &matches);
     for (size_t i = 0; result == 0 && i < matches.gl_pathc; i++)
@@ -137,24 +144,20 @@ static const char *add_matches(struct files *files, const char *pattern, bool ma
     files->loader->out_of_memory |=
         result == GLOB_NOSPACE || (result == GLOB_ABORTED && errno == ENOMEM);
     if (result == GLOB_NOMATCH)
-        return may_match_nothing ? NULL : "no such file";
-    return result == 0 ? NULL : "a directory on that path cannot be read";
+        return strpbrk(node->text, "*?[") ? 0 : buffer_fail(errors, -ENOENT, "no such file");
+    return result == 0 ? 0 : buffer_fail(errors, -EIO, "a directory on that path cannot be read");
 }
 
-static void add_include(struct files *files, const struct node *node) {
-    char pattern[PATH_MAX];
-    const char *complaint = pattern_resolve(node, pattern)
-                                ?: add_matches(files, pattern, strpbrk(node->text, "*?[") != NULL);
-    if (complaint)
-        loader_error(files->loader, &node->origin, "include \"%.200s\": %s",
-                     node->kind == NODE_SCALAR ? node->text : "", complaint);
-}
-
-bool files_read(struct loader *loader, const char *path, struct buffer *documents) {
+int files_read(struct loader *loader, const char *path, struct buffer *documents) {
     struct files files = {loader, documents, .seen.failed = &loader->out_of_memory};
     const struct node *includes = node_get(add_file(&files, path), "include");
-    for (size_t i = 0; i < node_item_count(includes); i++)
-        add_include(&files, node_item(includes, i));
+    for (size_t i = 0; i < node_item_count(includes); i++) {
+        const struct node *node = node_item(includes, i);
+        char reason[REASON_MAX];
+        if (add_include(&files, node, &BUFFER_OVER(reason)) < 0)
+            loader_error(loader, &node->origin, "include \"%.200s\": %s",
+                         node->kind == NODE_SCALAR ? node->text : "", reason);
+    }
     names_free(&files.seen);
-    return !files.failed;
+    return files.failed ? -EINVAL : 0;
 }

@@ -5,17 +5,15 @@
 
 #include "config/node.h"
 
-/*
- * Joins a relative `text` to `directory`, which is NULL where only absolute paths can be used.
- * Returns NULL, or a sentence on what is wrong.
- */
-const char *path_resolve(const char *directory, const char *text, char path[static PATH_MAX]);
+/* Joins a relative `text` to `directory`, which is NULL where only absolute paths can be used. */
+int path_resolve(const char *directory, const char *text, char path[static PATH_MAX],
+                 struct buffer *errors);
 
 /* The working directory, in the loader's scratch memory; NULL if it has been removed. */
 const char *files_working_directory(struct loader *loader);
 
 /*
  * Parses the file at `path`, then those that it includes, and adds their roots to `documents` as
- * items. Returns false if any of them could not be read or was not YAML.
+ * items. Fails if any of them could not be read or was not YAML.
  */
-bool files_read(struct loader *loader, const char *path, struct buffer *documents);
+int files_read(struct loader *loader, const char *path, struct buffer *documents);

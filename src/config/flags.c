@@ -1,5 +1,6 @@
 #include "config/flags.h"
 
+#include <getopt.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -7,6 +8,7 @@
 #include "config/files.h"
 
 #define DEFAULT_FILE SYSCONFDIR "/culvert/culvert.yaml"
+#define LONG_ONLY 256 /* getopt codes from here up are not letters */
 
 enum flag_id {
     FLAG_CONFIG,
@@ -68,7 +70,7 @@ void flags_help(struct buffer *out) {
     buffer_puts(out, "Usage: culvertd [-c FILE] [OPTION...]\n"
                      "       culvertd --listen ADDRESS --to ADDRESS... [OPTION...]\n"
                      "       culvertd --echo ADDRESS [OPTION...]\n\n"
-                     "A TCP proxy and echo server. Options beat the file.\n\n");
+                     "A TCP proxy and echo server. Options override the file.\n\n");
     for (const struct flag *flag = table; flag < table + ARRAY_SIZE(table); flag++) {
         const char letter[] = {'-', flag->letter, ',', '\0'};
         buffer_printf(out, "  %3s %s %-*s %s\n", flag->letter ? letter : "", flag->name,
@@ -80,19 +82,7 @@ void flags_help(struct buffer *out) {
                      "See culvertd(8) and culvert.yaml(5).\n");
 }
 
-/* Finds "--name", "--name=VALUE", "-c" or "-cVALUE". */
-static struct given match(const char *word) {
-    for (const struct flag *flag = table; flag < table + ARRAY_SIZE(table); flag++) {
-        const size_t length = strlen(flag->name);
-        if (strncmp(word, flag->name, length) == 0 && strchr("=", word[length]))
-            return (struct given){flag, word[length] ? word + length + 1 : NULL};
-        if (flag->letter && word[0] == '-' && word[1] == flag->letter && !(word[2] && flag->action))
-            return (struct given){flag, word[2] ? word + 2 : NULL};
-    }
-    return (struct given){0};
-}
-
-static void report_unknown(const char *word, struct buffer *errors) {
+static int report_unknown(const char *word, struct buffer *errors) {
     const char *names[ARRAY_SIZE(table)];
     for (size_t i = 0; i < ARRAY_SIZE(table); i++)
         names[i] = table[i].name;
@@ -100,36 +90,42 @@ static void report_unknown(const char *word, struct buffer *errors) {
     memcpy(name, word, MIN(strcspn(word, "="), sizeof name - 1));
     const char *nearest = text_nearest(name, names, ARRAY_SIZE(names));
     if (nearest)
-        config_error(errors, NULL, "unknown option \"%s\"; did you mean %s?", name, nearest);
-    else if (word[0] == '-')
-        config_error(errors, NULL, "unknown option \"%s\"; see --help", name);
-    else
-        config_error(errors, NULL,
-                     "unexpected argument \"%.200s\"; a file goes after -c, and see "
-                     "--help for the rest",
-                     word);
+        return invalid(errors, "unknown option \"%s\"; did you mean %s?", name, nearest);
+    if (word[0] == '-')
+        return invalid(errors, "unknown option \"%s\"; see --help", name);
+    return invalid(
+        errors, "unexpected argument \"%.200s\"; a file goes after -c, and see --help for the rest",
+        word);
 }
 
-/* Takes one option off the front of `*words`, which ends at `end`. */
-static bool take_option(struct flags *flags, char *const **words, char *const *end,
-                        struct buffer *errors) {
-    const char *word = *(*words)++;
-    struct given given = match(word);
-    if (!given.flag) {
-        report_unknown(word, errors);
-        return false;
+static int parse_options(struct flags *flags, int argc, char *const argv[], struct buffer *errors) {
+    struct option options[ARRAY_SIZE(table) + 1] = {0};
+    for (int i = 0; i < (int)ARRAY_SIZE(table); i++)
+        options[i] = (struct option){table[i].name + 2, table[i].argument != NULL, NULL,
+                                     table[i].letter ?: LONG_ONLY + i};
+    optind = 0; /* starts getopt afresh */
+    for (int at = 1; at < argc; at = optind) {
+        /* "+" keeps argv in order, since an upgrade executes it again. */
+        const int code = getopt_long(argc, argv, "+:c:hV", options, NULL);
+        const bool misused = code == '?' || code == ':';
+        size_t id = 0;
+        while (options[id].name && options[id].val != (misused ? optopt : code))
+            id++;
+
+        /* Abbreviations are refused: any new option could make one ambiguous. */
+        const char *word = argv[at];
+        if (!options[id].name || (word[1] == '-' && strcspn(word, "=") != strlen(table[id].name)) ||
+            (word[1] != '-' && word[2] && !table[id].argument))
+            return report_unknown(word, errors);
+        const struct flag *flag = &table[id];
+        if (misused ||
+            (flag->argument && (!*optarg || (optind > at + 1 && strncmp(optarg, "--", 2) == 0))))
+            return invalid(errors, "%s takes %s%s", flag->name,
+                           flag->argument ? "an argument: " : "no argument", flag->argument ?: "");
+        flags->action = MAX(flags->action, flag->action);
+        flags->given[flags->count++] = (struct given){flag, optarg};
     }
-    const struct flag *flag = given.flag;
-    if (flag->argument && !given.value && *words < end && strncmp(**words, "--", 2) != 0)
-        given.value = *(*words)++;
-    if (flag->argument ? !given.value || given.value[0] == '\0' : given.value != NULL) {
-        config_error(errors, NULL, "%s takes %s%s", flag->name,
-                     flag->argument ? "an argument: " : "no argument", flag->argument ?: "");
-        return false;
-    }
-    flags->action = MAX(flags->action, flag->action);
-    flags->given[flags->count++] = given;
-    return true;
+    return 0;
 }
 
 static size_t count_given(const struct flags *flags, enum flag_id id) {
@@ -139,50 +135,44 @@ static size_t count_given(const struct flags *flags, enum flag_id id) {
     return count;
 }
 
-static const char *check_together(const struct flags *flags) {
+static int check_combination(const struct flags *flags, struct buffer *errors) {
     const bool listen = count_given(flags, FLAG_LISTEN) > 0, to = count_given(flags, FLAG_TO) > 0;
     if (flags->action >= ACTION_HELP)
-        return NULL;
+        return 0;
     if (count_given(flags, FLAG_CONFIG) > 1)
-        return "--config takes one file; name the others with \"include\" in it";
-    if (listen == to)
-        return NULL;
-    return listen ? "--listen needs --to ADDRESS, the server to relay to"
-                  : "--to needs --listen ADDRESS, where clients connect";
+        return invalid(errors, "--config takes one file; name the others with \"include\" in it");
+    if (listen && !to)
+        return invalid(errors, "--listen needs --to ADDRESS, the server to relay to");
+    return to && !listen ? invalid(errors, "--to needs --listen ADDRESS, where clients connect")
+                         : 0;
 }
 
 struct flags *flags_parse(int argc, char *const argv[], struct buffer *errors) {
-    cleanup_free struct flags *flags =
-        calloc(1, sizeof *flags + (size_t)argc * sizeof(struct given));
-    if (!flags) {
-        config_error(errors, NULL, "out of memory");
-        return NULL;
-    }
-    for (char *const *words = argv + 1; words < argv + argc;)
-        if (!take_option(flags, &words, argv + argc, errors))
-            return NULL;
-    const char *complaint = check_together(flags);
-    if (complaint) {
-        config_error(errors, NULL, "%s", complaint);
-        return NULL;
-    }
-    return take_pointer(flags);
+    char text[REASON_MAX];
+    struct buffer reason = BUFFER_OVER(text);
+    struct flags *flags = calloc(1, sizeof *flags + (size_t)argc * sizeof(struct given));
+    if (flags && parse_options(flags, argc, argv, &reason) == 0 &&
+        check_combination(flags, &reason) == 0)
+        return flags;
+    config_error(errors, NULL, "%s", flags ? buffer_text(&reason) : "out of memory");
+    free(flags);
+    return NULL;
 }
 
-/* The flags on their way into nodes. Once memory runs out, those may be NULL. */
-struct translation {
+/* Turns flags into nodes, which may be NULL once memory has run out. */
+struct node_builder {
     struct loader *loader;
     const struct flags *flags;
     struct source sources[ARRAY_SIZE(table)];
 };
 
-static const struct node *new_text(struct translation *translation, const struct flag *flag,
+static const struct node *new_text(struct node_builder *builder, const struct flag *flag,
                                    size_t position, const char *text) {
-    struct node *node = arena_new(&translation->loader->scratch, 1, sizeof *node);
+    struct node *node = arena_new(&builder->loader->scratch, 1, sizeof *node);
     if (node)
         *node = (struct node){
             .origin.line = (unsigned)position, /* keeps errors apart, and in order */
-            .source = &translation->sources[flag - table],
+            .source = &builder->sources[flag - table],
             .kind = NODE_SCALAR,
             .text = text,
             .length = strlen(text),
@@ -190,58 +180,57 @@ static const struct node *new_text(struct translation *translation, const struct
     return node;
 }
 
-static const struct node *new_word(struct translation *translation, const char *word) {
-    return new_text(translation, &table[FLAG_LISTEN], 0, word);
+static const struct node *new_word(struct node_builder *builder, const char *word) {
+    return new_text(builder, &table[FLAG_LISTEN], 0, word);
 }
 
-static const struct node *new_collection(struct translation *translation, enum node_kind kind,
+static const struct node *new_collection(struct node_builder *builder, enum node_kind kind,
                                          struct buffer *children) {
-    const struct node like = {.source = &translation->sources[FLAG_LISTEN]};
-    const struct node *node = node_new(translation->loader, &like, kind, children);
+    const struct node like = {.source = &builder->sources[FLAG_LISTEN]};
+    const struct node *node = node_new(builder->loader, &like, kind, children);
     buffer_free(children);
     return node;
 }
 
 /* Every argument of one flag. A lone one is not a list, so that --to can name a pool. */
-static const struct node *new_values(struct translation *translation, enum flag_id id) {
-    const struct flags *flags = translation->flags;
+static const struct node *new_values(struct node_builder *builder, enum flag_id id) {
+    const struct flags *flags = builder->flags;
     struct buffer items = {0};
     for (size_t i = 0; i < flags->count; i++)
         if (flags->given[i].flag == &table[id])
-            children_add_item(&items, new_text(translation, &table[id], i, flags->given[i].value));
-    const struct node *list = new_collection(translation, NODE_LIST, &items);
+            children_add_item(&items, new_text(builder, &table[id], i, flags->given[i].value));
+    const struct node *list = new_collection(builder, NODE_LIST, &items);
     return list && list->length == 1 ? list->items[0] : list;
 }
 
-static void add_listener(struct translation *translation, enum flag_id id, struct buffer *pairs) {
+static void add_listener(struct node_builder *builder, enum flag_id id, struct buffer *pairs) {
     const char *mode = id == FLAG_ECHO ? "echo" : "proxy";
-    if (count_given(translation->flags, id) == 0)
+    if (count_given(builder->flags, id) == 0)
         return;
     struct buffer keys = {0};
-    children_add_pair(&keys, new_word(translation, "listen"), new_values(translation, id));
-    children_add_pair(&keys, new_word(translation, "mode"), new_word(translation, mode));
+    children_add_pair(&keys, new_word(builder, "listen"), new_values(builder, id));
+    children_add_pair(&keys, new_word(builder, "mode"), new_word(builder, mode));
     if (id == FLAG_LISTEN)
-        children_add_pair(&keys, new_word(translation, "to"), new_values(translation, FLAG_TO));
-    children_add_pair(pairs, new_word(translation, mode),
-                      new_collection(translation, NODE_MAP, &keys));
+        children_add_pair(&keys, new_word(builder, "to"), new_values(builder, FLAG_TO));
+    children_add_pair(pairs, new_word(builder, mode), new_collection(builder, NODE_MAP, &keys));
 }
 
 /* The listeners that the flags ask for, as if they stood in one more included file. */
-static const struct node *new_document(struct translation *translation) {
+static const struct node *new_document(struct node_builder *builder) {
     struct buffer listeners = {0}, root = {0};
-    add_listener(translation, FLAG_ECHO, &listeners);
-    add_listener(translation, FLAG_LISTEN, &listeners);
-    children_add_pair(&root, new_word(translation, "listeners"),
-                      new_collection(translation, NODE_MAP, &listeners));
-    return new_collection(translation, NODE_MAP, &root);
+    add_listener(builder, FLAG_ECHO, &listeners);
+    add_listener(builder, FLAG_LISTEN, &listeners);
+    children_add_pair(&root, new_word(builder, "listeners"),
+                      new_collection(builder, NODE_MAP, &listeners));
+    return new_collection(builder, NODE_MAP, &root);
 }
 
-static void add_overrides(struct translation *translation, struct buffer *overrides) {
-    for (size_t i = 0; i < translation->flags->count; i++) {
-        const struct given *given = &translation->flags->given[i];
+static void add_overrides(struct node_builder *builder, struct buffer *overrides) {
+    for (size_t i = 0; i < builder->flags->count; i++) {
+        const struct given *given = &builder->flags->given[i];
         if (given->flag->key) {
             const struct override override = {given->flag->section, given->flag->key,
-                                              new_text(translation, given->flag, i, given->value)};
+                                              new_text(builder, given->flag, i, given->value)};
             buffer_append(overrides, &override, sizeof override);
         }
     }
@@ -255,29 +244,24 @@ static const char *file_to_read(const struct flags *flags) {
                                                                                : DEFAULT_FILE;
 }
 
-static void load(struct loader *loader, const struct flags *flags) {
+struct config *flags_load_config(const struct flags *flags, struct buffer *errors) {
     cleanup_buffer struct buffer documents = {0};
     cleanup_buffer struct buffer overrides = {0};
-    const char *file = file_to_read(flags);
-    if (file && !files_read(loader, file, &documents))
-        return;
-
-    struct translation translation = {.loader = loader, .flags = flags};
-    const char *directory = files_working_directory(loader);
-    for (size_t i = 0; i < ARRAY_SIZE(table); i++)
-        translation.sources[i] = (struct source){.flag = table[i].name, .directory = directory};
-    children_add_item(&documents, new_document(&translation));
-    add_overrides(&translation, &overrides);
-
-    loader->out_of_memory |= overrides.failed || loader->scratch.failed;
-    if (!loader->out_of_memory)
-        build_config(loader, &documents, (const void *)overrides.data,
-                     overrides.length / sizeof(struct override));
-}
-
-struct config *flags_load_config(const struct flags *flags, struct buffer *errors) {
     struct loader loader;
-    if (loader_init(&loader))
-        load(&loader, flags);
+    const char *file = file_to_read(flags);
+    if (loader_init(&loader) < 0 || (file && files_read(&loader, file, &documents) < 0))
+        return loader_finish(&loader, errors);
+
+    struct node_builder builder = {.loader = &loader, .flags = flags};
+    const char *directory = files_working_directory(&loader);
+    for (size_t i = 0; i < ARRAY_SIZE(table); i++)
+        builder.sources[i] = (struct source){.flag = table[i].name, .directory = directory};
+    children_add_item(&documents, new_document(&builder));
+    add_overrides(&builder, &overrides);
+
+    loader.out_of_memory |= overrides.failed || loader.scratch.failed;
+    if (!loader.out_of_memory)
+        build_config(&loader, &documents, (const void *)overrides.data,
+                     overrides.length / sizeof(struct override));
     return loader_finish(&loader, errors);
 }

@@ -13,7 +13,8 @@ enum flags_action {
 
 struct flags;
 
-/* `argv` must outlive the result. Returns NULL after appending to `errors`. */
+/* Uses getopt, so main thread only. `argv` is unchanged, and must outlive the result.
+ * Returns NULL after appending to `errors`. */
 struct flags *flags_parse(int argc, char *const argv[], struct buffer *errors);
 void flags_free(struct flags *flags);
 
@@ -21,7 +22,8 @@ enum flags_action flags_action(const struct flags *flags);
 void flags_help(struct buffer *out);
 
 /*
- * Reads the file and its includes, if the flags call for one, and lays the flags over it. It may
- * block, and any thread may call it. Returns NULL after appending one line per error to `errors`.
+ * Reads the file and its includes, if the flags call for one, and overrides it with the flags. It
+ * may block, and any thread may call it. Returns NULL after appending one line per error to
+ * `errors`.
  */
 struct config *flags_load_config(const struct flags *flags, struct buffer *errors);

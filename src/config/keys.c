@@ -5,13 +5,13 @@
 #include "config/rules.h"
 #include "config/scalars.h"
 
-#define MANY 1000000000
+#define COUNT_MAX 1000000000
 
 /* Each key is named after its field in OBJECT, the struct that the table below it describes. */
 #define FIELD(member) .name = #member, .offset = offsetof(OBJECT, member)
 #define SCALAR(member, kind) FIELD(member), .type = &scalar_##kind
 #define NUMBER(member, low, high) SCALAR(member, number), .min = (low), .max = (high)
-#define LIMIT(member) NUMBER(member, 0, MANY), .zero = "off"
+#define LIMIT(member) NUMBER(member, 0, COUNT_MAX), .zero = "off"
 #define WORD(member, ...)                                                                          \
     SCALAR(member, word), .words = (const char *const[]) {                                         \
         __VA_ARGS__, NULL                                                                          \
@@ -118,7 +118,7 @@ static const struct key listener_keys[] = {
     {WORD(on_idle, "close", "log"), .initial = "close"},
     {SCALAR(keepalive, duration), .initial = "60s"},
     {RANGES(allow), .traits = KEY_SWITCHED | KEY_NOT_NULL},
-    {RANGES(deny), .traits = KEY_SWITCHED | KEY_ADDS_UP},
+    {RANGES(deny), .traits = KEY_SWITCHED | KEY_APPENDS},
     {RANGES(accept_proxy), .traits = KEY_SWITCHED},
     {SECTION(limits, limits_keys)},
     {0},
@@ -158,7 +158,7 @@ static const struct key shutdown_keys[] = {
 static const struct key tuning_keys[] = {
     {NUMBER(io_ratio, 1, 100), .initial = "50"},
     {NUMBER(reads_per_turn, 1, 65536), .initial = "16"},
-    {NUMBER(max_pending_tasks, 1, MANY), .initial = "65536"},
+    {NUMBER(max_pending_tasks, 1, COUNT_MAX), .initial = "65536"},
     {WORD(io_uring, "auto", "off", "on"), .initial = "auto"},
     {WORD(splice, "auto", "off"), .initial = "auto"},
     {0},
@@ -168,7 +168,7 @@ static const struct key tuning_keys[] = {
 #define OBJECT struct config
 static const struct key config_keys[] = {
     {SECTION(threads, threads_keys)},
-    {NUMBER(max_connections, 1, MANY), .zero = "auto", .initial = "auto"},
+    {NUMBER(max_connections, 1, COUNT_MAX), .zero = "auto", .initial = "auto"},
     {SCALAR(control, socket_path)},
     {SCALAR(metrics, optional_address)},
     {SECTION(log, log_keys)},

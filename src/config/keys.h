@@ -21,7 +21,7 @@ enum key_trait {
     KEY_NOT_NULL = 1 << 1,  /* optional, but leaving it empty could mean two things */
     KEY_SWITCHED = 1 << 2,  /* the bool at `switch_offset` says whether it is set */
     KEY_SHORTHAND = 1 << 3, /* a section that may be written as the value of its first key alone */
-    KEY_ADDS_UP = 1 << 4,   /* a list that is joined to the one in `defaults` */
+    KEY_APPENDS = 1 << 4,   /* a list that is appended to the one in `defaults` */
     KEY_ORDERED = 1 << 5,   /* a list in which the order matters */
 };
 
@@ -47,7 +47,7 @@ struct key {
     const struct key *item;
     size_t item_size;
     size_t count_offset;
-    const char *(*name_rule)(char *name); /* says what is wrong, or makes the spelling normal */
+    int (*name_rule)(char *name, struct buffer *errors); /* validates, and normalises in place */
 
     /* Runs once the field is read, for what involves more than one value. */
     void (*rule)(struct loader *loader, const struct node *node, void *field);
@@ -66,7 +66,7 @@ extern const struct key listener_key; /* a section over struct listener_config *
 /* The key called `name` in a section, or NULL. */
 const struct key *key_find(const struct key *section, const char *name);
 
-/* Whether there is anything to say about the key's field in `object`. */
+/* Whether the key's field in `object` has a value, given or by default. */
 bool key_is_set(const struct key *key, const void *object);
 
 static inline const void *key_field(const struct key *key, const void *object) {

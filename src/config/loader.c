@@ -50,7 +50,7 @@ void config_error(struct buffer *errors, const struct origin *origin, const char
     buffer_puts(errors, "\n");
 }
 
-bool loader_init(struct loader *loader) {
+int loader_init(struct loader *loader) {
     struct stored_config *stored = calloc(1, sizeof *stored);
     *loader = (struct loader){
         .config = stored ? &stored->config : NULL,
@@ -60,21 +60,21 @@ bool loader_init(struct loader *loader) {
         .out_of_memory = !stored,
         .reported.failed = &loader->out_of_memory,
     };
-    return stored != NULL;
+    return stored ? 0 : -ENOMEM;
 }
 
 static size_t problem_count(const struct loader *loader) {
     return loader->problems.length / sizeof(struct problem);
 }
 
-void loader_error(struct loader *loader, const struct origin *origin, const char *format, ...) {
+int loader_error(struct loader *loader, const struct origin *origin, const char *format, ...) {
     if (problem_count(loader) > LIMIT_ERRORS)
-        return;
+        return -EINVAL;
     char text[MESSAGE_MAX];
     snprintf(text, sizeof text, "%p:%u:%u:%p", (const void *)origin->file, origin->line,
              origin->column, (const void *)format);
     if (names_add(&loader->reported, text, format))
-        return;
+        return -EINVAL;
 
     va_list values;
     va_start(values, format);
@@ -82,18 +82,17 @@ void loader_error(struct loader *loader, const struct origin *origin, const char
     va_end(values);
     const struct problem problem = {*origin, arena_copy(&loader->scratch, text, strlen(text))};
     buffer_append(&loader->problems, &problem, sizeof problem);
+    return -EINVAL;
 }
 
-bool loader_spend(struct loader *loader, const struct origin *origin, size_t values) {
-    if (values > loader->values_left) {
-        loader_error(loader, origin,
-                     "too large: the settings come to more than %d values once aliases and "
-                     "defaults are written out",
-                     LIMIT_VALUES);
-        return false;
-    }
+int loader_count_values(struct loader *loader, const struct origin *origin, size_t values) {
+    if (values > loader->values_left)
+        return loader_error(loader, origin,
+                            "too large: the settings come to more than %d values once aliases and "
+                            "defaults are written out",
+                            LIMIT_VALUES);
     loader->values_left -= values;
-    return true;
+    return 0;
 }
 
 static int problem_compare(const void *left, const void *right) {

@@ -1,8 +1,8 @@
 /*
- * The state of one load: its memory, its budget and the errors so far. One thread uses it.
+ * The state of one load: its memory, its limits and the errors so far. One thread uses it.
  *
  * Running out of memory is remembered here and reported by loader_finish(), so a step that gets
- * NULL from an allocation only has to give up quietly.
+ * NULL from an allocation only has to return.
  */
 #pragma once
 
@@ -17,6 +17,7 @@
 #define LIMIT_ERRORS 1000
 
 #define ORIGIN_TEXT_MAX 512
+#define REASON_MAX 512 /* of why one value was refused */
 
 struct loader {
     struct config *config; /* what is being built */
@@ -30,21 +31,21 @@ struct loader {
     struct names reported;
 };
 
-/* Returns false when out of memory. Either way, loader_finish() must follow. */
-bool loader_init(struct loader *loader);
+/* Returns 0 or -ENOMEM. Either way, loader_finish() must follow. */
+int loader_init(struct loader *loader);
 
 /* Frees the loader. Returns the config, or NULL after appending the errors in file order. */
 struct config *loader_finish(struct loader *loader, struct buffer *errors);
 
 /*
- * Records an error. The whole message is escaped, so users' text may go straight in. A value that
- * is read many times, through an alias or as a default, is reported once.
+ * Records an error and returns -EINVAL. The whole message is escaped, so it may quote user input.
+ * A value that is read many times, through an alias or as a default, is reported once.
  */
-void loader_error(struct loader *loader, const struct origin *origin, const char *format, ...)
+int loader_error(struct loader *loader, const struct origin *origin, const char *format, ...)
     printf_like(3, 4);
 
-/* Takes from the budget of values. Returns false after reporting that it ran out. */
-bool loader_spend(struct loader *loader, const struct origin *origin, size_t values);
+/* Counts values against LIMIT_VALUES, and reports going over it. */
+int loader_count_values(struct loader *loader, const struct origin *origin, size_t values);
 
 /* "FILE:LINE:COLUMN" or "the command line". Returns `text`. */
 const char *origin_format(const struct origin *origin, char text[static ORIGIN_TEXT_MAX]);

@@ -1,6 +1,6 @@
 src_libculvert_a_SOURCES += \
+	src/config/address_values.c \
 	src/config/arena.c src/config/arena.h \
-	src/config/assemble.c src/config/assemble.h \
 	src/config/build.c src/config/build.h \
 	src/config/config.h \
 	src/config/diff.c \
@@ -10,10 +10,10 @@ src_libculvert_a_SOURCES += \
 	src/config/keys.c src/config/keys.h \
 	src/config/link.c src/config/link.h \
 	src/config/loader.c src/config/loader.h \
+	src/config/merge.c src/config/merge.h \
 	src/config/names.c src/config/names.h \
 	src/config/node.c src/config/node.h \
 	src/config/overlap.c src/config/overlap.h \
-	src/config/places.c \
 	src/config/print.c src/config/print.h \
 	src/config/read.c src/config/read.h \
 	src/config/rules.c src/config/rules.h \

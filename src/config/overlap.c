@@ -57,7 +57,7 @@ void overlap_check(struct loader *loader, struct origin control_origin,
     if (config->control) {
         char text[ENDPOINT_TEXT_MAX];
         snprintf(text, sizeof text, "unix:%s", config->control);
-        endpoint_parse(text, &control.address);
+        endpoint_parse(text, &control.address, NULL);
     }
 
     NAMES(claims, &loader->out_of_memory);

@@ -5,31 +5,24 @@
 #include "base/text.h"
 #include "config/scalars.h"
 
-#define ADVICE_MAX 256
-
 static void *field_of(const struct key *key, void *object) {
     return (char *)object + key->offset;
 }
 
-/* A value from the command line is known by its flag. */
-static const char *label(const struct key *key, const struct node *node) {
-    return node->source->flag ?: key->name;
-}
-
 static void read_scalar(struct loader *loader, const struct key *key, const struct node *node,
                         void *field) {
-    char advice[ADVICE_MAX];
-    const struct reading reading = {loader, key, node, &BUFFER_OVER(advice)};
+    char reason[REASON_MAX];
+    const struct reading reading = {loader, key, node, &BUFFER_OVER(reason)};
     if (node->kind != NODE_SCALAR) {
         loader_error(loader, &node->origin, "%s: expected a single value, but found %s", key->name,
                      node_describe(node));
         return;
     }
-    const bool cut_short = !key->type->binary && strlen(node->text) != node->length;
-    const char *complaint = cut_short ? "a NUL byte follows" : key->type->parse(&reading, field);
-    if (complaint)
-        loader_error(loader, &node->origin, "%s \"%.120s\": %s", label(key, node), node->text,
-                     complaint);
+    const bool has_nul = !key->type->binary && strlen(node->text) != node->length;
+    if ((has_nul ? invalid(reading.errors, "a NUL byte follows")
+                 : key->type->parse(&reading, field)) < 0)
+        loader_error(loader, &node->origin, "%s \"%.120s\": %s", node->source->flag ?: key->name,
+                     node->text, buffer_text(reading.errors));
 }
 
 static void read_default(struct loader *loader, const struct key *key, void *field) {
@@ -42,14 +35,13 @@ static void read_default(struct loader *loader, const struct key *key, void *fie
         read_default(loader, inner, field_of(inner, field));
 }
 
-bool read_expect_map(struct loader *loader, const char *what, const struct node *node) {
+int read_expect_map(struct loader *loader, const char *what, const struct node *node) {
     if (node->kind == NODE_MAP || node->kind == NODE_NULL)
-        return true;
-    const bool squeezed = node->kind == NODE_SCALAR && node->plain && strchr(node->text, ':');
-    loader_error(loader, &node->origin, "%s: expected lines of \"key: value\", but found %s%s",
-                 what, node_describe(node),
-                 squeezed ? "; a key's colon needs a space after it" : "");
-    return false;
+        return 0;
+    const bool lacks_space = node->kind == NODE_SCALAR && node->plain && strchr(node->text, ':');
+    return loader_error(
+        loader, &node->origin, "%s: expected lines of \"key: value\", but found %s%s", what,
+        node_describe(node), lacks_space ? "; a key's colon needs a space after it" : "");
 }
 
 static const char *nearest_key(const struct key *section, const char *name) {
@@ -61,7 +53,7 @@ static const char *nearest_key(const struct key *section, const char *name) {
 }
 
 /* The key of `section` that has `name` one level down, or NULL. */
-static const struct key *key_above(const struct key *section, const char *name) {
+static const struct key *parent_key(const struct key *section, const char *name) {
     for (const struct key *key = section->keys; key->name; key++)
         if (key_find(key->item ?: key, name))
             return key;
@@ -70,26 +62,26 @@ static const struct key *key_above(const struct key *section, const char *name) 
 
 static void report_unknown_key(struct loader *loader, const struct key *section,
                                const struct node *name) {
-    char text[ADVICE_MAX];
-    struct buffer advice = BUFFER_OVER(text);
-    const struct key *above = key_above(section, name->text);
+    char text[REASON_MAX];
+    struct buffer hint = BUFFER_OVER(text);
+    const struct key *parent = parent_key(section, name->text);
     const char *nearest = nearest_key(section, name->text);
-    if (above)
-        buffer_printf(&advice, "it belongs %sunder \"%s\"",
-                      above->shape == SHAPE_MAP ? "in a named entry " : "", above->name);
+    if (parent)
+        buffer_printf(&hint, "it belongs %sunder \"%s\"",
+                      parent->shape == SHAPE_MAP ? "in a named entry " : "", parent->name);
     if (nearest)
-        buffer_printf(&advice, "%sdid you mean \"%s\"?", above ? ", or " : "", nearest);
-    for (const struct key *key = section->keys; key->name && !above && !nearest; key++)
-        buffer_printf(&advice, "%s%s", key == section->keys ? "expected one of " : ", ", key->name);
+        buffer_printf(&hint, "%sdid you mean \"%s\"?", parent ? ", or " : "", nearest);
+    for (const struct key *key = section->keys; key->name && !parent && !nearest; key++)
+        buffer_printf(&hint, "%s%s", key == section->keys ? "expected one of " : ", ", key->name);
     loader_error(loader, &name->origin, "unknown key \"%.80s\"; %s", name->text,
-                 buffer_text(&advice));
+                 buffer_text(&hint));
 }
 
 static bool is_unknown(const struct key *section, const struct node *name) {
     return !key_find(section, name->text) && !node_is_extension(name);
 }
 
-/* Stands in for a key that is needed, so that a misspelling is one error and not two. */
+/* The value under a misspelling of `key`, so that a typo is one error and not two. */
 static const struct node *misspelt_value(const struct key *section, const struct key *key,
                                          const struct node *map) {
     for (size_t i = 0; map->kind == NODE_MAP && i < map->length; i++) {
@@ -128,7 +120,7 @@ static void read_section(struct loader *loader, const struct key *section, const
         if (!node_is_on(node) && !node_is_off(node))
             loader_error(loader, &node->origin, "%s \"%.80s\": expected true, false or a map",
                          section->name, node->text);
-    } else if (read_expect_map(loader, section->name, node)) {
+    } else if (read_expect_map(loader, section->name, node) == 0) {
         read_keys(loader, section, node, field);
     }
 }
@@ -162,12 +154,13 @@ static const char *read_name(struct loader *loader, const struct key *map, const
     char *normal = arena_copy(loader->store, name->text, name->length);
     if (!normal)
         return "";
-    const char *complaint = map->name_rule(normal);
+    char reason[REASON_MAX];
+    const int result = map->name_rule(normal, &BUFFER_OVER(reason));
     const struct node *first = names_add(seen, normal, name);
     char place[ORIGIN_TEXT_MAX];
-    if (complaint)
+    if (result < 0)
         loader_error(loader, &name->origin, "%s \"%.80s\": %s", map->item->name, name->text,
-                     complaint);
+                     reason);
     else if (first)
         loader_error(loader, &name->origin, "%s \"%.80s\" is defined twice: at %s and at %s",
                      map->item->name, name->text, origin_format(&first->origin, place),
@@ -183,7 +176,7 @@ static bool lacks_a_name(const struct key *item, const struct pair *pair) {
 
 static void read_map(struct loader *loader, const struct key *key, const struct node *node,
                      void *object) {
-    if (!read_expect_map(loader, key->name, node))
+    if (read_expect_map(loader, key->name, node) < 0)
         return;
     NAMES(seen, &loader->out_of_memory);
     const struct items items = new_items(loader, key, node->length, object);

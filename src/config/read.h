@@ -15,5 +15,5 @@ struct target {
  */
 void read_key(struct loader *loader, const struct key *key, const struct node *node, void *object);
 
-/* Whether `node` is a map, or null. If not, reports that `what` needs one. */
-bool read_expect_map(struct loader *loader, const char *what, const struct node *node);
+/* Returns 0 if `node` is a map or null. If not, reports that `what` needs a map. */
+int read_expect_map(struct loader *loader, const char *what, const struct node *node);

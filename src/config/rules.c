@@ -15,32 +15,33 @@ static bool is_blank(uint32_t character) {
 }
 
 /* A name is one word on the control socket, and the first part of POOL/ADDRESS. */
-const char *rule_name(char *name) {
+int rule_name(char *name, struct buffer *errors) {
     const size_t length = strlen(name);
     if (length == 0 || length > NAME_BYTES_MAX)
-        return "a name is 1 to 64 bytes long";
+        return invalid(errors, "a name is 1 to 64 bytes long");
     for (size_t done = 0, size; done < length; done += size) {
         uint32_t character;
         size = text_decode(name + done, length - done, &character);
         if (size == 0 || text_is_control(character) || is_blank(character) || character == '/' ||
             character == ':')
-            return "a name is one word, with no spaces, control characters, '/' or ':'";
+            return invalid(errors,
+                           "a name is one word, with no spaces, control characters, '/' or ':'");
     }
-    return NULL;
+    return 0;
 }
 
-const char *rule_pool_name(char *name) {
-    const bool only_digits = name[strspn(name, "0123456789")] == '\0';
-    return rule_name(name)
-               ?: (only_digits ? "a name of digits alone would be read as a port" : NULL);
+int rule_pool_name(char *name, struct buffer *errors) {
+    if (name[0] != '\0' && name[strspn(name, "0123456789")] == '\0')
+        return invalid(errors, "a name of digits alone would be read as a port");
+    return rule_name(name, errors);
 }
 
-const char *rule_route_name(char *name) {
+int rule_route_name(char *name, struct buffer *errors) {
     size_t length = strlen(name);
     for (size_t i = 0; i < length; i++)
         name[i] = (char)tolower((unsigned char)name[i]);
     if (strcmp(name, "*") == 0)
-        return NULL;
+        return 0;
     if (length > 2 && name[length - 1] == '.')
         name[--length] = '\0';
 
@@ -49,9 +50,11 @@ const char *rule_route_name(char *name) {
     while ((size = strspn(label, LABEL_CHARACTERS)) > 0 && label[size] == '.')
         label += size + 1;
     if (size == 0 || label[size] != '\0' || length > HOST_MAX)
-        return "expected a server name (api.example.com, or xn-- form if not ASCII), a wildcard "
-               "(*.example.com) or *";
-    return NULL;
+        return invalid(
+            errors,
+            "expected a server name (api.example.com, or xn-- form if not ASCII), a wildcard "
+            "(*.example.com) or *");
+    return 0;
 }
 
 void rule_listen(struct loader *loader, const struct node *node, void *field) {

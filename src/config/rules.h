@@ -1,11 +1,11 @@
-/* The key table's rules: what makes a name valid, and which values cannot stand together. */
+/* The key table's rules: what makes a name valid, and which values cannot be combined. */
 #pragma once
 
 #include "config/node.h"
 
-const char *rule_name(char *name);
-const char *rule_pool_name(char *name);
-const char *rule_route_name(char *name);
+int rule_name(char *name, struct buffer *errors);
+int rule_pool_name(char *name, struct buffer *errors);
+int rule_route_name(char *name, struct buffer *errors);
 
 void rule_listen(struct loader *loader, const struct node *node, void *field);
 void rule_listener(struct loader *loader, const struct node *node, void *field);

@@ -22,19 +22,17 @@ static bool means(const struct node *node, const char *word) {
     return strcmp(word, "on") == 0 ? node_is_on(node) : node_is_word(node, word);
 }
 
-static const char *parse_number(const struct reading *reading, void *field) {
+static int parse_number(const struct reading *reading, void *field) {
     const struct key *key = reading->key;
     uint64_t number = 0;
-    if ((key->zero && means(reading->node, key->zero)) ||
-        (!number_parse(reading->node->text, &number) && number >= key->min && number <= key->max)) {
-        *(unsigned *)field = (unsigned)number;
-        return NULL;
-    }
-    buffer_printf(reading->advice, "expected a whole number from %" PRIu64 " to %" PRIu64, key->min,
-                  key->max);
-    if (key->zero)
-        buffer_printf(reading->advice, ", or %s", key->zero);
-    return buffer_text(reading->advice);
+    if (!(key->zero && means(reading->node, key->zero)) &&
+        (number_parse(reading->node->text, &number, NULL) < 0 || number < key->min ||
+         number > key->max))
+        return invalid(reading->errors,
+                       "expected a whole number from %" PRIu64 " to %" PRIu64 "%s%s", key->min,
+                       key->max, key->zero ? ", or " : "", key->zero ?: "");
+    *(unsigned *)field = (unsigned)number;
+    return 0;
 }
 
 static void format_number(const struct key *key, const void *field, struct buffer *out) {
@@ -45,9 +43,11 @@ static void format_number(const struct key *key, const void *field, struct buffe
         buffer_printf(out, "%u", number);
 }
 
-static const char *parse_boolean(const struct reading *reading, void *field) {
+static int parse_boolean(const struct reading *reading, void *field) {
     *(bool *)field = node_is_on(reading->node);
-    return *(bool *)field || node_is_off(reading->node) ? NULL : "expected true or false";
+    return *(bool *)field || node_is_off(reading->node)
+               ? 0
+               : invalid(reading->errors, "expected true or false");
 }
 
 static void format_boolean(const struct key *key, const void *field, struct buffer *out) {
@@ -55,17 +55,20 @@ static void format_boolean(const struct key *key, const void *field, struct buff
     buffer_puts(out, *(const bool *)field ? "true" : "false");
 }
 
-static const char *parse_word(const struct reading *reading, void *field) {
+static int parse_word(const struct reading *reading, void *field) {
     const char *const *words = reading->key->words;
     for (unsigned i = 0; words[i]; i++)
         if (means(reading->node, words[i])) {
             *(unsigned *)field = i;
-            return NULL;
+            return 0;
         }
-    buffer_printf(reading->advice, "expected %s", words[0]);
-    for (unsigned i = 1; words[i]; i++)
-        buffer_printf(reading->advice, "%s%s", words[i + 1] ? ", " : " or ", words[i]);
-    return buffer_text(reading->advice);
+    for (unsigned i = 0; words[i]; i++)
+        invalid(reading->errors, "%s%s",
+                i == 0         ? "expected "
+                : words[i + 1] ? ", "
+                               : " or ",
+                words[i]);
+    return -EINVAL;
 }
 
 static void format_word(const struct key *key, const void *field, struct buffer *out) {
@@ -77,27 +80,20 @@ static const char *quantity_text(const struct reading *reading) {
     return node_is_off(reading->node) ? "off" : reading->node->text;
 }
 
-static const char *parse_duration(const struct reading *reading, void *field) {
-    const char *text = quantity_text(reading);
-    const char *complaint = duration_parse(text, field);
-    uint64_t bare;
-    if (!complaint || number_parse(text, &bare))
-        return complaint;
-    buffer_printf(reading->advice,
-                  "a duration needs a unit; write %" PRIu64 "s, %" PRIu64 "ms, %" PRIu64
-                  "m or %" PRIu64 "h",
-                  bare, bare, bare, bare);
-    return buffer_text(reading->advice);
+static int parse_duration(const struct reading *reading, void *field) {
+    return duration_parse(quantity_text(reading), field, reading->errors);
 }
 
-static const char *parse_period(const struct reading *reading, void *field) {
-    return parse_duration(reading, field)
-               ?: (*(nanos *)field < MILLISECOND ? "cannot be off, or shorter than 1ms" : NULL);
+static int parse_period(const struct reading *reading, void *field) {
+    const int result = parse_duration(reading, field);
+    if (result == 0 && *(nanos *)field < MILLISECOND)
+        return invalid(reading->errors, "cannot be off, or shorter than 1ms");
+    return result;
 }
 
-static const char *parse_duration_or_auto(const struct reading *reading, void *field) {
+static int parse_duration_or_auto(const struct reading *reading, void *field) {
     *(nanos *)field = DURATION_AUTO;
-    return node_is_word(reading->node, "auto") ? NULL : parse_duration(reading, field);
+    return node_is_word(reading->node, "auto") ? 0 : parse_duration(reading, field);
 }
 
 static void format_duration(const struct key *key, const void *field, struct buffer *out) {
@@ -106,8 +102,8 @@ static void format_duration(const struct key *key, const void *field, struct buf
     buffer_puts(out, duration_format(*(const nanos *)field, text));
 }
 
-static const char *parse_rate(const struct reading *reading, void *field) {
-    return rate_parse(quantity_text(reading), field);
+static int parse_rate(const struct reading *reading, void *field) {
+    return rate_parse(quantity_text(reading), field, reading->errors);
 }
 
 static void format_rate(const struct key *key, const void *field, struct buffer *out) {
@@ -116,8 +112,8 @@ static void format_rate(const struct key *key, const void *field, struct buffer 
     buffer_puts(out, rate_format(*(const uint64_t *)field, text));
 }
 
-static const char *parse_bandwidth(const struct reading *reading, void *field) {
-    return bandwidth_parse(quantity_text(reading), field);
+static int parse_bandwidth(const struct reading *reading, void *field) {
+    return bandwidth_parse(quantity_text(reading), field, reading->errors);
 }
 
 static void format_bandwidth(const struct key *key, const void *field, struct buffer *out) {
@@ -132,18 +128,20 @@ static bool may_hold_high_escape(const struct node *node) {
            (memchr(node->text, 0xc2, node->length) || memchr(node->text, 0xc3, node->length));
 }
 
-static const char *parse_bytes(const struct reading *reading, void *field) {
+static int parse_bytes(const struct reading *reading, void *field) {
     const struct node *node = reading->node;
     if (node->length == 0 || node->length > BYTES_MAX)
-        return "expected 1 to 4096 bytes";
+        return invalid(reading->errors, "expected 1 to 4096 bytes");
     if (may_hold_high_escape(node))
-        return "in double quotes, \\x80 to \\xff are characters of two bytes each; write raw bytes "
-               "as !!binary BASE64, and accented text in single quotes";
+        return invalid(
+            reading->errors,
+            "in double quotes, \\x80 to \\xff are characters of two bytes each; write raw bytes "
+            "as !!binary BASE64, and accented text in single quotes");
     *(struct config_bytes *)field = (struct config_bytes){
         .data = arena_copy(reading->loader->store, node->text, node->length),
         .length = node->length,
     };
-    return NULL;
+    return 0;
 }
 
 static void format_bytes(const struct key *key, const void *field, struct buffer *out) {

@@ -6,20 +6,20 @@
 /* Stands for "auto" until the value that it follows is known. */
 #define DURATION_AUTO ((nanos)-1)
 
-/* One value on its way in. */
+/* The value being parsed. */
 struct reading {
     struct loader *loader;
     const struct key *key;
     const struct node *node;
-    struct buffer *advice; /* room for a complaint that is not a constant */
+    struct buffer *errors; /* may be NULL */
 };
 
 struct scalar {
     size_t size;
     bool binary; /* may hold any byte */
 
-    /* Returns NULL, or a sentence on what is accepted. */
-    const char *(*parse)(const struct reading *reading, void *field);
+    /* Returns 0, or -EINVAL with the reason in `reading->errors`. */
+    int (*parse)(const struct reading *reading, void *field);
 
     /* Appends the normal spelling, unquoted. */
     void (*format)(const struct key *key, const void *field, struct buffer *out);
@@ -29,7 +29,7 @@ struct scalar {
 extern const struct scalar scalar_number, scalar_boolean, scalar_word, scalar_duration,
     scalar_period, scalar_duration_or_auto, scalar_rate, scalar_bandwidth, scalar_bytes;
 
-/* places.c */
+/* address_values.c */
 extern const struct scalar scalar_path, scalar_log_path, scalar_socket_path, scalar_http_path,
     scalar_listen_address, scalar_optional_address, scalar_server_address, scalar_source,
     scalar_cidr;

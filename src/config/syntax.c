@@ -39,7 +39,7 @@ static void copy_line(struct cursor cursor, size_t line, char excerpt[static EXC
 
 /*
  * Finds a no-break space that stands where YAML wants a plain one, up to the end of a line. Text
- * copied from a web page has them, and the parser often stumbles only lines later.
+ * copied from a web page has them, and the parser often fails only lines later.
  */
 static bool find_no_break_space(struct cursor cursor, size_t last_line, yaml_mark_t *mark) {
     unsigned previous = '\n';
@@ -58,7 +58,7 @@ static bool find_no_break_space(struct cursor cursor, size_t last_line, yaml_mar
 }
 
 /* What is wrong with an unquoted value that begins at `text`, if anything. */
-static const char *value_slip(const char *text) {
+static const char *value_hint(const char *text) {
     if (text[0] == '*' && (text[1] == ':' || text[1] == '.'))
         return "YAML takes an unquoted * for an alias; put it in quotes, as in \"*:80\" or "
                "\"*.example.com\"";
@@ -68,7 +68,7 @@ static const char *value_slip(const char *text) {
     return NULL;
 }
 
-static const char *line_slip(const char *line) {
+static const char *line_hint(const char *line) {
     if (line[strspn(line, " -")] == '\t')
         return "a tab is used for indentation; YAML allows only spaces there";
     if (strncmp(line, "```", 3) == 0)
@@ -79,8 +79,8 @@ static const char *line_slip(const char *line) {
             continue;
         if (*at == '#' || (strchr("\"'", *at) && !(at = strchr(at + 1, *at))))
             break;
-        if (value_slip(at))
-            return value_slip(at);
+        if (value_hint(at))
+            return value_hint(at);
         if (*at == ':' && in_brackets)
             return "between brackets, an address that starts with a colon needs quotes, as in "
                    "[\":80\"] or [\"::1\"]";
@@ -89,7 +89,7 @@ static const char *line_slip(const char *line) {
     return NULL;
 }
 
-static const char *problem_advice(const char *problem) {
+static const char *problem_hint(const char *problem) {
     if (strstr(problem, "mapping values are not allowed"))
         return "; check the indentation, and that a space follows each key's colon";
     if (strstr(problem, "expected key") || strstr(problem, "expected '-'"))
@@ -120,21 +120,21 @@ static void report_grammar(struct loader *loader, const char *file, const yaml_p
     struct origin origin = syntax_origin(file, &parser->problem_mark);
     char line[EXCERPT_MAX];
     copy_line(cursor, parser->problem_mark.line, line);
-    const char *slip = line_slip(line);
+    const char *hint = line_hint(line);
     yaml_mark_t mark;
     if (find_no_break_space(cursor, parser->problem_mark.line, &mark)) {
         origin = syntax_origin(file, &mark);
-        slip = SYNTAX_NO_BREAK_SPACE;
+        hint = SYNTAX_NO_BREAK_SPACE;
     }
-    if (slip)
-        loader_error(loader, &origin, "%s", slip);
+    if (hint)
+        loader_error(loader, &origin, "%s", hint);
     else if (parser->context)
         loader_error(loader, &origin, "invalid YAML: %s %s that starts on line %zu%s",
                      parser->problem, parser->context, parser->context_mark.line + 1,
-                     problem_advice(parser->problem));
+                     problem_hint(parser->problem));
     else
         loader_error(loader, &origin, "invalid YAML: %s%s", parser->problem,
-                     problem_advice(parser->problem));
+                     problem_hint(parser->problem));
 }
 
 void syntax_report(struct loader *loader, const char *file, const yaml_parser_t *parser,

@@ -1,4 +1,4 @@
-/* Turns libyaml's complaints into messages that name the likely cause. */
+/* Turns libyaml's errors into messages that name the likely cause. */
 #pragma once
 
 #include <yaml.h>

@@ -42,7 +42,7 @@ Test(address, only_plain_spellings_parse) {
                                         "10.0.0.256", "10.0.0.1 ", "[::1]",     "1::2::3"};
     struct ip ip;
     for (size_t i = 0; i < ARRAY_SIZE(wrong); i++)
-        cr_expect(!ip_parse(wrong[i], &ip), "%s", wrong[i]);
+        cr_expect(ip_parse(wrong[i], &ip, NULL) < 0, "%s", wrong[i]);
 }
 
 Test(address, each_spelling_comes_back_and_equals_only_itself) {

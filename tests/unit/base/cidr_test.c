@@ -5,7 +5,7 @@
 static bool contains(const char *range, const char *address) {
     struct cidr cidr;
     struct ip ip;
-    cr_assert(!cidr_parse(range, &cidr) && ip_parse(address, &ip));
+    cr_assert(cidr_parse(range, &cidr, NULL) == 0 && ip_parse(address, &ip, NULL) == 0);
     return cidr_contains(&cidr, &ip);
 }
 
@@ -21,7 +21,7 @@ Test(cidr, spellings) {
     };
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         struct cidr cidr;
-        cr_assert_null(cidr_parse(cases[i][0], &cidr), "%s", cases[i][0]);
+        cr_assert_eq(cidr_parse(cases[i][0], &cidr, NULL), 0, "%s", cases[i][0]);
         cr_assert_str_eq(cidr_format(&cidr, (char[ADDRESS_TEXT_MAX]){0}), cases[i][1]);
     }
 }
@@ -31,7 +31,7 @@ Test(cidr, mistakes) {
         "",       "/8",         "10/8",        "10.0.0.0/",   "10.0.0.0/33",  "10.0.0.0/264",
         "::/129", "10.1.2.3/8", "010.0.0.0/8", "example.com", "::ffff:0:0/8", "10.0.0.0/8/8"};
     for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
-        cr_assert_not_null(cidr_parse(bad[i], &(struct cidr){0}), "%s", bad[i]);
+        cr_assert_lt(cidr_parse(bad[i], &(struct cidr){0}, NULL), 0, "%s", bad[i]);
 }
 
 Test(cidr, edges_and_families) {

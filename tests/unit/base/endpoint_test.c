@@ -24,7 +24,7 @@ Test(endpoint, spellings) {
     };
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         struct endpoint endpoint;
-        cr_assert_null(endpoint_parse(cases[i].text, &endpoint), "%s", cases[i].text);
+        cr_assert_eq(endpoint_parse(cases[i].text, &endpoint, NULL), 0, "%s", cases[i].text);
         cr_assert_eq(endpoint.kind, cases[i].kind, "%s", cases[i].text);
         cr_assert_eq(endpoint.port, cases[i].port, "%s", cases[i].text);
         cr_assert_str_eq(endpoint_format(&endpoint, (char[ENDPOINT_TEXT_MAX]){0}), cases[i].normal);
@@ -33,7 +33,7 @@ Test(endpoint, spellings) {
 
 Test(endpoint, a_bare_port_is_loopback) {
     struct endpoint endpoint;
-    cr_assert_null(endpoint_parse("7007", &endpoint));
+    cr_assert_eq(endpoint_parse("7007", &endpoint, NULL), 0);
     cr_assert(endpoint.bare_port);
     cr_assert_str_eq(address_format(&endpoint.address, (char[ADDRESS_TEXT_MAX]){0}),
                      "127.0.0.1:7007");
@@ -68,8 +68,11 @@ Test(endpoint, mistakes_are_named) {
         {"systemd:", "FileDescriptorName"},
     };
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-        const char *complaint = endpoint_parse(cases[i][0], &(struct endpoint){0});
-        cr_assert(complaint && strstr(complaint, cases[i][1]), "%s: %s", cases[i][0], complaint);
+        cleanup_buffer struct buffer errors = {0};
+        cr_expect_lt(endpoint_parse(cases[i][0], &(struct endpoint){0}, &errors), 0, "%s",
+                     cases[i][0]);
+        cr_expect(strstr(buffer_text(&errors), cases[i][1]), "%s: %s", cases[i][0],
+                  buffer_text(&errors));
     }
 }
 
@@ -77,13 +80,13 @@ Test(endpoint, lengths_are_bounded) {
     struct endpoint endpoint;
     char text[512] = "unix:";
     memset(text + 5, '/', 107);
-    cr_assert_null(endpoint_parse(text, &endpoint));
-    cr_assert_not_null(endpoint_parse(strcat(text, "x"), &endpoint));
+    cr_assert_eq(endpoint_parse(text, &endpoint, NULL), 0);
+    cr_assert_lt(endpoint_parse(strcat(text, "x"), &endpoint, NULL), 0);
 
     for (size_t i = 0; i <= HOST_MAX; i++)
         text[i] = i % 50 == 49 ? '.' : 'a';
     strcat(text, ":80");
-    cr_assert_not_null(endpoint_parse(text, &endpoint));
-    cr_assert_null(endpoint_parse(text + 1, &endpoint));
+    cr_assert_lt(endpoint_parse(text, &endpoint, NULL), 0);
+    cr_assert_eq(endpoint_parse(text + 1, &endpoint, NULL), 0);
     cr_assert_eq(strlen(endpoint.name), HOST_MAX);
 }

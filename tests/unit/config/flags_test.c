@@ -81,6 +81,23 @@ Test(config_flags, bad_usage) {
     expect_contains(refused_flags("-c", "a", "-c", "b"), "one file");
 }
 
+Test(config_flags, only_whole_names_are_options) {
+    expect_contains(refused_flags("--liste", "1"), "\"--liste\"; did you mean --listen?");
+    expect_contains(refused_flags("--print"), "unknown option \"--print\"");
+    expect_contains(refused_flags("--work"), "unknown option \"--work\"");
+    expect_contains(refused_flags("--c=x"), "unknown option \"--c\"");
+    expect_contains(refused_flags("-help"), "\"-help\"; did you mean --help?");
+    expect_contains(refused_flags("--check", "--"), "unknown option \"--\"");
+    expect_contains(refused_flags("--echo="), "--echo takes an argument");
+    expect_contains(refused_flags("-c"), "--config takes an argument");
+}
+
+Test(config_flags, the_arguments_keep_their_order) {
+    const char *arguments[] = {"culvertd", "stray", "--echo", "1", NULL};
+    expect_contains(refused_arguments(arguments), "unexpected argument \"stray\"");
+    cr_assert_str_eq(arguments[1], "stray");
+}
+
 Test(config_flags, bad_values_are_named_by_their_flag) {
     cr_assert_str_eq(
         refused_flags("--echo", "80x", "--listen", "1", "--to", "db:0", "--boss", "-1"),

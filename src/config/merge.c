@@ -1,34 +1,35 @@
-#include "config/assemble.h"
+#include "config/merge.h"
 
 #include <string.h>
 
 #include "config/read.h"
 
 static const struct node *merge(struct loader *loader, const struct key *key,
-                                const struct node *shared, const struct node *own);
+                                const struct node *inherited, const struct node *own);
 
-static const struct node *join_lists(struct loader *loader, const struct node *shared,
+static const struct node *join_lists(struct loader *loader, const struct node *inherited,
                                      const struct node *own) {
     cleanup_buffer struct buffer items = {0};
-    for (size_t i = 0; i < node_item_count(shared); i++)
-        children_add_item(&items, node_item(shared, i));
+    for (size_t i = 0; i < node_item_count(inherited); i++)
+        children_add_item(&items, node_item(inherited, i));
     for (size_t i = 0; i < node_item_count(own); i++)
         children_add_item(&items, node_item(own, i));
     return node_new(loader, own, NODE_LIST, &items) ?: own;
 }
 
-/* An echo listener passes over the defaults that say where clients go. */
-static bool is_inherited(const struct node *name, bool echo) {
+/* An echo listener ignores the defaults that say where clients go. */
+static bool applies(const struct node *name, bool echo) {
     return !echo || (strcmp(name->text, "to") != 0 && strcmp(name->text, "routes") != 0);
 }
 
 static const struct node *merge_maps(struct loader *loader, const struct key *key,
-                                     const struct node *shared, const struct node *own) {
+                                     const struct node *inherited, const struct node *own) {
     const bool echo = key == &listener_key &&
-                      node_is_word(node_get(own, "mode") ?: node_get(shared, "mode"), "echo");
+                      node_is_word(node_get(own, "mode") ?: node_get(inherited, "mode"), "echo");
     NAMES(unused, &loader->out_of_memory);
-    for (const struct pair *pair = shared->pairs; pair < shared->pairs + shared->length; pair++)
-        if (is_inherited(pair->key, echo))
+    for (const struct pair *pair = inherited->pairs; pair < inherited->pairs + inherited->length;
+         pair++)
+        if (applies(pair->key, echo))
             names_add(&unused, pair->key->text, pair->value);
 
     cleanup_buffer struct buffer pairs = {0};
@@ -39,28 +40,29 @@ static const struct node *merge_maps(struct loader *loader, const struct key *ke
                           merge(loader, inner, names_find(&unused, name), pair->value));
         names_set(&unused, name, NULL);
     }
-    for (const struct pair *pair = shared->pairs; pair < shared->pairs + shared->length; pair++)
+    for (const struct pair *pair = inherited->pairs; pair < inherited->pairs + inherited->length;
+         pair++)
         if (names_find(&unused, pair->key->text))
             children_add_pair(&pairs, pair->key, pair->value);
     return node_new(loader, own, NODE_MAP, &pairs) ?: own;
 }
 
-/* Lays `own` over `shared`, which may be NULL. So may `key`, where the table has none. */
+/* `own` overrides `inherited`, which may be NULL. So may `key`, where the table has none. */
 static const struct node *merge(struct loader *loader, const struct key *key,
-                                const struct node *shared, const struct node *own) {
-    if (shared && key && key->traits & KEY_ADDS_UP)
-        return join_lists(loader, shared, own);
-    if (!shared || shared->kind != NODE_MAP)
+                                const struct node *inherited, const struct node *own) {
+    if (inherited && key && key->traits & KEY_APPENDS)
+        return join_lists(loader, inherited, own);
+    if (!inherited || inherited->kind != NODE_MAP)
         return own;
     if (own->kind == NODE_NULL && key && key->shape == SHAPE_SECTION)
-        return shared;
-    return own->kind == NODE_MAP ? merge_maps(loader, key, shared, own) : own;
+        return inherited;
+    return own->kind == NODE_MAP ? merge_maps(loader, key, inherited, own) : own;
 }
 
 /* Reads the defaults on their own, so that a mistake shows even if no listener inherits it. */
 static const struct node *checked_defaults(struct loader *loader, const struct node *root) {
     const struct node *defaults = node_get(root, "defaults");
-    if (!node_has(root, "defaults") || !read_expect_map(loader, "defaults", defaults))
+    if (!node_has(root, "defaults") || read_expect_map(loader, "defaults", defaults) < 0)
         return NULL;
     struct listener_config discarded = {0};
     loader->reading_defaults = true;
@@ -70,7 +72,7 @@ static const struct node *checked_defaults(struct loader *loader, const struct n
 }
 
 static void check_included(struct loader *loader, const struct node *root) {
-    if (!read_expect_map(loader, "an included file", root) || root->kind != NODE_MAP)
+    if (read_expect_map(loader, "an included file", root) < 0 || root->kind != NODE_MAP)
         return;
     for (size_t i = 0; i < root->length; i++) {
         const struct node *name = root->pairs[i].key;
@@ -88,43 +90,38 @@ static bool is_template(const struct key *item, const struct pair *pair) {
     return node_is_extension(pair->key) && !node_get(pair->value, item->keys[0].name);
 }
 
-static bool add_entries(struct loader *loader, const struct key *key, const struct node *map,
-                        const struct node *defaults, struct buffer *pairs) {
-    if (!map || !read_expect_map(loader, key->name, map) || map->kind != NODE_MAP)
-        return true;
-    for (const struct pair *pair = map->pairs; pair < map->pairs + map->length; pair++) {
-        if (is_template(key->item, pair))
-            continue;
-        if (defaults && !loader_spend(loader, &pair->key->origin, defaults->weight))
-            return false;
-        children_add_pair(pairs, pair->key, merge(loader, key->item, defaults, pair->value));
-    }
-    return true;
-}
-
 /* The listeners or the pools of every document, as one map. Reading it finds repeated names. */
-static const struct node *gather(struct loader *loader, const struct key *key,
-                                 const struct node *documents, const struct node *defaults) {
+static const struct node *merge_entries(struct loader *loader, const struct key *key,
+                                        const struct node *documents, const struct node *defaults) {
     cleanup_buffer struct buffer pairs = {0};
-    for (size_t i = 0; i < documents->length; i++)
-        if (!add_entries(loader, key, node_get(documents->items[i], key->name), defaults, &pairs))
-            return NULL;
+    for (size_t i = 0; i < documents->length; i++) {
+        const struct node *map = node_get(documents->items[i], key->name);
+        if (!map || read_expect_map(loader, key->name, map) < 0 || map->kind != NODE_MAP)
+            continue;
+        for (const struct pair *pair = map->pairs; pair < map->pairs + map->length; pair++) {
+            if (is_template(key->item, pair))
+                continue;
+            if (defaults && loader_count_values(loader, &pair->key->origin, defaults->weight) < 0)
+                return NULL;
+            children_add_pair(&pairs, pair->key, merge(loader, key->item, defaults, pair->value));
+        }
+    }
     return node_new(loader, documents->items[0], NODE_MAP, &pairs);
 }
 
-const struct node *assemble(struct loader *loader, const struct node *documents) {
+const struct node *merge_documents(struct loader *loader, const struct node *documents) {
     static const struct node listeners_name = {.kind = NODE_SCALAR, .text = "listeners"};
     static const struct node pools_name = {.kind = NODE_SCALAR, .text = "pools"};
     const struct node *root = documents->items[0];
-    if (!read_expect_map(loader, config_key.name, root))
+    if (read_expect_map(loader, config_key.name, root) < 0)
         return NULL;
     for (size_t i = 1; i < documents->length; i++)
         check_included(loader, documents->items[i]);
 
-    const struct node *listeners = gather(loader, key_find(&config_key, listeners_name.text),
-                                          documents, checked_defaults(loader, root));
+    const struct node *listeners = merge_entries(loader, key_find(&config_key, listeners_name.text),
+                                                 documents, checked_defaults(loader, root));
     const struct node *pools =
-        gather(loader, key_find(&config_key, pools_name.text), documents, NULL);
+        merge_entries(loader, key_find(&config_key, pools_name.text), documents, NULL);
     if (!listeners || !pools)
         return NULL;
 

@@ -1,4 +1,4 @@
-/* The scalars that say where something is: paths and addresses. */
+/* The scalar types for socket addresses, address ranges and paths. */
 #include <limits.h>
 #include <string.h>
 
@@ -8,12 +8,9 @@
 #define HTTP_PATH_MAX 2048
 #define SOCKET_PATH_SIZE sizeof(((struct sockaddr_un *)NULL)->sun_path)
 
-static const char *const socket_path_too_long =
-    "a Unix socket's path is at most 107 bytes, counted from the root";
-
-static const char *keep_string(const struct reading *reading, const char *text, void *field) {
+static int store_string(const struct reading *reading, const char *text, void *field) {
     *(const char **)field = arena_copy(reading->loader->store, text, strlen(text));
-    return NULL;
+    return 0;
 }
 
 static void format_string(const struct key *key, const void *field, struct buffer *out) {
@@ -22,82 +19,90 @@ static void format_string(const struct key *key, const void *field, struct buffe
 }
 
 /* Makes `text` absolute, from the file that it was written in. */
-static const char *resolve(const struct reading *reading, const char *text,
-                           char path[static PATH_MAX]) {
+static int resolve(const struct reading *reading, const char *text, char path[static PATH_MAX]) {
     if (text[0] == '\0' || node_is_on(reading->node) || node_is_off(reading->node))
-        return "expected a path";
-    return path_resolve(reading->node->source->directory, text, path);
+        return invalid(reading->errors, "expected a path");
+    return path_resolve(reading->node->source->directory, text, path, reading->errors);
 }
 
-static const char *parse_path(const struct reading *reading, void *field) {
+static int parse_path(const struct reading *reading, void *field) {
     char path[PATH_MAX];
-    return resolve(reading, reading->node->text, path) ?: keep_string(reading, path, field);
+    return resolve(reading, reading->node->text, path) ?: store_string(reading, path, field);
 }
 
-static const char *parse_log_path(const struct reading *reading, void *field) {
+static int parse_log_path(const struct reading *reading, void *field) {
     const struct node *node = reading->node;
     if (node_is_off(node))
-        return NULL;
+        return 0;
     if (node_is_word(node, "stderr"))
-        return keep_string(reading, "stderr", field);
+        return store_string(reading, "stderr", field);
     if (node_is_on(node) || node_is_word(node, "stdout"))
-        return "expected off, stderr or a file's path";
+        return invalid(reading->errors, "expected off, stderr or a file's path");
     return parse_path(reading, field);
 }
 
-static const char *resolve_socket(const struct reading *reading, const char *text,
-                                  char path[static PATH_MAX]) {
-    return resolve(reading, text, path)
-               ?: (strlen(path) >= SOCKET_PATH_SIZE ? socket_path_too_long : NULL);
+static int resolve_socket(const struct reading *reading, const char *text,
+                          char path[static PATH_MAX]) {
+    const int result = resolve(reading, text, path);
+    if (result == 0 && strlen(path) >= SOCKET_PATH_SIZE)
+        return invalid(reading->errors,
+                       "a Unix socket's path is at most 107 bytes, counted from the root");
+    return result;
 }
 
-static const char *parse_socket_path(const struct reading *reading, void *field) {
+static int parse_socket_path(const struct reading *reading, void *field) {
     const char *text = reading->node->text;
     char path[PATH_MAX];
     if (strncmp(text, "unix:", strlen("unix:")) == 0)
         text += strlen("unix:");
-    return resolve_socket(reading, text, path) ?: keep_string(reading, path, field);
+    return resolve_socket(reading, text, path) ?: store_string(reading, path, field);
 }
 
-static const char *parse_http_path(const struct reading *reading, void *field) {
+static int parse_http_path(const struct reading *reading, void *field) {
     const char *text = reading->node->text;
     if (text[0] != '/' || reading->node->length > HTTP_PATH_MAX)
-        return "expected a path that starts with /, such as /health, of at most 2048 bytes";
+        return invalid(
+            reading->errors,
+            "expected a path that starts with /, such as /health, of at most 2048 bytes");
     for (const char *at = text; *at; at++)
         if ((uint8_t)*at <= ' ' || (uint8_t)*at > '~')
-            return "spaces, control characters and non-ASCII must be percent-encoded, as in %20";
-    return keep_string(reading, text, field);
+            return invalid(
+                reading->errors,
+                "spaces, control characters and non-ASCII must be percent-encoded, as in %%20");
+    return store_string(reading, text, field);
 }
 
-static const char *parse_listen_address(const struct reading *reading, void *field) {
+static int parse_listen_address(const struct reading *reading, void *field) {
     struct endpoint endpoint;
-    const char *complaint = endpoint_parse(reading->node->text, &endpoint);
-    if (!complaint && address_is_unix(&endpoint.address)) {
+    int result = endpoint_parse(reading->node->text, &endpoint, reading->errors);
+    if (result == 0 && address_is_unix(&endpoint.address)) {
         char path[PATH_MAX + sizeof "unix:"] = "unix:";
-        complaint = resolve_socket(reading, endpoint.address.local.sun_path, path + strlen(path))
-                        ?: endpoint_parse(path, &endpoint);
+        result = resolve_socket(reading, endpoint.address.local.sun_path, path + strlen(path))
+                     ?: endpoint_parse(path, &endpoint, reading->errors);
     }
-    if (!complaint)
+    if (result == 0)
         memcpy(field, &endpoint, sizeof endpoint);
-    return complaint;
+    return result;
 }
 
-static const char *parse_optional_address(const struct reading *reading, void *field) {
+static int parse_optional_address(const struct reading *reading, void *field) {
     memset(field, 0, sizeof(struct endpoint));
-    return node_is_off(reading->node) ? NULL : parse_listen_address(reading, field);
+    return node_is_off(reading->node) ? 0 : parse_listen_address(reading, field);
 }
 
-static const char *parse_server_address(const struct reading *reading, void *field) {
+static int parse_server_address(const struct reading *reading, void *field) {
     struct endpoint *endpoint = field;
-    const char *complaint = parse_listen_address(reading, endpoint);
-    if (complaint)
-        return complaint;
+    const int result = parse_listen_address(reading, endpoint);
+    if (result < 0)
+        return result;
     if (endpoint->kind == ENDPOINT_ANY || endpoint->kind == ENDPOINT_SYSTEMD)
-        return "that is only for listening; a server is host:port, a port or unix:/path";
+        return invalid(reading->errors,
+                       "that is only for listening; a server is host:port, a port or unix:/path");
     if (endpoint->port == 0 && !address_is_unix(&endpoint->address))
-        return "port 0 is only for listening; a server's port is 1 to 65535";
+        return invalid(reading->errors,
+                       "port 0 is only for listening; a server's port is 1 to 65535");
     endpoint->bare_port = false;
-    return NULL;
+    return 0;
 }
 
 static void format_endpoint(const struct key *key, const void *field, struct buffer *out) {
@@ -106,12 +111,13 @@ static void format_endpoint(const struct key *key, const void *field, struct buf
     buffer_puts(out, endpoint_format(field, text));
 }
 
-static const char *parse_source(const struct reading *reading, void *field) {
+static int parse_source(const struct reading *reading, void *field) {
     struct ip ip;
-    if (!ip_parse(reading->node->text, &ip))
-        return "expected an IP address of this machine, with no port or brackets";
+    if (ip_parse(reading->node->text, &ip, NULL) < 0)
+        return invalid(reading->errors,
+                       "expected an IP address of this machine, with no port or brackets");
     *(struct address *)field = address_from_ip(&ip, 0);
-    return NULL;
+    return 0;
 }
 
 static void format_source(const struct key *key, const void *field, struct buffer *out) {
@@ -121,8 +127,8 @@ static void format_source(const struct key *key, const void *field, struct buffe
     buffer_puts(out, ip_format(&peer.ip, text));
 }
 
-static const char *parse_cidr(const struct reading *reading, void *field) {
-    return cidr_parse(reading->node->text, field);
+static int parse_cidr(const struct reading *reading, void *field) {
+    return cidr_parse(reading->node->text, field, reading->errors);
 }
 
 static void format_cidr(const struct key *key, const void *field, struct buffer *out) {
