@@ -111,65 +111,69 @@ static bool parse_command(struct parser *parser, const char *text) {
     return false;
 }
 
-/* The value parsers return NULL, or a sentence that says what is accepted. */
-
-static const char *parse_level(const char *text, enum log_level *level) {
+static int parse_level(const char *text, enum log_level *level, struct buffer *errors) {
     for (*level = 0; log_level_names[*level]; ++*level)
         if (strcasecmp(text, log_level_names[*level]) == 0)
-            return NULL;
-    return "expected error, warning, info or debug";
+            return 0;
+    return invalid(errors, "expected error, warning, info or debug");
 }
 
-static const char *parse_id(const char *text, uint64_t *id) {
-    return number_parse(text, id) || *id == 0 ? "expected a number from \"connections\"" : NULL;
+static int parse_id(const char *text, uint64_t *id, struct buffer *errors) {
+    return number_parse(text, id, NULL) < 0 || *id == 0
+               ? invalid(errors, "expected a number from \"connections\"")
+               : 0;
 }
 
 /* Zero would be read as "for ever" by some and as "at once" by others. */
-static const char *parse_span(const char *text, nanos *span) {
-    const char *problem = duration_parse(text, span);
-    return !problem && *span == 0 ? "expected a duration above zero, such as 30s" : problem;
+static int parse_span(const char *text, nanos *span, struct buffer *errors) {
+    const int result = duration_parse(text, span, errors);
+    return result == 0 && *span == 0
+               ? invalid(errors, "expected a duration above zero, such as 30s")
+               : result;
 }
 
-static const char *parse_value(struct request *request, enum word word, const char *value) {
+static int parse_value(struct request *request, enum word word, const char *value,
+                       struct buffer *errors) {
     switch (word) {
     case WORD_ID:
-        return parse_id(value, &request->filter.id);
+        return parse_id(value, &request->filter.id, errors);
     case WORD_LISTENER:
         request->filter.listener = value;
-        return NULL;
+        return 0;
     case WORD_SERVER:
         request->filter.server = value;
-        return NULL;
+        return 0;
     case WORD_CLIENT:
         request->filter.has_client = true;
-        return cidr_parse(value, &request->filter.client);
+        return cidr_parse(value, &request->filter.client, errors);
     case WORD_IDLE:
-        return duration_parse(value, &request->filter.idle);
+        return duration_parse(value, &request->filter.idle, errors);
     case WORD_OVER:
     case WORD_FOR:
-        return parse_span(value, &request->duration);
+        return parse_span(value, &request->duration, errors);
     default:
-        return "it takes no value";
+        return invalid(errors, "it takes no value");
     }
 }
 
-static bool check_value(struct parser *parser, const char *name, const char *value,
-                        const char *problem) {
-    if (!problem)
-        return true;
+static bool refuse_value(struct parser *parser, const char *name, const char *value,
+                         const struct buffer *reason) {
     buffer_printf(parser->error, "bad %s", name);
     complain(parser, "", value);
-    buffer_printf(parser->error, ": %s", problem);
+    buffer_printf(parser->error, ": %s", buffer_text(reason));
     return false;
 }
 
 static bool parse_subject(struct parser *parser, const char *text) {
     struct request *request = parser->request;
     parser->has_subject = true;
+    struct buffer *reason = &BUFFER_OVER((char[256]){0});
     if (parser->command->subject == SUBJECT_SOURCE)
-        return check_value(parser, "source", text, cidr_parse(text, &request->source));
+        return cidr_parse(text, &request->source, reason) == 0 ||
+               refuse_value(parser, "source", text, reason);
     if (parser->command->subject == SUBJECT_LEVEL)
-        return check_value(parser, "level", text, parse_level(text, &request->level));
+        return parse_level(text, &request->level, reason) == 0 ||
+               refuse_value(parser, "level", text, reason);
     request->server = text;
     return true;
 }
@@ -218,7 +222,9 @@ static bool parse_word(struct parser *parser, char *text) {
         buffer_printf(parser->error, "%s lacks a value", name);
         return fail_with_usage(parser);
     }
-    return check_value(parser, name, value, parse_value(parser->request, word, value));
+    struct buffer *reason = &BUFFER_OVER((char[256]){0});
+    return parse_value(parser->request, word, value, reason) == 0 ||
+           refuse_value(parser, name, value, reason);
 }
 
 static bool filter_is_empty(const struct filter *filter) {

@@ -36,17 +36,17 @@ static void explain_unknown(const char *word, struct buffer *error) {
 
 static bool take_option(int option, const char *word, struct options *options,
                         struct buffer *error) {
-    const char *problem;
+    char reason[256];
     switch (option) {
     case 's':
         options->socket_path = optarg;
         return true;
     case 't':
         options->has_timeout = true;
-        problem = duration_parse(optarg, &options->timeout);
-        if (problem)
-            buffer_printf(error, "bad --timeout \"%s\": %s", optarg, problem);
-        return !problem;
+        if (duration_parse(optarg, &options->timeout, &BUFFER_OVER(reason)) == 0)
+            return true;
+        buffer_printf(error, "bad --timeout \"%s\": %s", optarg, reason);
+        return false;
     case 'j':
         return options->json = true;
     case 'h':

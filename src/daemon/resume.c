@@ -28,7 +28,7 @@ static struct resumption the_resumption;
 static int descriptor_in(const char *variable) {
     const char *text = getenv(variable);
     uint64_t number;
-    return text && !number_parse(text, &number) && number <= INT_MAX ? (int)number : -1;
+    return text && number_parse(text, &number, NULL) == 0 && number <= INT_MAX ? (int)number : -1;
 }
 
 bool resume_is_due(void) {

@@ -15,10 +15,10 @@ void selector_parse(const char *text, struct selector *selector) {
     struct endpoint endpoint;
     struct ip ip;
     char normal[ADDRESS_TEXT_MAX];
-    if (ip_parse(host, &ip)) {
+    if (ip_parse(host, &ip, NULL) == 0) {
         snprintf(selector->host, sizeof selector->host, ip_is_v4(&ip) ? "%s" : "[%s]",
                  ip_format(&ip, normal));
-    } else if (!endpoint_parse(host, &endpoint) && endpoint.kind == ENDPOINT_ADDRESS) {
+    } else if (endpoint_parse(host, &endpoint, NULL) == 0 && endpoint.kind == ENDPOINT_ADDRESS) {
         address_format(&endpoint.address, selector->host);
     } else {
         snprintf(selector->host, sizeof selector->host, "%s", host);

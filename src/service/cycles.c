@@ -27,7 +27,7 @@ static struct address as_dialled(const struct address *address) {
     struct peer peer = address_peer(address);
     if (!peer.has_ip || !ip_is_wildcard(&peer.ip))
         return *address;
-    ip_parse(ip_is_v4(&peer.ip) ? "127.0.0.1" : "::1", &peer.ip);
+    ip_parse(ip_is_v4(&peer.ip) ? "127.0.0.1" : "::1", &peer.ip, NULL);
     return address_from_ip(&peer.ip, peer.port);
 }
 

@@ -134,7 +134,7 @@ static bool restore_snapshot(struct restorer *restorer, json_t *saved) {
 }
 
 static bool parse_as(const char *text, enum endpoint_kind kind, struct endpoint *endpoint) {
-    return text && !endpoint_parse(text, endpoint) && endpoint->kind == kind;
+    return text && endpoint_parse(text, endpoint, NULL) == 0 && endpoint->kind == kind;
 }
 
 static bool restore_name(struct restorer *restorer, json_t *saved) {
@@ -174,7 +174,7 @@ static struct server *find_server(struct restorer *restorer, const char *pool_na
                                   const char *label, const char *name) {
     struct pool *pool = pools_find(&restorer->service->pools, pool_name);
     struct endpoint endpoint;
-    if (!pool || !label || endpoint_parse(label, &endpoint))
+    if (!pool || !label || endpoint_parse(label, &endpoint, NULL) < 0)
         return NULL;
     struct server *server =
         pool_get_server(pool, label, endpoint.kind == ENDPOINT_ADDRESS ? &endpoint.address : NULL);
@@ -218,7 +218,7 @@ static bool restore_blocks(struct restorer *restorer) {
         const char *source;
         json_int_t expires;
         if (json_unpack(json_array_get(saved, i), "[s I]", &source, &expires) < 0 ||
-            cidr_parse(source, &blocks[i].source))
+            cidr_parse(source, &blocks[i].source, NULL) < 0)
             return false;
         blocks[i].expires = MAX(expires, 0);
     }

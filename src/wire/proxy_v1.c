@@ -48,7 +48,8 @@ static enum wire_result line_measure(const struct line_kind *kind, const uint8_t
 /* inet_pton() refuses leading zeros in IPv4, as the protocol demands. */
 static bool parse_ip(const char *text, sa_family_t family, struct peer *peer) {
     peer->has_ip = true;
-    return text && (strchr(text, ':') != NULL) == (family == AF_INET6) && ip_parse(text, &peer->ip);
+    return text && (strchr(text, ':') != NULL) == (family == AF_INET6) &&
+           ip_parse(text, &peer->ip, NULL) == 0;
 }
 
 static bool parse_port(const char *text, struct peer *peer) {

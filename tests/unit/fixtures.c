@@ -17,19 +17,19 @@ void limit_test_time(void) {
 
 struct ip ip_of(const char *text) {
     struct ip ip;
-    cr_assert(ip_parse(text, &ip), "not an IP address: %s", text);
+    cr_assert(ip_parse(text, &ip, NULL) == 0, "not an IP address: %s", text);
     return ip;
 }
 
 struct address address_of(const char *text) {
     struct endpoint endpoint;
-    cr_assert_null(endpoint_parse(text, &endpoint), "not an address: %s", text);
+    cr_assert_eq(endpoint_parse(text, &endpoint, NULL), 0, "not an address: %s", text);
     return endpoint.address;
 }
 
 struct cidr cidr_of(const char *text) {
     struct cidr cidr;
-    cr_assert_null(cidr_parse(text, &cidr), "not a range: %s", text);
+    cr_assert_eq(cidr_parse(text, &cidr, NULL), 0, "not a range: %s", text);
     return cidr;
 }
 

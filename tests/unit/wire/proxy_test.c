@@ -60,7 +60,7 @@ static void expect_invalid(const struct bytes *cases, size_t count) {
 
 static struct peer peer_of(const char *ip, uint16_t port) {
     struct peer peer = {.port = port, .has_ip = true};
-    cr_assert(ip_parse(ip, &peer.ip));
+    cr_assert(ip_parse(ip, &peer.ip, NULL) == 0);
     return peer;
 }
 
