@@ -54,3 +54,15 @@ bool address_equal(const struct address *a, const struct address *b);
 
 /* "10.0.0.1:80", "[::1]:80" or "unix:/path". */
 const char *address_format(const struct address *address, char text[static ADDRESS_TEXT_MAX]);
+
+/* Where a socket listens. */
+struct listen_address {
+    struct address address;
+    bool dual_stack; /* the IPv6 wildcard, taking IPv4 too */
+};
+
+/* Whether `wide` takes the connections made to `address`, if that is one of this host's. */
+bool listen_covers(const struct listen_address *wide, const struct address *address);
+
+/* Whether the kernel would refuse to bind both. */
+bool listen_overlaps(const struct listen_address *a, const struct listen_address *b);

@@ -2,49 +2,60 @@
 
 #include <stdio.h>
 
-/*
- * A wildcard overlaps everything of its family on its port. So each port and family has two marks:
- * its first user of any kind, and its wildcard. Host names are a family of their own.
- */
-static const struct listen_config *
-claim_port(struct names *claims, const struct listen_config *user, int family, bool is_wildcard) {
-    char any[32], wildcard[32];
-    snprintf(any, sizeof any, "any %d %u", family, user->address.port);
-    snprintf(wildcard, sizeof wildcard, "wildcard %d %u", family, user->address.port);
-    const struct listen_config *first = names_add(claims, any, user);
-    if (!is_wildcard)
-        return names_find(claims, wildcard);
-    names_add(claims, wildcard, user);
-    return first;
+/* Host names are not resolved here, so only ":PORT" is sure to overlap one. */
+static bool overlaps(const struct endpoint *a, const struct endpoint *b) {
+    if (a->kind != ENDPOINT_ADDRESS || b->kind != ENDPOINT_ADDRESS)
+        return a->kind == ENDPOINT_ANY || b->kind == ENDPOINT_ANY;
+    return listen_overlaps(&(struct listen_address){.address = a->address},
+                           &(struct listen_address){.address = b->address});
 }
 
-/* Returns an earlier address that this one overlaps, or NULL. */
-static const struct listen_config *claim(struct names *claims, const struct listen_config *user) {
-    struct endpoint endpoint = user->address;
+/*
+ * Adds `listen` to `seen`, and returns an earlier address that it overlaps, or NULL. Two different
+ * addresses overlap only through a wildcard, so it is enough to compare with the port's first
+ * address of each kind. That keeps the whole check linear.
+ */
+static const struct listen_config *find_overlap(struct names *seen,
+                                                const struct listen_config *listen) {
+    enum {
+        ANY,
+        HOST,
+        V4,
+        V4_WILDCARD,
+        V6,
+        V6_WILDCARD,
+        KINDS
+    };
+    struct endpoint endpoint = listen->address;
     const bool has_port = endpoint.kind != ENDPOINT_SYSTEMD && !address_is_unix(&endpoint.address);
     if (endpoint.kind == ENDPOINT_UNSET || (has_port && endpoint.port == 0))
         return NULL;
-
-    char text[ENDPOINT_TEXT_MAX];
+    char key[ENDPOINT_TEXT_MAX];
     endpoint.bare_port = false;
-    const struct listen_config *same = names_add(claims, endpoint_format(&endpoint, text), user);
-    if (same || !has_port)
-        return same;
-    if (endpoint.kind == ENDPOINT_ANY)
-        return claim_port(claims, user, AF_INET, true) ?: claim_port(claims, user, AF_INET6, true)
-                                                       ?: claim_port(claims, user, AF_UNSPEC, true);
-    const struct peer peer = address_peer(&endpoint.address);
-    return claim_port(claims, user, endpoint.address.any.sa_family,
-                      peer.has_ip && ip_is_wildcard(&peer.ip));
+    const struct listen_config *found = names_add(seen, endpoint_format(&endpoint, key), listen);
+
+    const struct ip ip = address_peer(&endpoint.address).ip;
+    const int own = endpoint.kind == ENDPOINT_ANY ? ANY
+                    : endpoint.kind == ENDPOINT_HOST
+                        ? HOST
+                        : (ip_is_v4(&ip) ? V4 : V6) + ip_is_wildcard(&ip);
+    for (int kind = 0; has_port && kind < KINDS; kind++) {
+        snprintf(key, sizeof key, "%u %d", endpoint.port, kind);
+        const struct listen_config *first =
+            kind == own ? names_add(seen, key, listen) : names_find(seen, key);
+        if (!found && first && overlaps(&first->address, &endpoint))
+            found = first;
+    }
+    return found;
 }
 
-static void check_one(struct loader *loader, struct names *claims,
-                      const struct listen_config *user) {
-    const struct listen_config *first = claim(claims, user);
+static void check_one(struct loader *loader, struct names *seen,
+                      const struct listen_config *listen) {
+    const struct listen_config *first = find_overlap(seen, listen);
     char text[ENDPOINT_TEXT_MAX], first_text[ENDPOINT_TEXT_MAX], place[ORIGIN_TEXT_MAX];
     if (first)
-        loader_error(loader, &user->origin, "address %s is used twice: it overlaps %s, from %s",
-                     endpoint_format(&user->address, text),
+        loader_error(loader, &listen->origin, "address %s is used twice: it overlaps %s, from %s",
+                     endpoint_format(&listen->address, text),
                      endpoint_format(&first->address, first_text),
                      origin_format(&first->origin, place));
 }
@@ -60,10 +71,10 @@ void overlap_check(struct loader *loader, struct origin control_origin,
         endpoint_parse(text, &control.address, NULL);
     }
 
-    NAMES(claims, &loader->out_of_memory);
-    check_one(loader, &claims, &control);
-    check_one(loader, &claims, &metrics);
+    NAMES(seen, &loader->out_of_memory);
+    check_one(loader, &seen, &control);
+    check_one(loader, &seen, &metrics);
     for (size_t i = 0; i < config->listener_count; i++)
         for (size_t j = 0; j < config->listeners[i].listen_count; j++)
-            check_one(loader, &claims, &config->listeners[i].listen[j]);
+            check_one(loader, &seen, &config->listeners[i].listen[j]);
 }

@@ -8,22 +8,6 @@
 
 #include "net/socket.h"
 
-bool listen_covers(const struct listen_address *wide, const struct address *address) {
-    if (address_is_unix(&wide->address) || address_is_unix(address))
-        return address_equal(&wide->address, address);
-    if (address_port(&wide->address) != address_port(address) || address_port(address) == 0)
-        return false;
-    const struct peer own = address_peer(&wide->address);
-    const struct peer other = address_peer(address);
-    if (wide->dual_stack || ip_equal(&own.ip, &other.ip))
-        return true;
-    return ip_is_wildcard(&own.ip) && ip_is_v4(&own.ip) == ip_is_v4(&other.ip);
-}
-
-bool listen_overlaps(const struct listen_address *a, const struct listen_address *b) {
-    return listen_covers(a, &b->address) || listen_covers(b, &a->address);
-}
-
 const char *listen_format(const struct listen_address *at, char text[static ADDRESS_TEXT_MAX]) {
     if (!at->dual_stack)
         return address_format(&at->address, text);

@@ -5,18 +5,6 @@
 
 #include "base/address.h"
 
-/* Where a socket listens. */
-struct listen_address {
-    struct address address;
-    bool dual_stack; /* the IPv6 wildcard, taking IPv4 too */
-};
-
-/* Whether `wide` takes the connections made to `address`, if that is one of this host's. */
-bool listen_covers(const struct listen_address *wide, const struct address *address);
-
-/* Whether the kernel would refuse to bind both. */
-bool listen_overlaps(const struct listen_address *a, const struct listen_address *b);
-
 /* Like address_format(), but a dual-stack socket is "*:PORT". */
 const char *listen_format(const struct listen_address *at, char text[static ADDRESS_TEXT_MAX]);
 
