@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 
 #define V4_OFFSET 12
 
@@ -37,7 +38,10 @@ int ip_parse(const char *text, struct ip *ip, struct buffer *errors) {
     if (inet_pton(AF_INET, text, ip->bytes + V4_OFFSET) == 1 ||
         inet_pton(AF_INET6, text, ip->bytes) == 1)
         return 0;
-    return invalid(errors, "not an IP address");
+    if (strchr(text, '%'))
+        return invalid(errors,
+                       "only the address of a listener or a server can have a zone (%%eth0)");
+    return invalid(errors, "expected an IP address, with no port or brackets");
 }
 
 const char *ip_format(const struct ip *ip, char text[static ADDRESS_TEXT_MAX]) {
@@ -73,6 +77,38 @@ struct address address_from_ip(const struct ip *ip, uint16_t port) {
     return address;
 }
 
+struct address address_with_port(const struct address *address, uint16_t port) {
+    struct address copy = *address;
+    if (!address_is_unix(address))
+        copy.v4.sin_port = htons(port); /* it has the same place in both IP families */
+    return copy;
+}
+
+static bool has_zone(const struct address *address) {
+    return address->any.sa_family == AF_INET6 && (address->zone[0] || address->v6.sin6_scope_id);
+}
+
+static bool same_zone(const struct address *a, const struct address *b) {
+    if (!has_zone(a) || !has_zone(b))
+        return has_zone(a) == has_zone(b);
+    if (a->v6.sin6_scope_id && b->v6.sin6_scope_id)
+        return a->v6.sin6_scope_id == b->v6.sin6_scope_id;
+    return strcmp(a->zone, b->zone) == 0;
+}
+
+/* if_nametoindex() opens a socket of its own, so it would fail when descriptors run out. */
+int address_resolve_zone(struct address *address, int fd) {
+    if (!has_zone(address))
+        return 0;
+    struct ifreq request = {.ifr_ifindex = (int)address->v6.sin6_scope_id};
+    memcpy(request.ifr_name, address->zone, IF_NAMESIZE);
+    if (ioctl(fd, address->zone[0] ? SIOCGIFINDEX : SIOCGIFNAME, &request) < 0)
+        return -errno;
+    memcpy(address->zone, request.ifr_name, IF_NAMESIZE);
+    address->v6.sin6_scope_id = (uint32_t)request.ifr_ifindex;
+    return 0;
+}
+
 struct peer address_peer(const struct address *address) {
     struct peer peer = {0};
     if (address->any.sa_family == AF_INET) {
@@ -103,6 +139,8 @@ bool address_is_unix(const struct address *address) {
 }
 
 bool address_equal(const struct address *a, const struct address *b) {
+    if (a->any.sa_family == AF_INET6)
+        return memcmp(a, b, offsetof(struct sockaddr_in6, sin6_scope_id)) == 0 && same_zone(a, b);
     return memcmp(a, b, address_length(a)) == 0;
 }
 
@@ -112,7 +150,13 @@ const char *address_format(const struct address *address, char text[static ADDRE
         return text;
     }
     const struct peer peer = address_peer(address);
-    return peer_format(&peer, text);
+    if (!has_zone(address))
+        return peer_format(&peer, text);
+    char ip[ADDRESS_TEXT_MAX], index[IF_NAMESIZE];
+    snprintf(index, sizeof index, "%u", address->v6.sin6_scope_id);
+    snprintf(text, ADDRESS_TEXT_MAX, "[%.46s%%%.15s]:%u", ip_format(&peer.ip, ip),
+             address->zone[0] ? address->zone : index, peer.port);
+    return text;
 }
 
 bool listen_covers(const struct listen_address *wide, const struct address *address) {
@@ -122,7 +166,7 @@ bool listen_covers(const struct listen_address *wide, const struct address *addr
         return false;
     const struct peer own = address_peer(&wide->address);
     const struct peer other = address_peer(address);
-    if (wide->dual_stack || ip_equal(&own.ip, &other.ip))
+    if (wide->dual_stack || (ip_equal(&own.ip, &other.ip) && same_zone(&wide->address, address)))
         return true;
     return ip_is_wildcard(&own.ip) && ip_is_v4(&own.ip) == ip_is_v4(&other.ip);
 }

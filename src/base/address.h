@@ -1,6 +1,7 @@
 /* Numeric socket addresses. Everything here is plain data. */
 #pragma once
 
+#include <net/if.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -22,12 +23,21 @@ struct peer {
     bool has_ip;
 };
 
-/* What bind() and connect() take. Unused bytes are zero; the family is AF_UNSPEC when unset. */
+/*
+ * What bind() and connect() take. Unused bytes are zero; the family is AF_UNSPEC when unset.
+ *
+ * The zone of a link-local IPv6 address is an interface's name in `zone`, its index in
+ * `v6.sin6_scope_id`, or both. A configured name is looked up only when it is used, since the
+ * interface may appear later, or come back with another index.
+ */
 struct address {
     union {
         struct sockaddr any;
         struct sockaddr_in v4;
-        struct sockaddr_in6 v6;
+        struct {
+            struct sockaddr_in6 v6;
+            char zone[IF_NAMESIZE];
+        };
         struct sockaddr_un local;
     };
 };
@@ -46,13 +56,23 @@ const char *ip_format(const struct ip *ip, char text[static ADDRESS_TEXT_MAX]);
 const char *peer_format(const struct peer *peer, char text[static ADDRESS_TEXT_MAX]);
 
 struct address address_from_ip(const struct ip *ip, uint16_t port);
+
+/* The same host and zone on another port. A Unix socket's address is returned as it is. */
+struct address address_with_port(const struct address *address, uint16_t port);
+
+/*
+ * Fills in a zone's index from its name, as bind() and connect() need, or its name from its index.
+ * `fd` is any socket. Returns 0, also if there is no zone, or -ENODEV.
+ */
+int address_resolve_zone(struct address *address, int fd);
+
 struct peer address_peer(const struct address *address);
 socklen_t address_length(const struct address *address);
 uint16_t address_port(const struct address *address); /* 0 for a Unix socket */
 bool address_is_unix(const struct address *address);
 bool address_equal(const struct address *a, const struct address *b);
 
-/* "10.0.0.1:80", "[::1]:80" or "unix:/path". */
+/* "10.0.0.1:80", "[::1]:80", "[fe80::2%eth0]:80" or "unix:/path". */
 const char *address_format(const struct address *address, char text[static ADDRESS_TEXT_MAX]);
 
 /* Where a socket listens. */

@@ -36,19 +36,26 @@ static struct span cidr_span(const struct cidr *cidr) {
 }
 
 int cidr_parse(const char *text, struct cidr *cidr, struct buffer *errors) {
+    if (strpbrk(text, ",; \t\n"))
+        return invalid(errors, "expected one range, with no spaces; the file takes several as a "
+                               "list, as in [10.0.0.0/8, 192.168.0.0/16]");
+    if (strchr(text, '%'))
+        return invalid(errors, "a range has no zone (%%eth0); it matches on every interface");
     char ip[INET6_ADDRSTRLEN] = "";
     const size_t length = strcspn(text, "/");
     if (length < sizeof ip)
         memcpy(ip, text, length);
     if (ip_parse(ip, &cidr->network, NULL) < 0)
-        return invalid(errors,
-                       "expected an IP address or a range, such as 10.0.0.0/8 or 2001:db8::/32");
+        return invalid(errors, "expected an IP address, or a network and its prefix length, such "
+                               "as 10.0.0.0/8 or 2001:db8::/32");
 
     const unsigned implied = strchr(ip, ':') ? 0 : V4_PREFIX_BITS;
     uint64_t bits = ALL_BITS - implied;
     if (text[length] == '/' &&
         (number_parse(text + length + 1, &bits, NULL) < 0 || bits > ALL_BITS - implied))
-        return invalid(errors, "a prefix length is 0 to 32 for IPv4, and 0 to 128 for IPv6");
+        return invalid(
+            errors,
+            "a prefix length is 0 to 32 for IPv4, and 0 to 128 for IPv6, and not a netmask");
     cidr->bits = (uint8_t)(implied + bits);
 
     /* 10.1.2.3/8 may mean the host or the network, and a wrong guess admits the wrong clients. */

@@ -1,11 +1,13 @@
 #include "base/endpoint.h"
 
 #include <ctype.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/units.h"
 
+#define DIGITS "0123456789"
 #define LABEL_MAX 63
 #define UNIX_PREFIX "unix:"
 #define SYSTEMD_PREFIX "systemd:"
@@ -61,11 +63,33 @@ static int parse_ip(const char *text, struct endpoint *endpoint, struct buffer *
     return 0;
 }
 
+/* "fe80::2%eth0" or "fe80::2%3". The interface need not exist yet. */
+static int parse_zoned_ip(char *text, struct endpoint *endpoint, struct buffer *errors) {
+    char *zone = text;
+    if (parse_ip(strsep(&zone, "%"), endpoint, errors) < 0)
+        return -EINVAL;
+    struct address *address = &endpoint->address;
+    if (address->any.sa_family != AF_INET6 || !IN6_IS_ADDR_LINKLOCAL(&address->v6.sin6_addr))
+        return invalid(errors,
+                       "only a link-local IPv6 address has a zone, as in [fe80::2%%eth0]:80");
+    uint64_t index;
+    const bool is_index = number_parse(zone, &index, NULL) == 0;
+    if (is_index ? index == 0 || index > INT_MAX
+                 : !zone[0] || strlen(zone) >= IF_NAMESIZE || strpbrk(zone, "/:%") ||
+                       has_control_character(zone))
+        return invalid(errors, "a zone is an interface's name, of at most 15 bytes, or its index");
+    if (is_index)
+        address->v6.sin6_scope_id = (uint32_t)index;
+    else
+        strcpy(address->zone, zone);
+    return 0;
+}
+
 /* getaddrinfo() would read "10.1" or "0x7f000001" as an address, so such a name is never a host. */
 static bool label_is_number(const char *label, size_t length) {
     if (strncasecmp(label, "0x", 2) == 0)
-        return 2 + strspn(label + 2, "0123456789abcdefABCDEF") == length;
-    return strspn(label, "0123456789") == length;
+        return 2 + strspn(label + 2, DIGITS "abcdefABCDEF") == length;
+    return strspn(label, DIGITS) == length;
 }
 
 static int parse_host(const char *host, struct endpoint *endpoint, struct buffer *errors) {
@@ -89,6 +113,37 @@ static int parse_host(const char *host, struct endpoint *endpoint, struct buffer
     return 0;
 }
 
+static bool is_number(const char *text) {
+    return text[0] != '\0' && text[strspn(text, DIGITS)] == '\0';
+}
+
+/* Refuses the notations of other tools by name, as their plain errors would mislead. */
+static int check_notation(const char *text, struct buffer *errors) {
+    const char *colon = strrchr(text, ':'), *port = colon ? colon + 1 : text;
+    const char *rest = port + strspn(port, DIGITS);
+    if (text[0] == '/')
+        return invalid(errors, "a Unix socket needs its prefix, as in unix:/run/app.sock");
+    if (strpbrk(text, ",; \t\n"))
+        return invalid(errors, "expected one address, with no spaces; write several as a list, as "
+                               "in [a:80, b:80], or repeat the option");
+    if (rest > port && ((rest[0] == '-' && is_number(rest + 1)) ||
+                        (strncmp(rest, "..", 2) == 0 && is_number(rest + 2))))
+        return invalid(errors, "port ranges are not supported; list each port, as in [8000, 8001]");
+    if (rest > port && (strcasecmp(rest, "/tcp") == 0 || strcasecmp(rest, "/udp") == 0))
+        return invalid(errors, "a port takes no protocol; it is always TCP");
+    return 0;
+}
+
+/* Whether what stands before the last port has a port too: 8080:80, a:8080:80, 8080:a:80. */
+static bool is_port_mapping(const char *host) {
+    const char *first = strchr(host, ':'), *last = strrchr(host, ':');
+    if (!first)
+        return is_number(host);
+    if (first == last && first > host && host + strspn(host, DIGITS) == first)
+        return true;
+    return is_number(last + 1) && (first == last || last[-1] == ']');
+}
+
 int endpoint_parse(const char *text, struct endpoint *endpoint, struct buffer *errors) {
     memset(endpoint, 0, sizeof *endpoint);
     if (strncasecmp(text, UNIX_PREFIX, strlen(UNIX_PREFIX)) == 0)
@@ -97,18 +152,16 @@ int endpoint_parse(const char *text, struct endpoint *endpoint, struct buffer *e
         return invalid(errors, "expected an address without a scheme, as in host:80");
     if (strncasecmp(text, SYSTEMD_PREFIX, strlen(SYSTEMD_PREFIX)) == 0)
         return parse_systemd(text + strlen(SYSTEMD_PREFIX), endpoint, errors);
-    if (strchr(text, ','))
-        return invalid(
-            errors,
-            "expected one address; write several as a list in brackets, or repeat the option");
+    if (check_notation(text, errors) < 0)
+        return -EINVAL;
 
     const char *colon = strrchr(text, ':');
     endpoint->bare_port = !colon && isdigit((unsigned char)text[0]) && !strchr(text, '.');
     if (endpoint->bare_port)
         return parse_port(text, endpoint, errors) ?: parse_ip("127.0.0.1", endpoint, errors);
     if (!colon || strchr(colon, ']'))
-        return invalid(
-            errors,
+        return buffer_fail(
+            errors, -EDESTADDRREQ,
             "expected an address with a port (7007, :7007, host:7007, [::1]:7007) or unix:/path");
 
     char host[HOST_MAX + 1] = "";
@@ -124,11 +177,16 @@ int endpoint_parse(const char *text, struct endpoint *endpoint, struct buffer *e
     }
     if (host[0] == '[' && host[length - 1] == ']') {
         host[length - 1] = '\0';
-        return parse_ip(host + 1, endpoint, errors);
+        return strchr(host, '%') ? parse_zoned_ip(host + 1, endpoint, errors)
+                                 : parse_ip(host + 1, endpoint, errors);
     }
+    if (is_port_mapping(host))
+        return invalid(errors, "expected one port, but this looks like a port mapping; write the "
+                               "two sides as \"listen\" and \"to\"");
     if (strchr(host, ':'))
         return invalid(errors, "an IPv6 address goes in brackets before its port, as in [::1]:80");
-    return parse_host(host, endpoint, errors);
+    return strchr(host, '%') ? parse_zoned_ip(host, endpoint, errors)
+                             : parse_host(host, endpoint, errors);
 }
 
 const char *endpoint_format(const struct endpoint *endpoint, char text[static ENDPOINT_TEXT_MAX]) {

@@ -8,7 +8,7 @@
 
 enum endpoint_kind {
     ENDPOINT_UNSET,
-    ENDPOINT_ADDRESS, /* 10.0.0.1:80, [::1]:80, unix:/path, or a bare port for 127.0.0.1 */
+    ENDPOINT_ADDRESS, /* 10.0.0.1:80, [fe80::2%eth0]:80, unix:/path, or a bare port */
     ENDPOINT_ANY,     /* :80 or *:80, every IPv4 and IPv6 address */
     ENDPOINT_HOST,    /* db1:80 */
     ENDPOINT_SYSTEMD, /* systemd:NAME */
@@ -19,10 +19,10 @@ struct endpoint {
     struct address address;  /* for ENDPOINT_ADDRESS */
     char name[HOST_MAX + 1]; /* for ENDPOINT_HOST (in lower case) and ENDPOINT_SYSTEMD */
     uint16_t port;           /* for every kind that has one; may be 0 */
-    bool bare_port;
+    bool bare_port;          /* written as a port alone, which means 127.0.0.1 */
 };
 
-/* Returns 0, or -EINVAL with the reason in `errors`, which may be NULL. */
+/* Returns 0, -EDESTADDRREQ for a missing port, or -EINVAL. `errors` may be NULL. */
 int endpoint_parse(const char *text, struct endpoint *endpoint, struct buffer *errors);
 
 /* The normal spelling, which parses back to the same endpoint. Returns `text`. */

@@ -47,9 +47,10 @@ Test(address, only_plain_spellings_parse) {
 
 Test(address, each_spelling_comes_back_and_equals_only_itself) {
     static const char *const spellings[] = {
-        "10.0.0.1:80", "10.0.0.1:81", "10.0.0.2:80",
-        "[::1]:80",    "unix:/run/a", "[ffff:ffff:ffff:ffff:ffff:ffff:ffff:ffff]:65535",
-        "unix:/run/ab"};
+        "10.0.0.1:80",    "10.0.0.1:81",    "10.0.0.2:80",
+        "[::1]:80",       "unix:/run/a",    "[ffff:ffff:ffff:ffff:ffff:ffff:ffff:ffff]:65535",
+        "unix:/run/ab",   "[fe80::1]:80",   "[fe80::1%a]:80",
+        "[fe80::1%b]:80", "[fe80::1%1]:80", "[fe80::1%2]:80"};
     for (size_t i = 0; i < ARRAY_SIZE(spellings); i++) {
         const struct address address = address_of(spellings[i]);
         cr_expect_str_eq(address_format(&address, text), spellings[i]);
@@ -66,4 +67,30 @@ Test(address, a_path_without_a_terminator_is_shown_whole) {
     cr_expect_eq(strlen(address_format(&address, text)), 5 + sizeof address.local.sun_path);
     const struct peer peer = address_peer(&address);
     cr_expect_str_eq(peer_format(&peer, text), "unix");
+}
+
+Test(address, another_port_keeps_the_host_and_the_zone) {
+    static const char *const cases[][2] = {
+        {"10.0.0.1:80", "10.0.0.1:81"},
+        {"[fe80::2%eth0]:80", "[fe80::2%eth0]:81"},
+        {"[fe80::2%7]:80", "[fe80::2%7]:81"},
+        {"unix:/run/a", "unix:/run/a"},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        const struct address before = address_of(cases[i][0]),
+                             after = address_with_port(&before, 81);
+        cr_expect_str_eq(address_format(&after, text), cases[i][1]);
+    }
+}
+
+Test(address, a_resolved_zone_equals_both_its_name_and_its_index) {
+    cleanup_close int fd = socket(AF_INET, SOCK_STREAM, 0);
+    const struct address forms[] = {address_of("[fe80::2%lo]:80"), address_of("[fe80::2%1]:80")};
+    for (size_t i = 0; i < ARRAY_SIZE(forms); i++) {
+        struct address resolved = forms[i];
+        cr_assert_eq(address_resolve_zone(&resolved, fd), 0);
+        cr_expect(address_equal(&resolved, &forms[0]) && address_equal(&resolved, &forms[1]));
+    }
+    struct address missing = address_of("[fe80::2%nowhere0]:80");
+    cr_expect_eq(address_resolve_zone(&missing, fd), -ENODEV);
 }
