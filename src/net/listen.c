@@ -48,7 +48,10 @@ int listen_bind(const struct listen_address *at, bool share) {
         address_is_unix(address) ? remove_dead_socket(address) : prepare_tcp(fd, at, share);
     if (result < 0)
         return result;
-    return bind(fd, &address->any, address_length(address)) < 0 ? -errno : fd_take(&fd);
+    struct address local = *address;
+    if (address_resolve_zone(&local, fd) < 0)
+        return -ENODEV;
+    return bind(fd, &local.any, address_length(&local)) < 0 ? -errno : fd_take(&fd);
 }
 
 int listen_start(int fd) {

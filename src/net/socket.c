@@ -50,7 +50,10 @@ int socket_take_error(int fd) {
 int socket_local_address(int fd, struct address *address) {
     memset(address, 0, sizeof *address);
     socklen_t length = sizeof *address;
-    return getsockname(fd, &address->any, &length) < 0 ? -errno : 0;
+    if (getsockname(fd, &address->any, &length) < 0)
+        return -errno;
+    address_resolve_zone(address, fd); /* if the interface is gone, its index will do */
+    return 0;
 }
 
 /* Leaving the port to connect() lets it be shared between destinations. */
@@ -71,10 +74,13 @@ static bool is_connected_to_itself(int fd, const struct address *to) {
 }
 
 int socket_connect(int fd, const struct address *to, const struct peer *source) {
-    const int result = source->has_ip && !address_is_unix(to) ? bind_source(fd, source) : 0;
+    struct address target = *to;
+    int result = address_resolve_zone(&target, fd);
+    if (result == 0 && source->has_ip && !address_is_unix(to))
+        result = bind_source(fd, source);
     if (result < 0)
         return result;
-    if (connect(fd, &to->any, address_length(to)) < 0 && errno != EINPROGRESS)
+    if (connect(fd, &target.any, address_length(to)) < 0 && errno != EINPROGRESS)
         return -errno;
     return is_connected_to_itself(fd, to) ? -ECONNREFUSED : 0;
 }
