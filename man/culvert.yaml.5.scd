@@ -36,6 +36,11 @@ Below, a key's default stands after it in brackets. A key without one is unset.
 	One address. *0.0.0.0* is every IPv4 address and *[::]* every IPv6 address,
 	so the two can share a port. An IPv4-mapped address counts as IPv4.
 
+*"[fe80::2%eth0]:7007"*
+	A link-local IPv6 address with its zone: an interface's name or index. The
+	name is looked up at each bind or connect, so *--check* passes without the
+	interface, and a server is reached whenever the interface exists.
+
 *db1.internal:7007*
 	A host name. One that ends in a number, such as 10.0.0 or 010.0.0.1, is
 	refused as a mistyped address.
@@ -49,13 +54,14 @@ Below, a key's default stands after it in brackets. A key without one is unset.
 
 Port 0 picks a free port, and is for listening only. YAML needs quotes around an
 address that starts with *[* or *\**, and between brackets around one that starts
-with a colon.
+with a colon. Port ranges (8000-8010) and port mappings (8080:80) are errors.
 
-## Ranges
+## Address ranges
 
-*10.0.0.0/8*, *"2001:db8::/32"*, or a single address. A range with bits set past
-its prefix, such as 10.1.2.3/8, is refused. An IPv6 range, even *::/0*, matches no
-IPv4 client. A client on a Unix socket counts as 127.0.0.1.
+CIDR notation: *10.0.0.0/8*, *"2001:db8::/32"*, or a single address.
+A range with bits set past its prefix, such as 10.1.2.3/8, is refused. An IPv6
+range, even *::/0*, matches no IPv4 client. A client on a Unix socket
+counts as 127.0.0.1.
 
 ## Quantities
 
@@ -72,7 +78,9 @@ The name of a listener or a pool is 1 to 64 bytes with no space, control
 character, slash or colon. A pool's name cannot be all digits.
 
 A relative path starts from the directory of the file that it is written in. In a
-flag, or when the file is /dev/stdin, it starts from the working directory.
+flag, or when the file is /dev/stdin, it starts from the working directory. A file
+whose name reads as a keyword or an address is written *./*_name_.
+Environment variables, templates and ~ are not expanded.
 
 Booleans are *true*, *yes* or *on*, and *false*, *no* or *off*. Booleans and
 keywords ignore letter case; keys and units do not. A list of one may be written
@@ -92,15 +100,16 @@ as its item alone.
 		process may use, by its affinity and its cgroup's quota.
 
 *max_connections* [auto]
-	The most connections at once, over all listeners. At the cap, new clients wait
-	in the backlog. *auto* follows from the limit on file descriptors.
+	The global connection limit, over all listeners. At the limit, new clients wait
+	in the listen backlog. *auto* is derived from the file descriptor limit.
 
 *control*
-	The path of the control socket; see *culvertd*(8) for where it is otherwise.
+	The path of the control (admin) socket, which is always a Unix socket. See
+	*culvertd*(8) for the default.
 
 *metrics*
-	An address to serve HTTP on. /metrics is for Prometheus. /ready answers 200,
-	or 503 once the daemon is stopping.
+	An address to serve HTTP on. /metrics is for Prometheus. /ready is a readiness
+	probe: it answers 200, or 503 once the daemon is stopping.
 
 *log*
 	The daemon logs to standard error.
@@ -112,14 +121,23 @@ as its item alone.
 		*text* or *json*, for the access log too.
 
 	*access* [off]
-		*stderr* or a file: one record for each connection that has ended.
+		Where the access log goes: one record for each connection that has ended.
+
+		- *off*, also written *none*, *null* or *disabled*.
+		- *stdout*, also written *"-"*, *console*, /dev/stdout, /dev/fd/1 or
+		  /proc/self/fd/1.
+		- *stderr*, also written /dev/stderr, /dev/fd/2 or /proc/self/fd/2.
+		- *syslog*, also written *journal*, *journald* or /dev/log: the local syslog
+		  socket, /dev/log, with the facility daemon. For a remote syslog server,
+		  have the local one forward the records.
+		- The path of a file. One named like a keyword is written *./syslog*.
 
 *shutdown*
-	What follows SIGTERM, in this order.
+	Graceful shutdown: what follows SIGTERM, in this order.
 
 	*delay* [off]
 		Go on accepting for this long while /ready says 503, so that a load
-		balancer in front can turn away first.
+		balancer in front can stop sending clients first.
 
 	*quiet_period* [off]
 		Close a connection, in an orderly way, once it has nothing undelivered and
@@ -127,8 +145,8 @@ as its item alone.
 		client that waits for one sees a normal end of stream.
 
 	*timeout* [15s]
-		Reset the connections that are left after this long. *off* and 0 wait for
-		ever.
+		How long to drain. Connections that are left after it are reset. *off* and
+		0 wait for ever.
 
 *tuning*
 	The defaults suit nearly every load.
@@ -148,7 +166,7 @@ as its item alone.
 		where the kernel refuses it, *on* fails there, and *off* never tries.
 
 	*splice* [auto]
-		Move bulk streams without copying them. *auto* or *off*.
+		Zero-copy forwarding of bulk streams, with *splice*(2). *auto* or *off*.
 
 # LISTENERS
 
@@ -164,14 +182,15 @@ as its item alone.
 	them, and takes neither.
 
 *to*
-	Where clients go: a pool's name, an address, a list of addresses, or a pool's
-	keys. A pool written here has the listener's name.
+	The backend (upstream): a pool's name, an address, a list of addresses, or a
+	pool's keys. A pool written here has the listener's name.
 
 *routes*
-	A map from TLS server names to anything that *to* takes. TLS passes through
-	untouched. An exact name wins, then the longest wildcard (*"\*.example.com"*
-	matches at any depth), then *"\*"*, which takes any ClientHello. Letter case
-	and a final dot do not matter.
+	SNI routing: a map from TLS server names to anything that *to* takes. TLS is
+	passed through, not terminated. An exact name wins, then the longest wildcard
+	(*"\*.example.com"* matches at any depth), then the catch-all *"\*"*, which
+	takes any ClientHello. Letter case and a final dot do not matter. Where there is
+	no *"\*"*, a route named *default*, *\_* or *\_default\_* is the catch-all.
 
 	A client that matches no route, does not speak TLS, or stays silent until the
 	handshake timeout goes to *to*; without that it is reset. A pool written in a
@@ -210,33 +229,33 @@ as its item alone.
 	after as long again. It counts in whole seconds, up to about nine hours.
 
 *allow*
-	A list of ranges; nobody else gets in. *[]* admits nobody, and leaving the key
-	empty is an error.
+	An allowlist (ACL) of address ranges; other clients are refused.
+	*[]* admits nobody, and leaving the key empty is an error.
 
 *deny*
-	A list of ranges that are refused, even if *allow* has them.
+	A denylist of address ranges that are refused, even if *allow* has them.
 
 *accept_proxy*
-	A list of ranges whose peers must start with a PROXY header, v1 or v2. The
-	address in it is then the client's for *allow*, *deny*, blocks, *per_source*,
-	*source_hash* and the logs. Any other peer is served at once, and is cut if it
-	sends such a header.
+	The address ranges of trusted proxies, which must start with a PROXY protocol
+	header, v1 or v2. The address in it is then the client's for *allow*, *deny*,
+	blocks, *per_source*, *source_hash* and the logs. Any other peer is served at
+	once, and is reset if it sends such a header.
 
 *limits*
 	A client past one of the first three is reset, and counted by that reason. A
 	rate may burst by one second's worth.
 
 	*connections*
-		Connections to this listener at once.
+		The connection limit: concurrent connections to this listener.
 
 	*per_source*
-		Connections from one client address at once.
+		The connection limit for each client IP address.
 
 	*accept_rate*
-		New connections per second.
+		The rate limit: new connections per second.
 
 	*bandwidth*
-		For each connection, in each direction.
+		The bandwidth limit (throttle) for each connection, in each direction.
 
 ```
 listeners:
@@ -253,7 +272,8 @@ listeners:
 # POOLS
 
 *pools*
-	A map from names to the keys below, or to a list of servers alone.
+	Groups of backend servers: a map from names to the keys below, or to a list of
+	servers alone.
 
 *servers*
 	A list of addresses, or of maps with these keys. Required. An address appears
@@ -261,44 +281,51 @@ listeners:
 
 	*address*
 		Every address of a host name is used. A name that does not resolve is no
-		error: that server is down until it does. A failed look-up keeps the last
-		good answer.
+		error: that server is down until it does. A failed DNS lookup keeps the
+		last good answer.
 
 	*weight* [1]
 		Its share of the clients, from 1 to 1000.
 
 	*max_connections*
-		When every server is full, a client waits for up to *timeouts.connect*.
+		The server's connection limit. When every server is full, a client is queued
+		for up to *timeouts.connect*.
 
 	*backup* [false]
-		Used only while no other server is up, and then only the first healthy
-		backup in the list.
+		For failover (active-passive): used only while no other server is up, and
+		then only the first healthy backup in the list.
 
 *balance* [round_robin]
-	*round_robin*, *least_connections*, or *source_hash*, which keeps a client
-	address on one server. That hash is consistent, and the same on every instance
-	with the same servers. When every server is down, clients are reset.
+	The load balancing algorithm: *round_robin*, *least_connections*, or
+	*source_hash*, which keeps a client address on one server (sticky sessions).
+	That hash is consistent, and the same on every instance with the same servers.
+	When every server is down, clients are reset.
 
 *retries* [2]
 	Further servers to try when a connect fails, up to 16.
 
 *resolve_interval* [10s]
-	How often host names are looked up again.
+	How often host names are resolved again in DNS.
 
 *send_proxy* [off]
-	*v1* or *v2*: start each connection to a server with a PROXY header.
+	*v1* or *v2*: start each connection to a server with a PROXY protocol header,
+	which passes on the client's IP address.
 
 *source*
 	The local IP address to connect from, of the same family as the servers.
 
 *on_down* [keep]
-	*close* resets a server's connections when it goes down.
+	*close* resets a server's connections when it goes down, so that its clients
+	reconnect and fail over.
 
 *check*
-	*true* checks that a connect succeeds; a map of the keys below does more.
-	A checked server gets no client before its first result, which decides alone.
-	Without a check, a server that fails a connect is passed over for a short
-	while, unless it is the only one left.
+	Active health checks. *true* checks that a TCP connect succeeds; a map of the
+	keys below does more. A checked server gets no client before its first result,
+	which decides alone. Without a health check, a server that fails a connect is
+	skipped for a short back-off, unless it is the only one left.
+
+	*send*, *expect* and the query string of *http* may hold passwords, so a reload's
+	list of changes and error messages hide them. *--print-config* shows them.
 
 	*interval* [2s]
 		The time between checks.
@@ -307,21 +334,24 @@ listeners:
 		For one whole check.
 
 	*fall* [3]
-		Failures in a row that take a server down.
+		Failures in a row that mark a server down.
 
 	*rise* [2]
-		Successes in a row that bring it back.
+		Successes in a row that mark it up again.
 
 	*port*
 		Check this port in place of the server's. Checks send the pool's PROXY
 		header unless this is set.
 
 	*http*
-		A path to GET. A status of 2xx or 3xx is healthy. Not with *send*.
+		An HTTP health check: the path to GET. A status of 2xx or 3xx is healthy.
+		Not with *send*.
 
 	*send*
-		Up to 4096 bytes to send. Double quotes allow escapes such as \\r, \\n and
-		\\x00. For bytes from \\x80 up, write *!!binary* and base64.
+		Up to 4096 bytes to send. The escapes \\r, \\n, \\t, \\0 and \\x_NN_ work with
+		any quotes or none, and beside them \\\\ is one backslash. Outside double
+		quotes, text with none of the five is sent as written. For bytes from \\x80
+		up, use single quotes, or *!!binary* and base64.
 
 	*expect*
 		Bytes, written the same way, that the reply must contain. It works with
@@ -331,8 +361,8 @@ listeners:
 		Check over TLS. The certificate is not verified unless *ca* is set.
 
 	*ca*
-		A PEM file of the authorities to verify against. The certificate must be for
-		the server's name or address as written. Needs *tls*.
+		A PEM file of the CA certificates to verify against. The certificate must be
+		for the server's name or address as written. Needs *tls*.
 
 ```
 listeners:
@@ -349,20 +379,22 @@ pools:
       expect: S
 ```
 
-# SHARING AND SPLITTING
+# DEFAULTS, INCLUDES AND ANCHORS
 
 *defaults*
 	Listener keys that every listener starts from, also those of included files and
-	flags. Maps merge key by key and lists replace, except that *deny* lists add
-	up. Echo listeners pass over *to* and *routes*.
+	flags. Maps merge key by key and lists replace, except that *deny* lists are
+	concatenated. Echo listeners ignore *to* and *routes*.
 
 *include*
 	A path or a *glob*(7) pattern, or a list of them. Each file holds only
 	*listeners* and *pools*, and a name may be defined once over all files. A
 	pattern may match nothing, but a plain path must exist. No file is read twice.
+	Braces give alternatives, as in conf.d/\*.{yaml,yml}. The matches of a pattern
+	are read in name order. There is no recursive \*\*/.
 
 Anchors, aliases and *<<* merges work within one file. A key that starts with *x-*
-is ignored, which gives anchors a home. Directly under *listeners* or *pools* that
+is ignored, so anchors can be defined there. Directly under *listeners* or *pools* that
 holds unless it has *listen* or *servers*, and under *routes* it is a name like any
 other.
 
@@ -386,7 +418,8 @@ Each error is a line of _file_:_line_:_column_: and what is wrong, counting from
 A mistake in the YAML itself hides the rest; past that, one run reports them all.
 
 Unknown keys, repeated keys, unknown tags and a second document are errors. So is
-an empty value for a key that has a default. The file may be JSON, may have CRLF
+an empty value for a key that has a default, though *null* is accepted where the
+default is *off*. The file may be JSON, may have CRLF
 line ends, and is UTF-8, or UTF-16 with a byte order mark.
 
 # LIMITS

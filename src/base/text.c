@@ -31,6 +31,12 @@ bool text_is_control(uint32_t character) {
            (character >= 0x2066 && character <= 0x2069);   /* isolates */
 }
 
+bool text_is_space(uint32_t character) {
+    return character == ' ' || character == 0xa0 || character == 0x1680 ||
+           (character >= 0x2000 && character <= 0x200b) || character == 0x202f ||
+           character == 0x205f || character == 0x3000 || character == 0xfeff;
+}
+
 size_t text_printable_length(const char *text, size_t length) {
     size_t done = 0;
     while (done < length) {

@@ -9,6 +9,9 @@ size_t text_decode(const char *text, size_t length, uint32_t *character);
 /* Whether the character can break a line, drive a terminal or reorder what is shown. */
 bool text_is_control(uint32_t character);
 
+/* Whether it is a space of any kind, no-break and zero-width ones included. */
+bool text_is_space(uint32_t character);
+
 /* How many leading bytes are valid UTF-8 with no such character. */
 size_t text_printable_length(const char *text, size_t length);
 

@@ -4,6 +4,7 @@
 
 #include "config/files.h"
 #include "config/scalars.h"
+#include "config/syntax.h"
 
 #define HTTP_PATH_MAX 2048
 #define SOCKET_PATH_SIZE sizeof(((struct sockaddr_un *)NULL)->sun_path)
@@ -18,26 +19,68 @@ static void format_string(const struct key *key, const void *field, struct buffe
     buffer_puts(out, *(const char *const *)field ?: "off");
 }
 
+static bool is_any_word(const struct node *node, const char *const *words) {
+    while (*words && !node_is_word(node, *words))
+        words++;
+    return *words != NULL;
+}
+
+#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+static bool is_none(const struct node *node) {
+    return node_is_off(node) ||
+           is_any_word(node, WORDS("none", "null", "nil", "disable", "disabled"));
+}
+
+/* Almost any text is a valid file name, so what was surely meant otherwise is refused here. */
+static int check_is_path(const struct reading *reading, const char *hint) {
+    const char *text = reading->node->text;
+    if (text[0] == '/' || text[0] == '.')
+        return 0;
+    const char *kind = NULL;
+    if (strstr(text, "://"))
+        kind = "a URL";
+    else if (endpoint_parse(text, &(struct endpoint){0}, NULL) == 0 ||
+             ip_parse(text, &(struct ip){0}, NULL) == 0)
+        kind = "a network address";
+    else if (text[0] && strchr("|>&", text[0]))
+        kind = "shell syntax";
+    return kind ? invalid(reading->errors, "expected a path, but this is %s; %s", kind, hint) : 0;
+}
+
 /* Makes `text` absolute, from the file that it was written in. */
 static int resolve(const struct reading *reading, const char *text, char path[static PATH_MAX]) {
-    if (text[0] == '\0' || node_is_on(reading->node) || node_is_off(reading->node))
-        return invalid(reading->errors, "expected a path");
+    if (text[0] == '\0' || node_is_on(reading->node) || is_none(reading->node))
+        return invalid(reading->errors, "expected a path; a file of that name is written ./NAME");
+    if (strchr("${%<", text[0]) && syntax_check_template(text, reading->errors) < 0)
+        return -EINVAL;
     return path_resolve(reading->node->source->directory, text, path, reading->errors);
 }
 
 static int parse_path(const struct reading *reading, void *field) {
     char path[PATH_MAX];
-    return resolve(reading, reading->node->text, path) ?: store_string(reading, path, field);
+    return check_is_path(reading, "a file of that name is written ./NAME") ?: resolve(reading, reading->node->text, path) ?: store_string(reading, path, field);
 }
 
+/* Opening /dev/stdout fails where it is a socket, as under systemd, so it counts as a keyword. */
 static int parse_log_path(const struct reading *reading, void *field) {
     const struct node *node = reading->node;
-    if (node_is_off(node))
+    if (is_none(node) || node_is_word(node, "0"))
         return 0;
-    if (node_is_word(node, "stderr"))
+    if (is_any_word(node, WORDS("stderr", "/dev/stderr", "/dev/fd/2", "/proc/self/fd/2")))
         return store_string(reading, "stderr", field);
-    if (node_is_on(node) || node_is_word(node, "stdout"))
-        return invalid(reading->errors, "expected off, stderr or a file's path");
+    if (is_any_word(node,
+                    WORDS("stdout", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1", "-", "console")))
+        return store_string(reading, "stdout", field);
+    if (is_any_word(node, WORDS("syslog", "journal", "journald", "/dev/log", "unix:/dev/log")))
+        return store_string(reading, "syslog", field);
+    if (node_is_on(node))
+        return invalid(reading->errors, "expected off, stdout, stderr, syslog or a file's path");
+    for (const char *const *scheme = WORDS("syslog:", "syslog+", "udp:", "tcp:"); *scheme; scheme++)
+        if (strncasecmp(node->text, *scheme, strlen(*scheme)) == 0)
+            return invalid(reading->errors,
+                           "only the local syslog socket is supported; write syslog, and let the "
+                           "syslog daemon forward the records");
     return parse_path(reading, field);
 }
 
@@ -55,6 +98,11 @@ static int parse_socket_path(const struct reading *reading, void *field) {
     char path[PATH_MAX];
     if (strncmp(text, "unix:", strlen("unix:")) == 0)
         text += strlen("unix:");
+    else if (check_is_path(reading,
+                           "only a Unix socket is supported, as in /run/culvert/control.sock") < 0)
+        return -EINVAL;
+    if (text[0] == '@')
+        return invalid(reading->errors, "abstract sockets are not supported; use a path");
     return resolve_socket(reading, text, path) ?: store_string(reading, path, field);
 }
 
@@ -87,7 +135,7 @@ static int parse_listen_address(const struct reading *reading, void *field) {
 
 static int parse_optional_address(const struct reading *reading, void *field) {
     memset(field, 0, sizeof(struct endpoint));
-    return node_is_off(reading->node) ? 0 : parse_listen_address(reading, field);
+    return is_none(reading->node) ? 0 : parse_listen_address(reading, field);
 }
 
 static int parse_server_address(const struct reading *reading, void *field) {
@@ -113,9 +161,8 @@ static void format_endpoint(const struct key *key, const void *field, struct buf
 
 static int parse_source(const struct reading *reading, void *field) {
     struct ip ip;
-    if (ip_parse(reading->node->text, &ip, NULL) < 0)
-        return invalid(reading->errors,
-                       "expected an IP address of this machine, with no port or brackets");
+    if (ip_parse(reading->node->text, &ip, reading->errors) < 0)
+        return -EINVAL;
     *(struct address *)field = address_from_ip(&ip, 0);
     return 0;
 }

@@ -149,7 +149,7 @@ struct threads_config {
 struct log_config {
     enum log_level level;
     enum log_format format;
-    const char *access; /* "stderr", or a file's absolute path */
+    const char *access; /* "stderr", "stdout", "syslog", or a file's absolute path */
 };
 
 struct shutdown_config {

@@ -1,7 +1,6 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "config/print.h"
 #include "config/scalars.h"
 
 /* After this many lines about one list or map, its other changes are only counted. */
@@ -58,12 +57,16 @@ static void format_value(struct differ *differ, const struct key *key, const voi
 }
 
 static void append_value(struct differ *differ, const struct key *key, const struct buffer *text) {
+    size_t shown = text->length;
+    if (key->traits & KEY_SECRET) {
+        const char *query = strchr(buffer_text(text), '?');
+        shown = !(key->traits & KEY_URL) ? 0 : query ? (size_t)(query + 1 - text->data) : shown;
+    }
+    text_escape(differ->out, text->data, shown);
     if (text->length == 0)
         buffer_puts(differ->out, "unset");
-    else if (key->type && key->type->binary)
-        print_text(text->data, text->length, true, differ->out);
-    else
-        text_escape(differ->out, text->data, text->length);
+    else if (shown < text->length)
+        buffer_puts(differ->out, "(hidden)");
 }
 
 static void diff_value(struct differ *differ, const struct key *key, const void *before,

@@ -7,6 +7,7 @@
 #include <openssl/evp.h>
 #include <string.h>
 
+#include "config/keys.h"
 #include "config/syntax.h"
 
 #define STANDARD_TAGS "tag:yaml.org,2002:"
@@ -22,6 +23,7 @@ struct composer {
     yaml_parser_t parser;
     yaml_event_t event; /* the one being looked at */
     struct names anchors;
+    const struct node *key; /* whose value is being composed, if any */
     unsigned depth;
 };
 
@@ -57,11 +59,28 @@ static int check_limits(struct composer *composer, const struct origin *origin, 
                         LIMIT_DEPTH);
 }
 
-/* Ignoring a tag such as !include or !env would take its argument for the value. */
+/* An unquoted password that starts with * or ! reads as an alias or a tag. */
+static const char *unless_secret(const struct composer *composer, const char *name) {
+    const struct node *key = composer->key;
+    return key && key->kind == NODE_SCALAR && key_has_secret(&config_key, key->text) ? "(hidden)"
+                                                                                     : name;
+}
+
+/* Ignoring a tag such as !include or !!env would take its argument for the value. */
 static void check_tag(struct composer *composer, const struct node *node, const char *tag) {
-    if (tag && strcmp(tag, "!") != 0 && strncmp(tag, STANDARD_TAGS, strlen(STANDARD_TAGS)) != 0)
-        loader_error(composer->loader, &node->origin,
-                     "unknown tag \"%.80s\"; only YAML's own, such as !!binary, are accepted", tag);
+    static const char *const known[] = {"str", "int", "float", "bool", "null",  "binary",
+                                        "map", "seq", "set",   "omap", "pairs", "timestamp"};
+    if (!tag || strcmp(tag, "!") == 0)
+        return;
+    const bool is_standard = strncmp(tag, STANDARD_TAGS, strlen(STANDARD_TAGS)) == 0;
+    const char *name = is_standard ? tag + strlen(STANDARD_TAGS) : tag;
+    for (size_t i = 0; is_standard && i < ARRAY_SIZE(known); i++)
+        if (strcmp(name, known[i]) == 0)
+            return;
+    loader_error(composer->loader, &node->origin,
+                 "unknown tag \"%s%.80s\"; only YAML's own, such as !!binary, are accepted, and "
+                 "text that starts with ! needs quotes",
+                 is_standard ? "!!" : "", unless_secret(composer, name));
 }
 
 static int decode_binary(struct loader *loader, struct node *node) {
@@ -84,7 +103,7 @@ static int decode_binary(struct loader *loader, struct node *node) {
         return loader_error(loader, &node->origin, "!!binary takes base64 text");
     node->text = (const char *)bytes;
     node->length = (size_t)most + (size_t)rest;
-    node->double_quoted = false;
+    node->double_quoted = node->raw_backslashes = false;
     bytes[node->length] = '\0';
     return 0;
 }
@@ -109,6 +128,7 @@ static const struct node *compose_scalar(struct composer *composer) {
 
     node->plain = !tag && event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
     node->double_quoted = event->data.scalar.style == YAML_DOUBLE_QUOTED_SCALAR_STYLE;
+    node->raw_backslashes = !node->double_quoted;
     const bool null =
         tag ? strcmp(tag, YAML_NULL_TAG) == 0 : node->plain && is_null_word(node->text);
     node->kind = null ? NODE_NULL : NODE_SCALAR;
@@ -127,8 +147,9 @@ static const struct node *compose_alias(struct composer *composer) {
     const struct origin origin = node_here(composer).origin;
     if (!node)
         loader_error(composer->loader, &origin,
-                     "unknown alias *%.80s; its anchor &%.80s must come earlier in the same file",
-                     name, name);
+                     "unknown alias *%.80s; its anchor must come earlier in the same file, and "
+                     "text that starts with * needs quotes",
+                     unless_secret(composer, name));
     else if (node == &unfinished)
         loader_error(composer->loader, &origin,
                      "the alias *%.80s is inside its own anchor, which makes a cycle", name);
@@ -148,8 +169,10 @@ static void add_own_pair(struct loader *loader, struct names *seen, const struct
                      "a key must be text; a value such as \"[::1]:80\" needs its quotes");
         return;
     }
-    if (key->plain && strstr(key->text, "\xc2\xa0") && !node_is_extension(key)) {
-        loader_error(loader, &key->origin, SYNTAX_NO_BREAK_SPACE);
+    char reason[REASON_MAX];
+    if (key->plain && !node_is_extension(key) &&
+        syntax_check_characters(key->text, &BUFFER_OVER(reason)) < 0) {
+        loader_error(loader, &key->origin, "%s", reason);
         return;
     }
     const struct node *first = names_add(seen, key->text, key);
@@ -194,6 +217,7 @@ static const struct node *build_map(struct loader *loader, const struct node *li
 static int compose_children(struct composer *composer, struct node *parent,
                             struct buffer *children) {
     composer->depth++;
+    composer->key = NULL;
     while (next_event(composer) == 0) {
         const yaml_event_type_t type = composer->event.type;
         if (type == YAML_SEQUENCE_END_EVENT || type == YAML_MAPPING_END_EVENT) {
@@ -204,6 +228,10 @@ static int compose_children(struct composer *composer, struct node *parent,
         const struct node *child = compose(composer);
         if (!child)
             break;
+        const bool is_key = parent->kind == NODE_MAP && children->length / sizeof child % 2 == 0;
+        if (is_key && child->kind == NODE_MAP) /* what YAML makes of {{ port }} */
+            return loader_error(composer->loader, &parent->origin, SYNTAX_TEMPLATE);
+        composer->key = is_key ? child : NULL;
         parent->weight += child->weight;
         parent->height = MAX(parent->height, child->height);
         children_add_item(children, child);
@@ -215,6 +243,7 @@ static const struct node *compose_collection(struct composer *composer, enum nod
                                              const yaml_char_t *anchor, const yaml_char_t *tag) {
     struct loader *loader = composer->loader;
     struct node like = node_here(composer);
+    like.kind = kind;
     check_tag(composer, &like, (const char *)tag);
 
     /* The event, and its anchor's name, are gone by the time that the children are composed. */

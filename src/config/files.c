@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "config/document.h"
+#include "config/syntax.h"
 
 struct files {
     struct loader *loader;
@@ -84,7 +85,8 @@ static const struct node *parse_text(struct loader *loader, const char *file,
     struct source *source = arena_new(&loader->scratch, 1, sizeof *source);
     if (!source)
         return NULL;
-    *source = (struct source){.file = file, .directory = directory_of(loader, file)};
+    *source = (struct source){
+        .file = file, .directory = directory_of(loader, file), .is_user_file = true};
     loader->bytes_left -= text->length;
     return document_parse(loader, source, buffer_text(text), text->length);
 }
@@ -114,10 +116,16 @@ static int pattern_resolve(const struct node *node, char pattern[static PATH_MAX
     if (node->kind != NODE_SCALAR || node->length == 0 || strlen(node->text) != node->length)
         return invalid(errors,
                        "expected a path or a pattern such as conf.d/*.yaml, or a list of them");
+    if (strstr(node->text, "**/"))
+        return invalid(
+            errors,
+            "** does not search subdirectories; list each level, as in [d/*.yaml, d/*/*.yaml]");
+    if (syntax_check_ends(node, errors) < 0)
+        return -EINVAL;
     char directory[2 * PATH_MAX];
     char *end = directory;
     for (const char *at = node->source->directory; at && *at; at++) {
-        if (strchr("*?[\\", *at))
+        if (strchr("*?[{},\\", *at))
             *end++ = '\\';
         *end++ = *at;
     }
@@ -131,20 +139,47 @@ static int stop_unless_missing(const char *path, int error) {
     return error != ENOENT && error != ENOTDIR;
 }
 
+/* A wildcard may match nothing, but not because it is in a notation that glob() does not know. */
+static int check_unmatched(const char *text, struct buffer *errors) {
+    const char *wildcard = strpbrk(text, "*?[");
+    if (syntax_check_template(text, errors) < 0)
+        return -EINVAL;
+    if (!wildcard)
+        return buffer_fail(errors, -ENOENT, "no such file");
+    if (strchr(wildcard, '|'))
+        return invalid(errors, "write alternatives in braces, as in *.{yaml,yml}");
+    if (strpbrk(wildcard, strchr(text, '{') ? " ;" : " ;,"))
+        return invalid(errors,
+                       "expected one pattern, with no spaces; write several as a list in brackets");
+    return 0;
+}
+
+static int path_compare(const void *a, const void *b) {
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
 /* Reads every file that one item of `include` matches. */
 static int add_include(struct files *files, const struct node *node, struct buffer *errors) {
     char pattern[PATH_MAX];
     if (pattern_resolve(node, pattern, errors) < 0)
         return -EINVAL;
     glob_t matches = {0};
-    const int result = glob(pattern, 0, stop_unless_missing, &matches);
+    int result = glob(pattern, 0, stop_unless_missing, &matches);
+
+    /* Braces are alternatives unless they are part of a real name. glob() sorts each one apart. */
+    if (result == GLOB_NOMATCH && strchr(node->text, '{')) {
+        globfree(&matches);
+        result = glob(pattern, GLOB_BRACE, stop_unless_missing, &matches);
+        if (result == 0)
+            qsort(matches.gl_pathv, matches.gl_pathc, sizeof *matches.gl_pathv, path_compare);
+    }
     for (size_t i = 0; result == 0 && i < matches.gl_pathc; i++)
         add_file(files, matches.gl_pathv[i]);
     globfree(&matches);
     files->loader->out_of_memory |=
         result == GLOB_NOSPACE || (result == GLOB_ABORTED && errno == ENOMEM);
     if (result == GLOB_NOMATCH)
-        return strpbrk(node->text, "*?[") ? 0 : buffer_fail(errors, -ENOENT, "no such file");
+        return check_unmatched(node->text, errors);
     return result == 0 ? 0 : buffer_fail(errors, -EIO, "a directory on that path cannot be read");
 }
 

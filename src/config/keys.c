@@ -53,9 +53,9 @@ static const struct key check_keys[] = {
     {NUMBER(fall, 1, 1000), .initial = "3"},
     {NUMBER(rise, 1, 1000), .initial = "2"},
     {NUMBER(port, 1, UINT16_MAX)},
-    {SCALAR(http, http_path)},
-    {SCALAR(send, bytes)},
-    {SCALAR(expect, bytes)},
+    {SCALAR(http, http_path), .traits = KEY_SECRET | KEY_URL},
+    {SCALAR(send, bytes), .traits = KEY_SECRET},
+    {SCALAR(expect, bytes), .traits = KEY_SECRET},
     {SCALAR(tls, boolean), .initial = "false"},
     {SCALAR(ca, path)},
     {0},
@@ -113,7 +113,8 @@ static const struct key listener_keys[] = {
     {ARRAY(listen, listen_count, SHAPE_LIST, listen_key), .traits = KEY_REQUIRED},
     {WORD(mode, "proxy", "echo"), .initial = "proxy"},
     {FIELD(to), .shape = SHAPE_TARGET, .item = &pool_key},
-    {ARRAY(routes, route_count, SHAPE_MAP, route_key), .name_rule = rule_route_name},
+    {ARRAY(routes, route_count, SHAPE_MAP, route_key), .name_rule = rule_route_name,
+     .rule = rule_routes},
     {SECTION(timeouts, timeouts_keys)},
     {WORD(on_idle, "close", "log"), .initial = "close"},
     {SCALAR(keepalive, duration), .initial = "60s"},
@@ -189,6 +190,14 @@ const struct key *key_find(const struct key *section, const char *name) {
         if (strcmp(key->name, name) == 0)
             return key;
     return NULL;
+}
+
+bool key_has_secret(const struct key *parent, const char *name) {
+    for (const struct key *key = parent->keys; key && key->name; key++)
+        if ((key->traits & KEY_SECRET && (!name || strcmp(key->name, name) == 0)) ||
+            key_has_secret(key, name))
+            return true;
+    return parent->item && key_has_secret(parent->item, name);
 }
 
 struct items key_items(const struct key *key, const void *object) {

@@ -23,6 +23,8 @@ enum key_trait {
     KEY_SHORTHAND = 1 << 3, /* a section that may be written as the value of its first key alone */
     KEY_APPENDS = 1 << 4,   /* a list that is appended to the one in `defaults` */
     KEY_ORDERED = 1 << 5,   /* a list in which the order matters */
+    KEY_SECRET = 1 << 6,    /* a scalar that no diff or error shows; only config_print() does */
+    KEY_URL = 1 << 7,       /* with KEY_SECRET: a diff may show it up to its query string */
 };
 
 /* Offsets count from the start of the enclosing struct: the section's, or the item's. */
@@ -65,6 +67,9 @@ extern const struct key listener_key; /* a section over struct listener_config *
 
 /* The key called `name` in a section, or NULL. */
 const struct key *key_find(const struct key *section, const char *name);
+
+/* Whether any key below `parent` is secret and, unless `name` is NULL, has that name. */
+bool key_has_secret(const struct key *parent, const char *name);
 
 /* Whether the key's field in `object` has a value, given or by default. */
 bool key_is_set(const struct key *key, const void *object);

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "config/read.h"
+#include "config/syntax.h"
 
 /* Each suggestion looks at every pool, so a file with thousands of bad names gets only a few. */
 #define SUGGESTIONS_MAX 20
@@ -40,9 +41,19 @@ static const struct pool_config *find_named(struct linker *linker, const struct 
     const char *nearest = linker->suggestions++ < SUGGESTIONS_MAX
                               ? text_nearest(name, linker->names, linker->name_count)
                               : NULL;
-    loader_error(linker->loader, &target->origin, "unknown pool \"%.80s\"; %s%.80s%s", name,
-                 nearest ? "did you mean \"" : "an address needs a port, as in ", nearest ?: name,
-                 nearest ? "\"?" : ":80");
+
+    char text[REASON_MAX];
+    struct buffer hint = BUFFER_OVER(text);
+    if (syntax_diagnose(name, &hint) == 0) {
+        if (nearest) {
+            buffer_printf(&hint, "did you mean \"%.80s\"?", nearest);
+        } else if (endpoint_parse(name, &(struct endpoint){0}, &hint) == -EDESTADDRREQ) {
+            buffer_clear(&hint);
+            buffer_printf(&hint, "an address needs a port, as in %.80s:80", name);
+        }
+    }
+    loader_error(linker->loader, &target->origin, "unknown pool \"%.80s\"; %s", name,
+                 buffer_text(&hint));
     return NULL;
 }
 

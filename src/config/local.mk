@@ -14,7 +14,7 @@ src_libculvert_a_SOURCES += \
 	src/config/names.c src/config/names.h \
 	src/config/node.c src/config/node.h \
 	src/config/overlap.c src/config/overlap.h \
-	src/config/print.c src/config/print.h \
+	src/config/print.c \
 	src/config/read.c src/config/read.h \
 	src/config/rules.c src/config/rules.h \
 	src/config/scalars.c src/config/scalars.h \

@@ -18,6 +18,7 @@ struct source {
     const char *file;      /* as messages name it; lives as long as the config */
     const char *flag;      /* in place of a file: "--idle" */
     const char *directory; /* what relative paths start from; NULL if they cannot be used */
+    bool is_user_file;     /* not the output of config_print() */
 };
 
 struct pair {
@@ -39,6 +40,7 @@ struct node {
     uint8_t kind;    /* enum node_kind */
     bool plain;      /* written without quotes or a tag */
     bool double_quoted;
+    bool raw_backslashes; /* text in a style where YAML decodes no escapes */
 };
 
 /* The value under `key`. NULL if there is none, or if `map` is NULL or not a map. */

@@ -1,5 +1,3 @@
-#include "config/print.h"
-
 #include <ctype.h>
 #include <openssl/evp.h>
 #include <string.h>
@@ -56,7 +54,8 @@ static bool needs_base64(const char *text, size_t length, bool binary) {
     return false;
 }
 
-void print_text(const char *text, size_t length, bool binary, struct buffer *out) {
+/* Appends `text` as YAML, on one line, in the simplest form that loads as the same bytes. */
+static void print_text(const char *text, size_t length, bool binary, struct buffer *out) {
     const bool starts_well = isalnum((unsigned char)text[0]) || text[0] == '/';
     if (!binary && starts_well && strspn(text, PLAIN_CHARACTERS) == length)
         buffer_append(out, text, length);

@@ -4,25 +4,56 @@
 
 #include "base/text.h"
 #include "config/scalars.h"
+#include "config/syntax.h"
+
+#define QUOTE_MAX 120
 
 static void *field_of(const struct key *key, void *object) {
     return (char *)object + key->offset;
+}
+
+/*
+ * How much of `text` an error may quote. A missing space after a colon turns "send:PASSWORD" into
+ * an unknown key, or into more of the value on the line above.
+ */
+static int quotable_length(const char *text) {
+    const size_t limit = MIN(strcspn(text, "?") + (strchr(text, '?') != NULL), QUOTE_MAX);
+    for (size_t at = 0; at < limit; at += strcspn(text + at, " \n") + 1) {
+        char word[QUOTE_MAX + 1] = "";
+        const size_t length = MIN(strcspn(text + at, ": \n"), limit - at);
+        const char *end = text + at + length;
+        memcpy(word, text + at, length);
+        if (*end == ':' && strncmp(end, "://", 3) != 0 && key_has_secret(&config_key, word))
+            return (int)(end + 1 - text);
+    }
+    return (int)limit;
+}
+
+/* A template or a pasted character explains a bad value better than what its parser expected. */
+static void report_value(struct loader *loader, const struct key *key, const struct node *node,
+                         const char *reason) {
+    char cause[REASON_MAX];
+    if (!(key->type && key->type->binary) && syntax_diagnose(node->text, &BUFFER_OVER(cause)) < 0)
+        reason = cause;
+    const char *label = node->source->flag ?: key->name;
+    if (key->traits & KEY_SECRET || key_has_secret(key, NULL))
+        loader_error(loader, &node->origin, "%s: %s", label, reason);
+    else
+        loader_error(loader, &node->origin, "%s \"%.*s\": %s", label, quotable_length(node->text),
+                     node->text, reason);
 }
 
 static void read_scalar(struct loader *loader, const struct key *key, const struct node *node,
                         void *field) {
     char reason[REASON_MAX];
     const struct reading reading = {loader, key, node, &BUFFER_OVER(reason)};
-    if (node->kind != NODE_SCALAR) {
+    if (node->kind != NODE_SCALAR)
         loader_error(loader, &node->origin, "%s: expected a single value, but found %s", key->name,
                      node_describe(node));
-        return;
-    }
-    const bool has_nul = !key->type->binary && strlen(node->text) != node->length;
-    if ((has_nul ? invalid(reading.errors, "a NUL byte follows")
-                 : key->type->parse(&reading, field)) < 0)
-        loader_error(loader, &node->origin, "%s \"%.120s\": %s", node->source->flag ?: key->name,
-                     node->text, buffer_text(reading.errors));
+    else if (!key->type->binary && strlen(node->text) != node->length)
+        report_value(loader, key, node, "a NUL byte follows");
+    else if (syntax_check_ends(node, reading.errors) < 0 || key->type->parse(&reading, field) < 0)
+        report_value(loader, key, node, buffer_text(reading.errors));
 }
 
 static void read_default(struct loader *loader, const struct key *key, void *field) {
@@ -38,6 +69,9 @@ static void read_default(struct loader *loader, const struct key *key, void *fie
 int read_expect_map(struct loader *loader, const char *what, const struct node *node) {
     if (node->kind == NODE_MAP || node->kind == NODE_NULL)
         return 0;
+    char reason[REASON_MAX];
+    if (node->kind == NODE_SCALAR && syntax_diagnose(node->text, &BUFFER_OVER(reason)) < 0)
+        return loader_error(loader, &node->origin, "%s: %s", what, reason);
     const bool lacks_space = node->kind == NODE_SCALAR && node->plain && strchr(node->text, ':');
     return loader_error(
         loader, &node->origin, "%s: expected lines of \"key: value\", but found %s%s", what,
@@ -61,11 +95,23 @@ static const struct key *parent_key(const struct key *section, const char *name)
 }
 
 static void report_unknown_key(struct loader *loader, const struct key *section,
-                               const struct node *name) {
+                               const struct pair *pair) {
+    const struct node *name = pair->key;
     char text[REASON_MAX];
     struct buffer hint = BUFFER_OVER(text);
     const struct key *parent = parent_key(section, name->text);
     const char *nearest = nearest_key(section, name->text);
+
+    /* Between braces, a comma cuts an unquoted secret in two, and the rest reads as a key. */
+    bool holds_secret = false;
+    for (const struct key *key = section->keys; key->name; key++)
+        holds_secret |= (key->traits & KEY_SECRET) != 0;
+    if (!parent && !nearest && pair->value->kind == NODE_NULL && holds_secret) {
+        loader_error(loader, &name->origin,
+                     "unknown key with no value; a key's colon needs a space after it, and text "
+                     "with a comma needs quotes");
+        return;
+    }
     if (parent)
         buffer_printf(&hint, "it belongs %sunder \"%s\"",
                       parent->shape == SHAPE_MAP ? "in a named entry " : "", parent->name);
@@ -73,8 +119,8 @@ static void report_unknown_key(struct loader *loader, const struct key *section,
         buffer_printf(&hint, "%sdid you mean \"%s\"?", parent ? ", or " : "", nearest);
     for (const struct key *key = section->keys; key->name && !parent && !nearest; key++)
         buffer_printf(&hint, "%s%s", key == section->keys ? "expected one of " : ", ", key->name);
-    loader_error(loader, &name->origin, "unknown key \"%.80s\"; %s", name->text,
-                 buffer_text(&hint));
+    loader_error(loader, &name->origin, "unknown key \"%.*s\"; %s", quotable_length(name->text),
+                 name->text, buffer_text(&hint));
 }
 
 static bool is_unknown(const struct key *section, const struct node *name) {
@@ -96,7 +142,7 @@ static void read_keys(struct loader *loader, const struct key *section, const st
                       void *field) {
     for (size_t i = 0; map->kind == NODE_MAP && i < map->length; i++)
         if (is_unknown(section, map->pairs[i].key))
-            report_unknown_key(loader, section, map->pairs[i].key);
+            report_unknown_key(loader, section, &map->pairs[i]);
     for (const struct key *key = section->keys; key->name; key++) {
         const struct node *value = node_get(map, key->name);
         if (!value && (key->traits & KEY_REQUIRED || key->shape == SHAPE_TARGET))
@@ -118,8 +164,7 @@ static void read_section(struct loader *loader, const struct key *section, const
         read_default(loader, section, field);
         *(bool *)((char *)object + section->switch_offset) = node_is_on(node);
         if (!node_is_on(node) && !node_is_off(node))
-            loader_error(loader, &node->origin, "%s \"%.80s\": expected true, false or a map",
-                         section->name, node->text);
+            report_value(loader, section, node, "expected true, false or a map");
     } else if (read_expect_map(loader, section->name, node) == 0) {
         read_keys(loader, section, node, field);
     }
@@ -156,6 +201,8 @@ static const char *read_name(struct loader *loader, const struct key *map, const
         return "";
     char reason[REASON_MAX];
     const int result = map->name_rule(normal, &BUFFER_OVER(reason));
+    if (result < 0)
+        syntax_check_template(normal, &BUFFER_OVER(reason)); /* the better reason, if it applies */
     const struct node *first = names_add(seen, normal, name);
     char place[ORIGIN_TEXT_MAX];
     if (result < 0)
@@ -233,15 +280,17 @@ static void read_value(struct loader *loader, const struct key *key, const struc
     }
 }
 
-/* Null means unset. Where there is a default, it could as well mean off, so it is refused. */
+/* Null means unset. Where there is a default, it could as well mean off, so it is refused,
+ * unless the default is off and the null was written out. */
 static void read_null(struct loader *loader, const struct key *key, const struct node *node,
                       void *object) {
     const bool has_required_key = key->keys && key->keys[0].traits & KEY_REQUIRED;
+    const bool means_off = node->length > 0 && key->initial && strcmp(key->initial, "off") == 0;
     if (key->traits & KEY_NOT_NULL)
         loader_error(loader, &node->origin,
                      "%s is empty, which is ambiguous; write %s, or remove it", key->name,
                      key->shape == SHAPE_LIST ? "the ranges, or [] for nobody" : "true or false");
-    else if (key->initial || key->traits & KEY_REQUIRED)
+    else if ((key->initial && !means_off) || key->traits & KEY_REQUIRED)
         loader_error(loader, &node->origin, "%s has no value", key->name);
     else if (has_required_key)
         read_keys(loader, key, node, field_of(key, object));

@@ -8,12 +8,6 @@
 #define NAME_BYTES_MAX 64
 #define LABEL_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789-_"
 
-static bool is_blank(uint32_t character) {
-    return character == ' ' || character == 0xa0 || character == 0x1680 ||
-           (character >= 0x2000 && character <= 0x200b) || character == 0x202f ||
-           character == 0x205f || character == 0x3000 || character == 0xfeff;
-}
-
 /* A name is one word on the control socket, and the first part of POOL/ADDRESS. */
 int rule_name(char *name, struct buffer *errors) {
     const size_t length = strlen(name);
@@ -22,8 +16,8 @@ int rule_name(char *name, struct buffer *errors) {
     for (size_t done = 0, size; done < length; done += size) {
         uint32_t character;
         size = text_decode(name + done, length - done, &character);
-        if (size == 0 || text_is_control(character) || is_blank(character) || character == '/' ||
-            character == ':')
+        if (size == 0 || text_is_control(character) || text_is_space(character) ||
+            character == '/' || character == ':')
             return invalid(errors,
                            "a name is one word, with no spaces, control characters, '/' or ':'");
     }
@@ -86,6 +80,25 @@ void rule_listener(struct loader *loader, const struct node *node, void *field) 
                      "listener \"%.80s\" has nowhere to send clients; give it \"to\" or "
                      "\"routes\", or \"mode: echo\"",
                      listener->name);
+    }
+}
+
+/*
+ * Other proxies call the catch-all route "default" or "_". Printed settings are left alone: an
+ * upgrade finds the running pools by the names of their routes.
+ */
+void rule_routes(struct loader *loader, const struct node *node, void *field) {
+    const struct listener_config *listener = container_of(field, struct listener_config, routes);
+    (void)loader;
+    if (!node->source || !node->source->is_user_file || node_get(node, "*"))
+        return;
+    for (size_t i = 0; i < listener->route_count; i++) {
+        const char **name = &listener->routes[i].name;
+        if (strcmp(*name, "default") == 0 || strcmp(*name, "_") == 0 ||
+            strcmp(*name, "_default_") == 0) {
+            *name = "*";
+            return;
+        }
     }
 }
 

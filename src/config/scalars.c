@@ -1,6 +1,7 @@
 /* Numbers, words, quantities and bytes. */
 #include "config/scalars.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -128,19 +129,48 @@ static bool may_hold_high_escape(const struct node *node) {
            (memchr(node->text, 0xc2, node->length) || memchr(node->text, 0xc3, node->length));
 }
 
+/*
+ * YAML decodes escapes only in double quotes, but 'PING\r\n' means the same. Text with no such
+ * escape, like '\\host\share', is copied as it is. Returns the length of `out`.
+ */
+static size_t decode_escapes(const char *text, size_t length, char *out) {
+    static const char letters[] = "rnt0\\", bytes[] = "\r\n\t\0\\";
+    size_t used = 0;
+    bool has_escape = false;
+    for (const char *at = text; at < text + length; at++) {
+        const char *letter = at[0] == '\\' && at[1] ? strchr(letters, at[1]) : NULL;
+        if (letter) {
+            out[used++] = bytes[letter - letters];
+            has_escape |= *letter != '\\';
+            at++;
+        } else if (at[0] == '\\' && at[1] == 'x' && isxdigit((uint8_t)at[2]) &&
+                   isxdigit((uint8_t)at[3])) {
+            out[used++] = (char)strtoul((char[]){at[2], at[3], '\0'}, NULL, 16);
+            has_escape = true;
+            at += 3;
+        } else {
+            out[used++] = *at;
+        }
+    }
+    if (!has_escape)
+        memcpy(out, text, length);
+    return has_escape ? used : length;
+}
+
 static int parse_bytes(const struct reading *reading, void *field) {
     const struct node *node = reading->node;
-    if (node->length == 0 || node->length > BYTES_MAX)
+    char decoded[4 * BYTES_MAX]; /* an escape is at most four characters */
+    struct config_bytes bytes = {node->text, node->length};
+    if (node->raw_backslashes && node->length <= sizeof decoded)
+        bytes = (struct config_bytes){decoded, decode_escapes(node->text, node->length, decoded)};
+    if (bytes.length == 0 || bytes.length > BYTES_MAX)
         return invalid(reading->errors, "expected 1 to 4096 bytes");
     if (may_hold_high_escape(node))
-        return invalid(
-            reading->errors,
-            "in double quotes, \\x80 to \\xff are characters of two bytes each; write raw bytes "
-            "as !!binary BASE64, and accented text in single quotes");
-    *(struct config_bytes *)field = (struct config_bytes){
-        .data = arena_copy(reading->loader->store, node->text, node->length),
-        .length = node->length,
-    };
+        return invalid(reading->errors,
+                       "in double quotes, \\x80 to \\xff are characters of two bytes each; use "
+                       "single quotes, where they are one byte, or !!binary BASE64");
+    bytes.data = arena_copy(reading->loader->store, bytes.data, bytes.length);
+    *(struct config_bytes *)field = bytes;
     return 0;
 }
 

@@ -1,12 +1,62 @@
 #include "config/syntax.h"
 
+#include <ctype.h>
 #include <string.h>
 
+#include "base/text.h"
+
+#define BYTE_ORDER_MARK 0xfeff
 #define EXCERPT_MAX 1024
 #define IPV6_CHARACTERS "0123456789abcdefABCDEF:."
 #define BEFORE_A_VALUE " \t[{,"
 
-/* Walks the text one code unit at a time, which is enough to find lines and ASCII in it. */
+int syntax_check_template(const char *text, struct buffer *errors) {
+    const char *dollar = strchr(text, '$');
+    const bool is_variable =
+        dollar && (isalpha((unsigned char)dollar[1]) || (dollar[1] && strchr("{(_", dollar[1])));
+    const bool is_enclosed =
+        text[0] && strchr("%@<", text[0]) && strchr(text + 1, text[0] == '<' ? '>' : text[0]);
+    if (is_variable || is_enclosed || strstr(text, "{{") || strstr(text, "{%") ||
+        strstr(text, "<%"))
+        return invalid(errors, SYNTAX_TEMPLATE);
+    return 0;
+}
+
+static int check_character(uint32_t character, struct buffer *errors) {
+    if (character != ' ' && text_is_space(character))
+        return invalid(errors,
+                       "there is %s (U+%04X) here; remove it, or type a plain space in its place",
+                       character == 0xa0 ? "a no-break space" : "an unusual space", character);
+    if (character == 0x2018 || character == 0x201c || character == 0x201e)
+        return invalid(errors, "there is a curly quote (U+%04X) here; type straight quotes",
+                       character);
+    return 0;
+}
+
+static int check_characters(const char *text, bool only_ends, struct buffer *errors) {
+    const size_t length = strlen(text);
+    uint32_t character;
+    for (size_t at = 0, size;
+         at < length && (size = text_decode(text + at, length - at, &character)) > 0; at += size)
+        if ((!only_ends || at == 0 || at + size == length) &&
+            check_character(character, errors) < 0)
+            return -EINVAL;
+    return 0;
+}
+
+int syntax_check_characters(const char *text, struct buffer *errors) {
+    return check_characters(text, false, errors);
+}
+
+int syntax_check_ends(const struct node *node, struct buffer *errors) {
+    return node->plain ? check_characters(node->text, true, errors) : 0;
+}
+
+int syntax_diagnose(const char *text, struct buffer *errors) {
+    return syntax_check_characters(text, errors) ?: syntax_check_template(text, errors);
+}
+
+/* Walks the text by UTF-8 characters or UTF-16 code units, counting lines and columns. */
 struct cursor {
     const uint8_t *next;
     const uint8_t *end;
@@ -15,8 +65,12 @@ struct cursor {
 };
 
 static unsigned cursor_next(struct cursor *cursor) {
-    unsigned unit = *cursor->next++;
-    if (cursor->encoding != YAML_UTF8_ENCODING && cursor->next < cursor->end) {
+    const uint8_t *start = cursor->next;
+    uint32_t unit = *cursor->next++;
+    if (cursor->encoding == YAML_UTF8_ENCODING) {
+        const size_t size = text_decode((const char *)start, (size_t)(cursor->end - start), &unit);
+        cursor->next = start + MAX(size, 1);
+    } else if (cursor->next < cursor->end) {
         const unsigned second = *cursor->next++;
         unit = cursor->encoding == YAML_UTF16LE_ENCODING ? second << 8 | unit : unit << 8 | second;
     }
@@ -38,23 +92,25 @@ static void copy_line(struct cursor cursor, size_t line, char excerpt[static EXC
 }
 
 /*
- * Finds a no-break space that stands where YAML wants a plain one, up to the end of a line. Text
+ * Finds a no-break space or the like where YAML wants a plain one, up to the end of a line. Text
  * copied from a web page has them, and the parser often fails only lines later.
  */
-static bool find_no_break_space(struct cursor cursor, size_t last_line, yaml_mark_t *mark) {
-    unsigned previous = '\n';
-    bool in_free_text = false;
+static int check_separators(struct cursor cursor, size_t last_line, yaml_mark_t *mark,
+                            struct buffer *errors) {
+    unsigned previous = '\n', quote = 0; /* a comment counts as a quote up to the line's end */
     while (cursor.next < cursor.end && cursor.mark.line <= last_line) {
         *mark = cursor.mark;
-        unsigned unit = cursor_next(&cursor);
-        if (cursor.encoding == YAML_UTF8_ENCODING && unit == 0xc2 && cursor.next < cursor.end)
-            unit = cursor_next(&cursor); /* the second byte is the character's number */
-        if (unit == 0xa0 && !in_free_text && previous < 0x80 && strchr("\n :-", (int)previous))
-            return true;
-        in_free_text = unit != '\n' && (in_free_text || unit == '#' || unit == '"' || unit == '\'');
+        const unsigned unit = cursor_next(&cursor);
+        const bool starts_word = previous < 0x80 && strchr("\n :-,[{", (int)previous);
+        if (!quote && starts_word && unit != BYTE_ORDER_MARK && check_character(unit, errors) < 0)
+            return -EINVAL;
+        if (unit == '\n' || (unit == quote && quote != '#'))
+            quote = 0;
+        else if (!quote && (unit == '#' || unit == '"' || unit == '\''))
+            quote = unit;
         previous = unit;
     }
-    return false;
+    return 0;
 }
 
 /* What is wrong with an unquoted value that begins at `text`, if anything. */
@@ -62,9 +118,17 @@ static const char *value_hint(const char *text) {
     if (text[0] == '*' && (text[1] == ':' || text[1] == '.'))
         return "YAML takes an unquoted * for an alias; put it in quotes, as in \"*:80\" or "
                "\"*.example.com\"";
-    if (text[0] == '[' && text[1] != ']' &&
-        strncmp(text + 1 + strspn(text + 1, IPV6_CHARACTERS), "]:", 2) == 0)
+    const char *after_ip = text + 1 + strspn(text + 1, IPV6_CHARACTERS);
+    if (*after_ip == '%')
+        after_ip += strcspn(after_ip, "] ");
+    if (text[0] == '[' && text[1] != ']' && strncmp(after_ip, "]:", 2) == 0)
         return "YAML takes an unquoted [ for a list; put the address in quotes, as in \"[::1]:80\"";
+    char word[EXCERPT_MAX] = "";
+    memcpy(word, text, strcspn(text, " "));
+    if (syntax_check_template(word, NULL) < 0)
+        return SYNTAX_TEMPLATE;
+    if (strstr(word, ".{"))
+        return "between brackets, a pattern with braces needs quotes, as in [\"*.{yaml,yml}\"]";
     return NULL;
 }
 
@@ -94,6 +158,8 @@ static const char *problem_hint(const char *problem) {
         return "; check the indentation, and that a space follows each key's colon";
     if (strstr(problem, "expected key") || strstr(problem, "expected '-'"))
         return "; check the indentation";
+    if (strstr(problem, "sequence entries are not allowed"))
+        return "; a list starts on a line of its own, and for a lone dash write \"-\"";
     if (strstr(problem, "unexpected ':'"))
         return "; put a value that ends in a colon in quotes";
     if (strstr(problem, "expected ':'"))
@@ -121,10 +187,11 @@ static void report_grammar(struct loader *loader, const char *file, const yaml_p
     char line[EXCERPT_MAX];
     copy_line(cursor, parser->problem_mark.line, line);
     const char *hint = line_hint(line);
+    char reason[REASON_MAX];
     yaml_mark_t mark;
-    if (find_no_break_space(cursor, parser->problem_mark.line, &mark)) {
+    if (check_separators(cursor, parser->problem_mark.line, &mark, &BUFFER_OVER(reason)) < 0) {
         origin = syntax_origin(file, &mark);
-        hint = SYNTAX_NO_BREAK_SPACE;
+        hint = reason;
     }
     if (hint)
         loader_error(loader, &origin, "%s", hint);

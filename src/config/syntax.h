@@ -1,12 +1,26 @@
-/* Turns libyaml's errors into messages that name the likely cause. */
+/* Names the likely cause of libyaml's errors, and of values that were pasted or templated. */
 #pragma once
 
 #include <yaml.h>
 
-#include "config/loader.h"
+#include "config/node.h"
 
-#define SYNTAX_NO_BREAK_SPACE                                                                      \
-    "there is a no-break space (U+00A0) here; type a plain space in its place"
+#define SYNTAX_TEMPLATE                                                                            \
+    "templates and variables are not expanded; fill in the value before loading the file"
+
+/* These return 0, or -EINVAL with the cause in `errors`. */
+
+/* Looks for "{{ port }}", "${PORT}" and the like. */
+int syntax_check_template(const char *text, struct buffer *errors);
+
+/* Looks for what passes for a space or a quote on screen, but is plain text to YAML. */
+int syntax_check_characters(const char *text, struct buffer *errors);
+
+/* The same, only at the ends of an unquoted value, where they are never meant. */
+int syntax_check_ends(const struct node *node, struct buffer *errors);
+
+/* Looks for both, in a value that was refused. */
+int syntax_diagnose(const char *text, struct buffer *errors);
 
 struct origin syntax_origin(const char *file, const yaml_mark_t *mark);
 

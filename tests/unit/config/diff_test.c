@@ -48,11 +48,14 @@ Test(config_diff, servers) {
                 "pool a: servers reordered\n");
 }
 
-Test(config_diff, switches_and_bytes) {
+Test(config_diff, switches_and_secrets) {
     expect_diff(ANY_LISTENER, WITH_LISTENER("allow: []"), "listener a: allow off -> on\n");
     expect_diff(WITH_CHECK("fall: 9"), ANY_LISTENER, "pool a: check on -> off\n");
     expect_diff(WITH_CHECK("send: \"a\\0b\""), WITH_CHECK("send: \"a\\0\\n\""),
-                "pool a: check.send \"a\\x00b\" -> \"a\\x00\\n\"\n");
+                "pool a: check.send (hidden) -> (hidden)\n");
+    expect_diff(WITH_CHECK("http: '/a?key=1'"), WITH_CHECK("http: /b, expect: c"),
+                "pool a: check.http /a?(hidden) -> /b\n"
+                "pool a: check.expect unset -> (hidden)\n");
 }
 
 Test(config_diff, thousands_of_changes_stay_readable) {

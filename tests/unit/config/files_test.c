@@ -72,7 +72,7 @@ Test(config_files, paths_start_from_their_own_file) {
 }
 
 Test(config_files, a_socket_path_must_fit_once_it_is_absolute) {
-    file_write("main.yaml", "control: %0100d\nlisteners: {a: {to: 1, listen: 'unix:%0100d'}}", 1,
+    file_write("main.yaml", "control: c%099d\nlisteners: {a: {to: 1, listen: 'unix:%0100d'}}", 1,
                2);
     cr_assert_eq(count_occurrences(refused_flags("-c", "main.yaml"), "at most 107 bytes"), 2);
 }

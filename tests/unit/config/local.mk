@@ -3,4 +3,5 @@ tests_unit_tests_SOURCES += \
 	tests/unit/config/diff_test.c tests/unit/config/errors_test.c \
 	tests/unit/config/files_test.c tests/unit/config/flags_test.c \
 	tests/unit/config/keys_test.c tests/unit/config/manual_test.c \
+	tests/unit/config/mistakes_test.c \
 	tests/unit/config/properties_test.c tests/unit/config/yaml_test.c
