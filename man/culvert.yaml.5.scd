@@ -348,7 +348,7 @@ listeners:
 		Not with *send*.
 
 	*send*
-		Up to 4096 bytes to send. The escapes \\r, \\n, \\t, \\0 and \\x_NN_ work with
+		Up to 4096 bytes to send. The escapes \\r, \\n, \\t, \\0 and \\xNN work with
 		any quotes or none, and beside them \\\\ is one backslash. Outside double
 		quotes, text with none of the five is sent as written. For bytes from \\x80
 		up, use single quotes, or *!!binary* and base64.
