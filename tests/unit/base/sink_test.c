@@ -9,6 +9,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "base/buffer.h"
 #include "support/wait.h"
 #include "unit/fixtures.h"
 
@@ -128,4 +129,121 @@ Test(sink, later_lines_follow_a_redirect) {
     flush();
     cr_expect_eq(size_of(before), LINE);
     cr_expect_eq(size_of(after), (off_t)2 * LINE);
+}
+
+/* Appends all that can be read from `fd` at once. */
+static void collect(struct buffer *out, int fd) {
+    fcntl(fd, F_SETFL, O_NONBLOCK);
+    buffer_read(out, fd, 4 * MIB);
+}
+
+static void expect_numbered(const struct buffer *text, size_t count) {
+    cr_assert_eq(text->length, count * LINE, "%zu lines, not %zu", text->length / LINE, count);
+    size_t good = 0;
+    while (good < count && strtoul(text->data + good * LINE + 1, NULL, 10) == good)
+        good++;
+    cr_assert_eq(good, count, "line %zu is out of place", good);
+}
+
+/* Fills the descriptor, which nobody reads, and suspends once the writer has stopped on it. */
+static struct sink_backlog suspend_when_stalled(int fd, int count) {
+    limit_test_time();
+    start(fd);
+    write_numbered(0, count);
+    eventually(poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, 0) == 0);
+    sink_flush(sink, clock_now() + 200 * MILLISECOND);
+    return sink_suspend(sink);
+}
+
+static void expect_backlog_to_carry_over(int reader, int writer) {
+    const struct sink_backlog backlog = suspend_when_stalled(writer, 5000);
+    cr_assert_eq(backlog.dropped, 0);
+    cleanup_buffer struct buffer text = {0};
+    collect(&text, reader);
+    cr_assert_gt(text.length, 0);
+    sink_flush(sink, clock_now() + 50 * MILLISECOND); /* there is room, but it must not write */
+    collect(&text, reader);
+
+    start(memfd_create("next", 0));
+    sink_adopt(sink, &backlog);
+    flush();
+    lseek(sink_fd(sink), 0, SEEK_SET);
+    collect(&text, sink_fd(sink));
+    expect_numbered(&text, 5000);
+}
+
+Test(sink, what_a_stalled_blocking_pipe_did_not_take_is_carried_over) {
+    int ends[2];
+    cr_assert_eq(pipe(ends), 0);
+    expect_backlog_to_carry_over(ends[0], ends[1]);
+}
+
+Test(sink, what_a_stalled_blocking_socket_did_not_take_is_carried_over) {
+    int ends[2];
+    cr_assert_eq(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+    expect_backlog_to_carry_over(ends[0], ends[1]);
+}
+
+Test(sink, a_resumed_sink_writes_each_line_once) {
+    int ends[2];
+    cr_assert_eq(pipe(ends), 0);
+    suspend_when_stalled(ends[1], 5000);
+    sink_resume(sink);
+    cleanup_buffer struct buffer text = {0};
+    while (text.length < (size_t)5000 * LINE) {
+        await_events(ends[0], POLLIN);
+        collect(&text, ends[0]);
+        sink_suspend(sink);
+        sink_resume(sink);
+    }
+    expect_numbered(&text, 5000);
+    cr_expect_eq(sink_dropped(sink), 0);
+}
+
+Test(sink, a_full_backlog_is_adopted_whole_ahead_of_newer_lines) {
+    int ends[2];
+    cr_assert_eq(pipe(ends), 0);
+    const int count = 3 * MIB / LINE;
+    const struct sink_backlog backlog = suspend_when_stalled(ends[1], count);
+    cr_assert_gt(backlog.dropped, 0);
+    cleanup_buffer struct buffer text = {0};
+    collect(&text, ends[0]);
+
+    start(memfd_create("next", 0));
+    sink_suspend(sink);
+    sink_write(sink, "new\n", 4);
+    sink_adopt(sink, &backlog);
+    sink_resume(sink);
+    flush();
+    lseek(sink_fd(sink), 0, SEEK_SET);
+    collect(&text, sink_fd(sink));
+    cr_expect_eq(sink_dropped(sink), backlog.dropped);
+    cr_assert_eq(text.length, (count - backlog.dropped) * LINE + 4);
+    cr_expect_str_eq(text.data + text.length - 4, "new\n");
+}
+
+Test(sink, what_an_oversized_backlog_loses_is_counted) {
+    static char newlines[3 * MIB];
+    memset(newlines, '\n', sizeof newlines);
+    start(memfd_create("log", 0));
+    sink_adopt(sink, &(struct sink_backlog){.parts = {{newlines, sizeof newlines}}});
+    flush();
+    cr_expect_gt(sink_dropped(sink), 0);
+    cr_expect_eq(size_of(sink_fd(sink)) + sink_dropped(sink), sizeof newlines);
+}
+
+Test(sink, a_redirect_frees_it_from_a_stalled_reader) {
+    int ends[2];
+    cr_assert_eq(pipe(ends), 0);
+    suspend_when_stalled(ends[1], 5000);
+    sink_resume(sink);
+    sink_flush(sink, clock_now() + 50 * MILLISECOND);
+    const int file = memfd_create("log", 0);
+    cr_assert_eq(sink_redirect(sink, file), 0);
+    flush();
+    cleanup_buffer struct buffer text = {0};
+    collect(&text, ends[0]);
+    lseek(file, 0, SEEK_SET);
+    collect(&text, file);
+    expect_numbered(&text, 5000);
 }
