@@ -9,6 +9,7 @@ src_libculvert_a_SOURCES += \
 	src/base/heap.c src/base/heap.h \
 	src/base/json.c src/base/json.h \
 	src/base/log.c src/base/log.h \
+	src/base/log_file.c src/base/log_file.h \
 	src/base/memory.h \
 	src/base/rate.h \
 	src/base/record.c src/base/record.h \

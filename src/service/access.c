@@ -1,27 +1,9 @@
 #include "service/access.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <libgen.h>
 
+#include "base/log_file.h"
 #include "base/sink.h"
-
-int access_log_open(const char *destination) {
-    /* Without O_NONBLOCK, opening a FIFO that nobody reads would hang. */
-    const int flags = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
-    const int fd = strcmp(destination, "stderr") == 0 ? fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0)
-                                                      : open(destination, flags, 0640);
-    return fd < 0 ? -errno : fd;
-}
-
-int access_log_try(const char *destination) {
-    if (strcmp(destination, "stderr") == 0 || access(destination, W_OK) == 0)
-        return 0;
-    if (errno != ENOENT)
-        return -errno;
-    cleanup_free char *path = strdup(destination);
-    return path && access(dirname(path), W_OK) == 0 ? 0 : -errno;
-}
 
 struct reopening {
     struct job job;
@@ -32,7 +14,7 @@ struct reopening {
 
 static void reopen(struct job *job) {
     struct reopening *reopening = container_of(job, struct reopening, job);
-    reopening->fd = access_log_open(reopening->destination);
+    reopening->fd = log_file_open(reopening->destination);
 }
 
 static void on_reopened(struct job *job) {

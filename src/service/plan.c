@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "base/log_file.h"
 #include "base/memory.h"
 #include "base/sink.h"
-#include "service/access.h"
 #include "service/claim.h"
 #include "service/cycles.h"
 #include "service/inherit.h"
@@ -27,8 +27,8 @@ static bool open_access_log(struct plan *plan, const struct service *carried,
     if (!destination || plan->purpose == PLAN_CHECK || is_log_carried(carried, destination))
         return true;
     const int result = plan->purpose == PLAN_DRY_RUN
-                           ? access_log_try(destination)
-                           : (plan->access_log_fd = access_log_open(destination));
+                           ? log_file_check(destination)
+                           : (plan->access_log_fd = log_file_open(destination));
     if (result < 0)
         buffer_printf(errors, "cannot open the access log %s: %s\n", destination,
                       strerror(-result));

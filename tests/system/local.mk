@@ -25,6 +25,7 @@ tests_system_tests_SOURCES = \
 	tests/support/scene.c tests/support/scene.h \
 	tests/support/scratch.c tests/support/scratch.h \
 	tests/support/sockets.c tests/support/sockets.h \
+	tests/support/syslog_server.c tests/support/syslog_server.h \
 	tests/support/traffic.c tests/support/traffic.h \
 	tests/support/tsan.c \
 	tests/support/upgrades.c tests/support/upgrades.h \

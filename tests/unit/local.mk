@@ -5,6 +5,8 @@ tests_unit_tests_CPPFLAGS = $(AM_CPPFLAGS) -I$(top_srcdir)/tests $(TEST_CFLAGS) 
 tests_unit_tests_LDADD = $(CULVERT_LIBS) $(TEST_LIBS)
 tests_unit_tests_SOURCES = \
 	tests/support/scratch.c \
+	tests/support/syslog_server.c \
+	tests/support/syslog_server.h \
 	tests/support/tsan.c \
 	tests/support/wait.c \
 	tests/unit/fixtures.c \
