@@ -7,6 +7,7 @@
 #include "connection/listener.h"
 #include "net/channel.h"
 #include "pool/balance.h"
+#include "wire/hello.h"
 #include "wire/proxy.h"
 
 enum side {
@@ -43,6 +44,7 @@ struct flow {
 struct setup {
     struct connection *connection;
     struct peer destination; /* from a PROXY header */
+    struct hello_progress hello;
     struct ticket ticket;
     nanos dial_started;
     nanos deadline; /* of the wait for a server, or of the connect */

@@ -36,7 +36,7 @@ static void on_ready(struct connection *connection, enum side side) {
     enum wire_result result;
     do {
         const struct handshake bytes = handshake_bytes(connection);
-        result = hello_parse(bytes.data, bytes.length, name);
+        result = hello_parse(&connection->setup->hello, bytes.data, bytes.length, name);
     } while (result == WIRE_MORE && handshake_read(connection));
 
     if (result == WIRE_DONE)

@@ -1,14 +1,14 @@
 /*
  * Records: RFC 8446, section 5.1. ClientHello: section 4.1.2. server_name: RFC 6066, section 3.
  *
- * Only the framing and the name are judged; versions and ciphers are the server's business.
+ * Only the framing and the name are validated; versions and ciphers are left to the server.
  */
 #include "wire/hello.h"
 
 #include <string.h>
 
 enum {
-    RECORD_HEAD_LENGTH = 5,
+    RECORD_HEADER_LENGTH = 5,
     RECORD_BODY_MAX = 1 << 14,
     RECORD_TYPE_HANDSHAKE = 22,
     RECORD_VERSION_MAJOR = 3,
@@ -26,7 +26,7 @@ struct reader {
     const uint8_t *next;
     size_t stream_left;
     size_t record_left;
-    size_t position;         /* in the run of bodies */
+    size_t position;         /* in the handshake message */
     enum wire_result result; /* WIRE_DONE until something fails */
 };
 
@@ -41,14 +41,14 @@ static void reader_require(struct reader *reader, bool condition, enum wire_resu
 
 static void reader_open_record(struct reader *reader) {
     reader_require(reader, hello_is_tls(reader->next, reader->stream_left), WIRE_INVALID);
-    reader_require(reader, reader->stream_left >= RECORD_HEAD_LENGTH, WIRE_MORE);
+    reader_require(reader, reader->stream_left >= RECORD_HEADER_LENGTH, WIRE_MORE);
     if (!reader_ok(reader))
         return;
     const size_t length = wire_get_u16(reader->next + 3);
     reader_require(reader, length > 0 && length <= RECORD_BODY_MAX, WIRE_INVALID);
     reader->record_left = length;
-    reader->next += RECORD_HEAD_LENGTH;
-    reader->stream_left -= RECORD_HEAD_LENGTH;
+    reader->next += RECORD_HEADER_LENGTH;
+    reader->stream_left -= RECORD_HEADER_LENGTH;
 }
 
 /* Copies the next `count` bytes to `out`, or skips them if it is NULL. */
@@ -99,7 +99,7 @@ static bool reader_before(const struct reader *reader, size_t end) {
     return reader_ok(reader) && reader->position < end;
 }
 
-/* Stores the name in its normal form. False if it could not be a host's. */
+/* Stores the name in its normal form. False if it is not a valid host name. */
 static bool name_normalize(const uint8_t *raw, size_t length, char name[static HOST_MAX + 1]) {
     if (length > 0 && raw[length - 1] == '.')
         length--;
@@ -117,7 +117,7 @@ static bool name_normalize(const uint8_t *raw, size_t length, char name[static H
 static void read_host_name(struct reader *reader, size_t end, char name[static HOST_MAX + 1]) {
     uint8_t raw[HOST_MAX + 1] = {0}; /* with room for a final dot */
     const size_t length = end - reader->position;
-    /* Of two names, the server might believe the one that the route was not chosen by. */
+    /* A second name is refused: the server might use a different one than the route did. */
     reader_require(reader, name[0] == '\0' && length <= sizeof raw, WIRE_INVALID);
     reader_take(reader, raw, length);
     if (reader_ok(reader))
@@ -163,37 +163,40 @@ static void read_body(struct reader *reader, size_t end, char name[static HOST_M
         read_extensions(reader, end, name);
 }
 
-static enum wire_result read_message(struct reader *reader, char name[static HOST_MAX + 1]) {
-    const size_t type = reader_number(reader, 1);
-    reader_require(reader, type == MESSAGE_TYPE_CLIENT_HELLO, WIRE_INVALID);
-    const size_t length = reader_number(reader, 3);
-    const size_t end = reader->position + length;
-    reader_require(reader, RECORD_HEAD_LENGTH + end <= HELLO_PARSE_MAX, WIRE_TOO_LONG);
-
-    /* Until all of it has come, a call only hops over the records' heads. */
-    struct reader ahead = *reader;
-    reader_skip_to(&ahead, end);
-    if (!reader_ok(&ahead))
-        return ahead.result;
-
-    read_body(reader, end, name);
-    return reader->result;
-}
-
 bool hello_is_tls(const uint8_t *data, size_t length) {
     return length > 0 && data[0] == RECORD_TYPE_HANDSHAKE &&
            (length == 1 || data[1] == RECORD_VERSION_MAJOR);
 }
 
-enum wire_result hello_parse(const uint8_t *data, size_t length, char name[static HOST_MAX + 1]) {
-    struct reader reader = {
-        .next = data,
-        .stream_left = MIN(length, HELLO_PARSE_MAX),
-        .result = WIRE_DONE,
-    };
+enum wire_result hello_parse(struct hello_progress *progress, const uint8_t *data, size_t length,
+                             char name[static HOST_MAX + 1]) {
+    const size_t available = MIN(length, HELLO_PARSE_MAX);
+    struct reader reader = {.next = data, .stream_left = available, .result = WIRE_DONE};
+    const size_t type = reader_number(&reader, 1);
+    reader_require(&reader, type == MESSAGE_TYPE_CLIENT_HELLO, WIRE_INVALID);
+    const size_t body_length = reader_number(&reader, 3);
+    const size_t end = reader.position + body_length;
+    reader_require(&reader, RECORD_HEADER_LENGTH + end <= HELLO_PARSE_MAX, WIRE_TOO_LONG);
+
+    /* Until the message is whole, read only the record headers that are new since the last call. */
+    struct reader ahead = reader;
+    if (progress->message_offset > reader.position) {
+        ahead.next = data + progress->stream_offset;
+        ahead.stream_left = available - progress->stream_offset;
+        ahead.position = progress->message_offset;
+        ahead.record_left = progress->record_left;
+    }
+    reader_skip_to(&ahead, end);
+    *progress = (struct hello_progress){.stream_offset = (uint32_t)(ahead.next - data),
+                                        .message_offset = (uint32_t)ahead.position,
+                                        .record_left = (uint32_t)ahead.record_left};
     name[0] = '\0';
-    const enum wire_result result = read_message(&reader, name);
-    if (result != WIRE_DONE)
+    if (!reader_ok(&ahead))
+        return ahead.result == WIRE_MORE && length >= HELLO_PARSE_MAX ? WIRE_TOO_LONG
+                                                                      : ahead.result;
+
+    read_body(&reader, end, name);
+    if (!reader_ok(&reader))
         name[0] = '\0';
-    return result == WIRE_MORE && length >= HELLO_PARSE_MAX ? WIRE_TOO_LONG : result;
+    return reader.result;
 }

@@ -1,4 +1,4 @@
-/* Finds the server name in a TLS ClientHello. A pure function: no I/O, no allocation. */
+/* Finds the server name in a TLS ClientHello. No I/O, no allocation. */
 #pragma once
 
 #include "base/endpoint.h"
@@ -10,9 +10,18 @@
 /* Whether the stream starts like a TLS handshake. One that does not is some other protocol. */
 bool hello_is_tls(const uint8_t *data, size_t length);
 
+/* How much of an incomplete hello has been read. It starts zeroed; zeroing it again is harmless. */
+struct hello_progress {
+    uint32_t stream_offset;
+    uint32_t message_offset;
+    uint32_t record_left;
+};
+
 /*
- * Parses the hello that `data` starts with, in however many records. On WIRE_DONE, `name` is the
- * server name in lower case without a final dot, or empty if the hello has none. A name holds only
+ * Parses the hello that `data` starts with, in however many records. After WIRE_MORE, pass the
+ * stream from its start again; what `progress` covers is skipped. On WIRE_DONE, `name` is the
+ * server name in lower case without a final dot, or empty if the hello has none. A name is
  * printable ASCII.
  */
-enum wire_result hello_parse(const uint8_t *data, size_t length, char name[static HOST_MAX + 1]);
+enum wire_result hello_parse(struct hello_progress *progress, const uint8_t *data, size_t length,
+                             char name[static HOST_MAX + 1]);

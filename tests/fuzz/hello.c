@@ -11,9 +11,12 @@
 
 static enum wire_result check_stream(const uint8_t *data, size_t size,
                                      char name[static HOST_MAX + 1]) {
-    const enum wire_result early = hello_parse(data, size / 2, name);
-    const enum wire_result result = hello_parse(data, size, name);
-    assert(early == WIRE_MORE || early == result);
+    struct hello_progress progress = {0};
+    enum wire_result in_pieces = WIRE_MORE;
+    for (size_t third = 1; third <= 3 && in_pieces == WIRE_MORE; third++)
+        in_pieces = hello_parse(&progress, data, size * third / 3, name);
+    const enum wire_result result = hello_parse(&(struct hello_progress){0}, data, size, name);
+    assert(in_pieces == result);
     assert(result == WIRE_DONE ? hello_is_tls(data, size) : name[0] == '\0');
     for (const char *c = name; *c; c++)
         assert(isgraph((uint8_t)*c) && !isupper((uint8_t)*c) && strcmp(c, ".") != 0);

@@ -12,7 +12,7 @@
 
 static enum wire_result parse(struct bytes bytes, char name[static HOST_MAX + 1]) {
     cleanup_free uint8_t *copy = bytes_copy(bytes);
-    return hello_parse(copy, bytes.length, name);
+    return hello_parse(&(struct hello_progress){0}, copy, bytes.length, name);
 }
 
 static enum wire_result verdict(struct bytes bytes) {
@@ -273,4 +273,35 @@ Test(hello, a_damaged_hello_gets_one_verdict_however_it_is_cut_into_records) {
     }
     for (size_t i = 0; i < ARRAY_SIZE(verdicts); i++)
         cr_expect_gt(verdicts[i], 0, "verdict %zu never came up", i);
+}
+
+Test(hello, progress_may_be_kept_or_zeroed_at_any_byte) {
+    unsigned seed = 1;
+    for (size_t record_size = 1; record_size < 200; record_size++) {
+        cleanup_buffer struct buffer stream = hello_named(BYTES("a.io"), 100, record_size);
+        const uint8_t *data = bytes_of(&stream).data;
+        struct hello_progress progress = {0};
+        char name[HOST_MAX + 1];
+        size_t length = 0;
+        while (length < stream.length && hello_parse(&progress, data, length, name) == WIRE_MORE) {
+            length += 1 + random_below(&seed, 3);
+            if (random_below(&seed, 50) == 0)
+                progress = (struct hello_progress){0};
+        }
+        cr_assert_geq(length, stream.length);
+        cr_assert_eq(hello_parse(&progress, data, stream.length, name), WIRE_DONE);
+        cr_assert_str_eq(name, "a.io");
+    }
+}
+
+/* A record header that was read is spoilt, which only a second reading would notice. */
+Test(hello, an_incomplete_one_is_not_read_twice) {
+    cleanup_buffer struct buffer stream = hello_named(BYTES("a.io"), 1000, 1);
+    const uint8_t *data = bytes_of(&stream).data;
+    struct hello_progress progress = {0};
+    char name[HOST_MAX + 1];
+    cr_assert_eq(hello_parse(&progress, data, stream.length - 2, name), WIRE_MORE);
+    stream.data[stream.length - (size_t)2 * (RECORD_HEAD + 1)] = 0;
+    cr_assert_eq(hello_parse(&progress, data, stream.length - 1, name), WIRE_MORE);
+    cr_assert_eq(verdict(bytes_first(bytes_of(&stream), stream.length - 1)), WIRE_INVALID);
 }
