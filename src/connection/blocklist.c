@@ -1,101 +1,78 @@
 #include "connection/blocklist.h"
 
 #include <errno.h>
-#include <stdatomic.h>
 
-#include "base/memory.h"
+_Static_assert(sizeof(struct cidr) == sizeof(struct ip) + 1, "a hash key must have no padding");
 
-#define RETRY_TIME SECOND
-
-static bool is_same_source(const struct cidr *a, const struct cidr *b) {
-    return a->bits == b->bits && ip_equal(&a->network, &b->network);
-}
-
-static struct cidr_set *build_set(const struct block *blocks, size_t count) {
-    cleanup_free struct cidr *ranges = alloc_array(count, sizeof *ranges);
-    if (!ranges)
-        return NULL;
-    for (size_t i = 0; i < count; i++)
-        ranges[i] = blocks[i].source;
-    return cidr_set_new(ranges, count);
-}
-
-/* Takes over `blocks`. */
-static int publish(struct blocklist *list, struct block *blocks, size_t count) {
-    cleanup_free struct cidr_set *set = count > 0 ? build_set(blocks, count) : NULL;
-    if (count > 0 && !set) {
-        free(blocks);
-        return -ENOMEM;
-    }
-    free(list->blocks);
-    list->blocks = blocks;
-    list->count = count;
-    pthread_mutex_lock(&list->lock);
-    set = atomic_exchange(&list->set, set);
-    pthread_mutex_unlock(&list->lock);
-
-    nanos earliest = NEVER;
-    for (size_t i = 0; i < count; i++)
-        earliest = MIN(earliest, blocks[i].expires);
-    loop_set_timer(list->loop, &list->expiry, earliest);
-    return 0;
-}
-
-/* Publishes the blocks that have not expired, less `removed`, plus `added`; either may be NULL. */
-static int rebuild(struct blocklist *list, const struct cidr *removed, const struct block *added) {
-    struct block *blocks = calloc(list->count + 1, sizeof *blocks);
-    if (!blocks)
-        return -ENOMEM;
-    size_t count = 0;
-    for (size_t i = 0; i < list->count; i++) {
-        const struct block *block = &list->blocks[i];
-        if (block->expires > loop_now(list->loop) &&
-            !(removed && is_same_source(&block->source, removed)))
-            blocks[count++] = *block;
-    }
-    if (added)
-        blocks[count++] = *added;
-    return publish(list, blocks, count);
-}
-
-static bool has_block(const struct blocklist *list, const struct cidr *source) {
-    for (size_t i = 0; i < list->count; i++)
-        if (is_same_source(&list->blocks[i].source, source))
-            return true;
-    return false;
+static struct blocklist_entry *find(const struct blocklist *list, const struct cidr *source) {
+    struct blocklist_entry *entry;
+    HASH_FIND(hh, list->entries, source, sizeof *source, entry);
+    return entry;
 }
 
 static void on_expiry(struct timer *timer) {
-    struct blocklist *list = container_of(timer, struct blocklist, expiry);
-    if (rebuild(list, NULL, NULL) < 0)
-        loop_set_timer(list->loop, timer, loop_now(list->loop) + RETRY_TIME);
+    const struct blocklist_entry *entry = container_of(timer, struct blocklist_entry, expiry);
+    blocklist_remove(entry->list, &entry->block.source);
 }
 
 void blocklist_init(struct blocklist *list, struct loop *loop) {
-    *list = (struct blocklist){.loop = loop, .expiry.fire = on_expiry};
+    *list = (struct blocklist){.loop = loop};
     pthread_mutex_init(&list->lock, NULL);
 }
 
 int blocklist_add(struct blocklist *list, const struct block *block) {
-    if (list->count >= BLOCKLIST_MAX && !has_block(list, &block->source))
-        return -E2BIG;
-    return rebuild(list, &block->source, block);
+    const struct cidr *source = &block->source;
+    struct blocklist_entry *entry = find(list, source);
+    if (!entry) {
+        if (list->count >= BLOCKLIST_MAX)
+            return -E2BIG;
+        entry = malloc(sizeof *entry);
+        if (!entry)
+            return -ENOMEM;
+        *entry = (struct blocklist_entry){.block = *block, .list = list, .expiry.fire = on_expiry};
+        pthread_mutex_lock(&list->lock);
+        HASH_ADD(hh, list->entries, block.source, sizeof *source, entry);
+        list->prefix_counts[ip_is_v4(&source->network)][source->bits] += hash_added(entry);
+        pthread_mutex_unlock(&list->lock);
+        if (!hash_added(entry)) {
+            free(entry);
+            return -ENOMEM;
+        }
+        list->count++;
+    }
+    entry->block.expires = block->expires;
+    loop_set_timer(list->loop, &entry->expiry, block->expires);
+    return 0;
 }
 
 int blocklist_remove(struct blocklist *list, const struct cidr *source) {
-    return has_block(list, source) ? rebuild(list, source, NULL) : -ENOENT;
-}
-
-int blocklist_replace(struct blocklist *list, const struct block *blocks, size_t count) {
-    struct block *copy = alloc_array(count, sizeof *copy);
-    return copy ? publish(list, memcpy(copy, blocks, count * sizeof *copy), count) : -ENOMEM;
+    cleanup_free struct blocklist_entry *entry = find(list, source);
+    if (!entry)
+        return -ENOENT;
+    loop_set_timer(list->loop, &entry->expiry, NEVER);
+    pthread_mutex_lock(&list->lock);
+    HASH_DEL(list->entries, entry);
+    list->prefix_counts[ip_is_v4(&source->network)][source->bits]--;
+    pthread_mutex_unlock(&list->lock);
+    list->count--;
+    return 0;
 }
 
 bool blocklist_contains(struct blocklist *list, const struct ip *ip) {
-    if (!list->set)
+    if (list->count == 0)
         return false;
+    const bool is_v4 = ip_is_v4(ip);
+    const int shortest = is_v4 ? 96 : 0;
+    struct cidr range = {.network = *ip};
+    bool blocked = false;
     pthread_mutex_lock(&list->lock);
-    const bool blocked = list->set && cidr_set_contains(list->set, ip);
+    /* Widen the range one bit at a time, from the address itself to its whole family. */
+    for (int bits = 128; bits >= shortest && !blocked; bits--) {
+        range.bits = (uint8_t)bits;
+        if (bits < 128)
+            range.network.bytes[bits / 8] &= (uint8_t) ~(0x80 >> bits % 8);
+        blocked = list->prefix_counts[is_v4][bits] > 0 && find(list, &range);
+    }
     pthread_mutex_unlock(&list->lock);
     return blocked;
 }

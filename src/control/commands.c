@@ -24,21 +24,24 @@ static void command_metrics(struct client *client) {
     client_reply(client, text.failed ? NULL : json_pack("{ss}", "metrics", buffer_text(&text)));
 }
 
+static json_t *report_block(const struct block *block, nanos now) {
+    char source[ADDRESS_TEXT_MAX];
+    const nanos left = MAX(block->expires - now, 0);
+    return json_pack("{ss so}", "source", cidr_format(&block->source, source), "expires_seconds",
+                     block->expires == NEVER ? json_null() : report_seconds(left));
+}
+
 static void command_blocks(struct client *client) {
     const struct blocklist *list = &service_of(client)->workers.blocklist;
     json_t *blocks = json_array();
-    for (size_t i = 0; i < list->count; i++) {
-        const struct block *block = &list->blocks[i];
-        const nanos left = MAX(block->expires - loop_now(list->loop), 0);
-        char source[ADDRESS_TEXT_MAX];
-        json_push(&blocks, json_pack("{ss so}", "source", cidr_format(&block->source, source),
-                                     "expires_seconds",
-                                     block->expires == NEVER ? json_null() : report_seconds(left)));
-    }
-    client_reply(client, json_pack("{so}", "blocks", blocks));
+    hash_for_each (entry, list->entries)
+        json_push(&blocks, report_block(&entry->block, loop_now(list->loop)));
+    client_reply(client, json_pack("{so so}", "blocks", blocks, "total", json_count(list->count)));
 }
 
-static void report_block_change(struct client *client, int result, const char *verb) {
+/* `added` is NULL for `unblock`. Listing the others too would make a run of requests quadratic. */
+static void report_block_change(struct client *client, int result, const struct block *added) {
+    const struct blocklist *list = &service_of(client)->workers.blocklist;
     char source[ADDRESS_TEXT_MAX];
     cidr_format(&client->request.source, source);
     if (result == -ENOENT) {
@@ -49,8 +52,12 @@ static void report_block_change(struct client *client, int result, const char *v
     } else if (result < 0) {
         client_reply(client, NULL);
     } else {
-        log_info("%s %s", verb, source);
-        command_blocks(client);
+        log_info("%s %s", added ? "blocked" : "unblocked", source);
+        json_t *blocks = json_array();
+        if (added)
+            json_push(&blocks, report_block(added, loop_now(list->loop)));
+        client_reply(client,
+                     json_pack("{so so}", "blocks", blocks, "total", json_count(list->count)));
     }
 }
 
@@ -58,12 +65,12 @@ static void command_block(struct client *client) {
     struct blocklist *list = &service_of(client)->workers.blocklist;
     const struct block block = {client->request.source,
                                 clock_deadline(loop_now(list->loop), client->request.duration)};
-    report_block_change(client, blocklist_add(list, &block), "blocked");
+    report_block_change(client, blocklist_add(list, &block), &block);
 }
 
 static void command_unblock(struct client *client) {
     struct blocklist *list = &service_of(client)->workers.blocklist;
-    report_block_change(client, blocklist_remove(list, &client->request.source), "unblocked");
+    report_block_change(client, blocklist_remove(list, &client->request.source), NULL);
 }
 
 struct requested_reload {

@@ -140,10 +140,13 @@ static void show_blocks(struct page *page, const json_t *reply) {
         else
             table_text(&table, "never");
     }
-    if (i == 0)
-        page_put_lines(page, "no blocks");
-    else
+    const double others = reply_number(reply, "total") - (double)i;
+    if (i > 0)
         table_render(&table, page);
+    if (others > 0)
+        page_put_lines(page, "there are other blocks; `culvertctl blocks` lists them");
+    else if (i == 0)
+        page_put_lines(page, "no blocks");
 }
 
 static void show_reload(struct page *page, const json_t *reply) {

@@ -212,17 +212,18 @@ static bool restore_server(struct restorer *restorer, json_t *saved) {
 
 static bool restore_blocks(struct restorer *restorer) {
     const json_t *saved = json_object_get(restorer->state->header, "blocks");
-    const size_t count = json_array_size(saved);
-    cleanup_free struct block *blocks = alloc_array(count, sizeof *blocks);
-    for (size_t i = 0; blocks && i < count; i++) {
+    for (size_t i = 0; i < json_array_size(saved); i++) {
         const char *source;
         json_int_t expires;
+        struct block block;
         if (json_unpack(json_array_get(saved, i), "[s I]", &source, &expires) < 0 ||
-            cidr_parse(source, &blocks[i].source))
+            cidr_parse(source, &block.source))
             return false;
-        blocks[i].expires = MAX(expires, 0);
+        block.expires = MAX(expires, 0);
+        if (blocklist_add(&restorer->service->workers.blocklist, &block) < 0)
+            return false;
     }
-    return blocks && blocklist_replace(&restorer->service->workers.blocklist, blocks, count) == 0;
+    return true;
 }
 
 static bool restore_history(struct restorer *restorer) {

@@ -120,9 +120,9 @@ static json_t *save_spent(const struct workers *workers, struct buffer *descript
 static json_t *save_blocks(const struct blocklist *list) {
     json_t *blocks = json_array();
     char text[ADDRESS_TEXT_MAX];
-    for (size_t i = 0; i < list->count; i++)
-        json_push(&blocks, json_pack("[s I]", cidr_format(&list->blocks[i].source, text),
-                                     (json_int_t)list->blocks[i].expires));
+    hash_for_each (entry, list->entries)
+        json_push(&blocks, json_pack("[s I]", cidr_format(&entry->block.source, text),
+                                     (json_int_t)entry->block.expires));
     return blocks;
 }
 

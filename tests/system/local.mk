@@ -62,6 +62,7 @@ tests_system_tests_SOURCES += tests/system/ending_test.c
 tests_system_tests_SOURCES += tests/system/timeouts_test.c
 tests_system_tests_SOURCES += tests/system/threads_test.c
 tests_system_tests_SOURCES += tests/system/resources_test.c
+tests_system_tests_SOURCES += tests/system/scaling_test.c
 tests_system_tests_SOURCES += tests/system/addresses_test.c
 tests_system_tests_SOURCES += tests/system/startup_test.c
 tests_system_tests_SOURCES += tests/system/flags_test.c
