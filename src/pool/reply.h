@@ -1,4 +1,4 @@
-/* Judges what a server has answered to a health check. A pure function. */
+/* Matches a server's reply against what a health check expects. A pure function. */
 #pragma once
 
 #include "config/config.h"
@@ -13,6 +13,9 @@ enum reply_verdict {
     REPLY_BAD,
 };
 
-/* `is_over` says that no more will come. With a verdict, `cause` gives the reason for it. */
+/*
+ * `at_end` says that no more will come. Unless the reply is incomplete, `cause` explains the
+ * result. It is safe to log: it leaves out any echo of the request, which may hold a password.
+ */
 enum reply_verdict reply_judge(const struct check_config *check, const struct buffer *reply,
-                               bool is_over, char cause[static CAUSE_MAX]);
+                               bool at_end, char cause[static CAUSE_MAX]);

@@ -45,6 +45,7 @@ tests_system_tests_SOURCES += tests/system/relay_test.c
 tests_system_tests_SOURCES += tests/system/balance_test.c
 tests_system_tests_SOURCES += tests/system/dialling_test.c
 tests_system_tests_SOURCES += tests/system/checks_test.c
+tests_system_tests_SOURCES += tests/system/check_secrets_test.c
 tests_system_tests_SOURCES += tests/system/admission_test.c
 tests_system_tests_SOURCES += tests/system/proxy_protocol_test.c
 tests_system_tests_SOURCES += tests/system/routing_test.c

@@ -1,6 +1,7 @@
 #include "pool/reply.h"
 
 #include <criterion/criterion.h>
+#include <stdio.h>
 
 #define BYTES(text)                                                                                \
     { text, sizeof(text) - 1 }
@@ -10,14 +11,14 @@ static const struct check_config role = {.expect = BYTES("role:master")};
 static char cause[CAUSE_MAX];
 
 static enum reply_verdict judge_bytes(const struct check_config *check, const char *bytes,
-                                      size_t length, bool is_over) {
+                                      size_t length, bool at_end) {
     cleanup_buffer struct buffer reply = {0};
     buffer_append(&reply, bytes, length);
-    return reply_judge(check, &reply, is_over, cause);
+    return reply_judge(check, &reply, at_end, cause);
 }
 
-static enum reply_verdict judge(const struct check_config *check, const char *text, bool is_over) {
-    return judge_bytes(check, text, strlen(text), is_over);
+static enum reply_verdict judge(const struct check_config *check, const char *text, bool at_end) {
+    return judge_bytes(check, text, strlen(text), at_end);
 }
 
 Test(reply, only_2xx_and_3xx_are_healthy) {
@@ -64,4 +65,41 @@ Test(reply, an_endless_one_is_judged_at_the_limit) {
     cr_expect_eq(judge_bytes(&role, zeros, REPLY_MAX - 1, false), REPLY_INCOMPLETE);
     cr_expect_eq(judge_bytes(&role, zeros, REPLY_MAX, false), REPLY_BAD);
     cr_expect_eq(judge_bytes(&http, zeros, REPLY_MAX, false), REPLY_BAD);
+}
+
+static void expect_excerpt(const char *sent, const char *reply, const char *excerpt) {
+    const struct check_config check = {.send = {sent, strlen(sent)}, .expect = BYTES("+PONG")};
+    cr_assert_eq(judge(&check, reply, true), REPLY_BAD);
+    char expected[CAUSE_MAX];
+    snprintf(expected, sizeof expected, "the reply lacks the expected text; it starts \"%s\"",
+             excerpt);
+    cr_expect_str_eq(cause, expected);
+}
+
+Test(reply, the_excerpt_ends_before_an_echo_of_the_request) {
+    expect_excerpt("AUTH hunter2\r\n", "AUTH hunter2\r\n", "[redacted]");
+    expect_excerpt("AUTH\r\nhunter2\r\n", "-ERR unknown command 'hunter2', with args",
+                   "-ERR unknown command [redacted]");
+    expect_excerpt("AUTH hunter2", "bad: HUNTER2", "bad: [redacted]");
+    expect_excerpt("AUTH hunter2", "bad: 'hun...'", "bad: [redacted]");
+    expect_excerpt("AUTH hunter2", "bad: Xhunter2X", "bad: [redacted]");
+    expect_excerpt("AUTH x7", "bad: 'x7'", "bad: [redacted]");
+    expect_excerpt("AUTH !a\"b", "bad: \"!a\\\"b\"", "bad: [redacted]");
+    expect_excerpt("AUTH !@#$%^", "bad: '!@#$%^'", "bad: [redacted]");
+    expect_excerpt("AUTH hunter2", "the excerpt's limit falls within the word -> hunter2",
+                   "the excerpt's limit falls within the word -> [redacted]");
+}
+
+Test(reply, the_excerpt_keeps_the_servers_own_words) {
+    const char *const replies[] = {"-NOAUTH Authentication required.",
+                                   "-LOADING Redis is loading the dataset in memory",
+                                   "-WRONGPASS invalid username-password pair"};
+    for (size_t i = 0; i < ARRAY_SIZE(replies); i++)
+        expect_excerpt("AUTH hunter2\r\nPING\r\n", replies[i], replies[i]);
+}
+
+Test(reply, the_excerpt_ends_before_an_echo_of_the_query) {
+    const struct check_config check = {.http = "/health?token=hunter2"};
+    cr_expect_eq(judge(&check, "GET /health?token=hunter2 HTTP/1.1\r\n", false), REPLY_BAD);
+    cr_expect_str_eq(cause, "the reply is not HTTP; it starts \"GET [redacted]\"");
 }
