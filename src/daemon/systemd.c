@@ -90,7 +90,10 @@ void systemd_ready(struct watchdog *watchdog, struct service *service) {
 }
 
 void systemd_stopping(const struct shutdown_config *shutdown) {
-    const nanos longest = shutdown->delay + (shutdown->timeout > 0 ? shutdown->timeout : DAY);
-    sd_notifyf(false, "STOPPING=1\nSTATUS=Letting connections finish\nEXTEND_TIMEOUT_USEC=%jd",
-               (intmax_t)((longest + STOP_MARGIN) / MICROSECOND));
+    /* systemd ignores UINT64_MAX, its own infinity, but one less saturates to that when added. */
+    const nanos longest = shutdown->delay + shutdown->timeout + STOP_MARGIN;
+    const uint64_t usec =
+        shutdown->timeout > 0 ? (uint64_t)(longest / MICROSECOND) : UINT64_MAX - 1;
+    sd_notifyf(false, "STOPPING=1\nSTATUS=Letting connections finish\nEXTEND_TIMEOUT_USEC=%ju",
+               (uintmax_t)usec);
 }

@@ -62,6 +62,23 @@ SystemTest(systemd, ready_means_listening_and_stopping_comes_before_the_drain) {
     cr_assert_eq(culvertd_wait(service.daemon), 0);
 }
 
+static uint64_t stop_time_requested(const char *shutdown) {
+    struct supervised service = supervise(NULL, format("shutdown: %s\n" ECHO, shutdown));
+    expect_notification(&service, "READY=1");
+    culvertd_stop(service.daemon);
+    expect_notification(&service, "EXTEND_TIMEOUT_USEC=");
+    return strtoull(strrchr(service.heard, '=') + 1, NULL, 10);
+}
+
+SystemTest(systemd, a_stop_asks_for_its_timeout_and_a_margin) {
+    cr_assert_eq(stop_time_requested("{timeout: 50s}"), 60 * 1000000);
+}
+
+/* systemd ignores UINT64_MAX, and its addition saturates. */
+SystemTest(systemd, a_stop_without_a_timeout_asks_for_ever) {
+    cr_assert_eq(stop_time_requested("{timeout: off}"), UINT64_MAX - 1);
+}
+
 SystemTest(systemd, a_failed_start_is_never_ready) {
     struct supervised service =
         supervise(NULL, format("listeners: {echo: {listen: '%s', mode: echo}}",
