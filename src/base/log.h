@@ -43,7 +43,7 @@ bool log_is_due(_Atomic nanos *next, nanos period);
 #define log_warning(...) log_write(LEVEL_WARNING, __VA_ARGS__)
 #define log_info(...) log_write(LEVEL_INFO, __VA_ARGS__)
 
-/* For trouble that traffic can repeat at any rate: this call site speaks once per period. */
+/* For a warning that traffic can trigger at any rate: this call site logs once per period. */
 #define log_warning_every(period, ...)                                                             \
     do {                                                                                           \
         static _Atomic nanos next_warning;                                                         \

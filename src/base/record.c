@@ -4,13 +4,13 @@
 
 #include "base/json.h"
 
-static void put_digits(struct buffer *out, uint64_t number, size_t least_digits) {
+static void put_digits(struct buffer *out, uint64_t number, size_t min_digits) {
     char digits[20];
     size_t count = 0;
     do {
         digits[sizeof digits - ++count] = (char)('0' + number % 10);
         number /= 10;
-    } while (number > 0 || count < least_digits);
+    } while (number > 0 || count < min_digits);
     buffer_append(out, digits + sizeof digits - count, count);
 }
 
@@ -25,21 +25,21 @@ static void put_key(struct record *record, const char *key) {
     record->has_fields = true;
 }
 
-enum spelling {
+enum quoting {
     BARE,
     QUOTED,
     ESCAPED,
 };
 
-static enum spelling spelling_of(const char *text) {
-    enum spelling spelling = text[0] == '\0' || (text[0] == '-' && !text[1]) ? QUOTED : BARE;
+static enum quoting quoting_of(const char *text) {
+    enum quoting quoting = text[0] == '\0' || (text[0] == '-' && !text[1]) ? QUOTED : BARE;
     for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
         if (*at < ' ' || *at > '~' || *at == '"' || *at == '\\')
             return ESCAPED;
         if (*at == ' ' || *at == '=')
-            spelling = QUOTED;
+            quoting = QUOTED;
     }
-    return spelling;
+    return quoting;
 }
 
 struct record record_begin(struct buffer *out, enum log_format format) {
@@ -54,14 +54,14 @@ void record_end(struct record *record) {
 }
 
 void record_text(struct record *record, const char *key, const char *text) {
-    const enum spelling spelling = text ? spelling_of(text) : BARE;
+    const enum quoting quoting = text ? quoting_of(text) : BARE;
     put_key(record, key);
     if (!text) {
         buffer_puts(record->out, record->format == FORMAT_JSON ? "null" : "-");
-    } else if (spelling == ESCAPED) {
+    } else if (quoting == ESCAPED) {
         cleanup_json json_t *string = json_text(text);
         json_write(record->out, string);
-    } else if (record->format == FORMAT_TEXT && spelling == BARE) {
+    } else if (record->format == FORMAT_TEXT && quoting == BARE) {
         buffer_puts(record->out, text);
     } else {
         buffer_puts(record->out, "\"");

@@ -83,8 +83,7 @@ enum wire_result proxy_parse_v1(const uint8_t *data, size_t length, struct proxy
                                                                           : WIRE_INVALID;
 }
 
-/* The protocol has only hexadecimal groups in IPv6, where inet_ntop() may write "::ffff:1.2.3.4".
- */
+/* The protocol allows only hexadecimal groups, but inet_ntop() may write "::ffff:1.2.3.4". */
 static const char *format_ip(const struct ip *ip, sa_family_t family,
                              char text[static ADDRESS_TEXT_MAX]) {
     if (family == AF_INET)

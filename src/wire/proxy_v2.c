@@ -31,7 +31,7 @@ enum transport {
 };
 
 enum {
-    TLV_HEAD_LENGTH = 3,
+    TLV_HEADER_LENGTH = 3,
     TLV_TYPE_CRC32C = 0x03,
     CRC32C_LENGTH = 4,
 };
@@ -68,14 +68,14 @@ static bool checksum_matches(const uint8_t *data, size_t length, size_t at) {
 /* The TLVs from offset `at` must fill the header exactly. All but the checksum are skipped. */
 static bool tlvs_are_valid(const uint8_t *data, size_t length, size_t at) {
     size_t checksum_at = 0;
-    while (at + TLV_HEAD_LENGTH <= length) {
+    while (at + TLV_HEADER_LENGTH <= length) {
         const size_t value_length = wire_get_u16(data + at + 1);
         if (data[at] == TLV_TYPE_CRC32C) {
             if (checksum_at != 0 || value_length != CRC32C_LENGTH)
                 return false;
-            checksum_at = at + TLV_HEAD_LENGTH;
+            checksum_at = at + TLV_HEADER_LENGTH;
         }
-        at += TLV_HEAD_LENGTH + value_length;
+        at += TLV_HEADER_LENGTH + value_length;
     }
     return at == length && (checksum_at == 0 || checksum_matches(data, length, checksum_at));
 }

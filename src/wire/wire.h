@@ -1,11 +1,11 @@
-/* What the parsers of handshakes have in common. */
+/* What the PROXY and ClientHello parsers have in common. */
 #pragma once
 
 #include <stdint.h>
 
 enum wire_result {
     WIRE_DONE,
-    WIRE_MORE,     /* no fault so far; call again with more bytes */
+    WIRE_MORE,     /* valid so far; call again with more bytes */
     WIRE_INVALID,  /* no further byte could make it right */
     WIRE_TOO_LONG, /* past the parser's limit */
 };
