@@ -74,6 +74,7 @@ tests_system_tests_SOURCES += tests/system/programs_test.c
 tests_system_tests_SOURCES += tests/system/network_test.c
 tests_system_tests_SOURCES += tests/system/support_test.c
 tests_system_tests_SOURCES += tests/system/access_log_test.c
+tests_system_tests_SOURCES += tests/system/log_destinations_test.c
 tests_system_tests_SOURCES += tests/system/commands_test.c
 tests_system_tests_SOURCES += tests/system/completion_test.c
 tests_system_tests_SOURCES += tests/system/control_clients_test.c
