@@ -25,6 +25,7 @@ tests_system_tests_SOURCES = \
 	tests/support/scene.c tests/support/scene.h \
 	tests/support/scratch.c tests/support/scratch.h \
 	tests/support/sockets.c tests/support/sockets.h \
+	tests/support/syslog_server.c tests/support/syslog_server.h \
 	tests/support/traffic.c tests/support/traffic.h \
 	tests/support/tsan.c \
 	tests/support/upgrades.c tests/support/upgrades.h \
@@ -44,6 +45,7 @@ tests_system_tests_SOURCES += tests/system/relay_test.c
 tests_system_tests_SOURCES += tests/system/balance_test.c
 tests_system_tests_SOURCES += tests/system/dialling_test.c
 tests_system_tests_SOURCES += tests/system/checks_test.c
+tests_system_tests_SOURCES += tests/system/check_secrets_test.c
 tests_system_tests_SOURCES += tests/system/admission_test.c
 tests_system_tests_SOURCES += tests/system/proxy_protocol_test.c
 tests_system_tests_SOURCES += tests/system/routing_test.c
@@ -61,6 +63,7 @@ tests_system_tests_SOURCES += tests/system/ending_test.c
 tests_system_tests_SOURCES += tests/system/timeouts_test.c
 tests_system_tests_SOURCES += tests/system/threads_test.c
 tests_system_tests_SOURCES += tests/system/resources_test.c
+tests_system_tests_SOURCES += tests/system/scaling_test.c
 tests_system_tests_SOURCES += tests/system/addresses_test.c
 tests_system_tests_SOURCES += tests/system/zones_test.c
 tests_system_tests_SOURCES += tests/system/secrets_test.c
@@ -73,6 +76,7 @@ tests_system_tests_SOURCES += tests/system/programs_test.c
 tests_system_tests_SOURCES += tests/system/network_test.c
 tests_system_tests_SOURCES += tests/system/support_test.c
 tests_system_tests_SOURCES += tests/system/access_log_test.c
+tests_system_tests_SOURCES += tests/system/log_destinations_test.c
 tests_system_tests_SOURCES += tests/system/commands_test.c
 tests_system_tests_SOURCES += tests/system/completion_test.c
 tests_system_tests_SOURCES += tests/system/control_clients_test.c
