@@ -2,8 +2,6 @@
 
 #include <errno.h>
 
-#include "control/metrics.h"
-#include "control/report.h"
 #include "service/reload.h"
 
 static struct service *service_of(const struct client *client) {
@@ -11,17 +9,19 @@ static struct service *service_of(const struct client *client) {
 }
 
 static void command_stats(struct client *client) {
-    client_reply(client, report_stats(service_of(client)));
-}
-
-static void command_servers(struct client *client) {
-    client_reply(client, json_pack("{so}", "servers", report_servers(service_of(client), NULL)));
+    client_send_report(client, REPORT_STATS);
 }
 
 static void command_metrics(struct client *client) {
-    cleanup_buffer struct buffer text = {0};
-    metrics_write(service_of(client), &text);
-    client_reply(client, text.failed ? NULL : json_pack("{ss}", "metrics", buffer_text(&text)));
+    client_send_report(client, REPORT_METRICS_IN_JSON);
+}
+
+static void command_servers(struct client *client) {
+    cleanup(stats_free) struct stats stats = {0};
+    client->reply.failed = stats_gather_servers(&stats, service_of(client), NULL) < 0;
+    if (!client->reply.failed)
+        stats_write_servers(&stats, &client->reply);
+    client_send(client);
 }
 
 static void command_blocks(struct client *client) {
@@ -30,15 +30,16 @@ static void command_blocks(struct client *client) {
     for (size_t i = 0; i < list->count; i++) {
         const struct block *block = &list->blocks[i];
         const nanos left = MAX(block->expires - loop_now(list->loop), 0);
+        const double seconds = clock_seconds(left - left % MICROSECOND);
         char source[ADDRESS_TEXT_MAX];
         json_push(&blocks, json_pack("{ss so}", "source", cidr_format(&block->source, source),
                                      "expires_seconds",
-                                     block->expires == NEVER ? json_null() : report_seconds(left)));
+                                     block->expires == NEVER ? json_null() : json_real(seconds)));
     }
     client_reply(client, json_pack("{so}", "blocks", blocks));
 }
 
-static void report_block_change(struct client *client, int result, const char *verb) {
+static void reply_to_block_change(struct client *client, int result, const char *verb) {
     char source[ADDRESS_TEXT_MAX];
     cidr_format(&client->request.source, source);
     if (result == -ENOENT) {
@@ -58,12 +59,12 @@ static void command_block(struct client *client) {
     struct blocklist *list = &service_of(client)->workers.blocklist;
     const struct block block = {client->request.source,
                                 clock_deadline(loop_now(list->loop), client->request.duration)};
-    report_block_change(client, blocklist_add(list, &block), "blocked");
+    reply_to_block_change(client, blocklist_add(list, &block), "blocked");
 }
 
 static void command_unblock(struct client *client) {
     struct blocklist *list = &service_of(client)->workers.blocklist;
-    report_block_change(client, blocklist_remove(list, &client->request.source), "unblocked");
+    reply_to_block_change(client, blocklist_remove(list, &client->request.source), "unblocked");
 }
 
 struct requested_reload {
@@ -99,6 +100,7 @@ static void command_reload(struct client *client) {
 }
 
 static void command_upgrade(struct client *client) {
+    control_buffer_replies(client->control);
     client->control->upgrade(client->control, client);
 }
 
@@ -122,13 +124,13 @@ static void command_help(struct client *client) {
 
 void commands_run(struct client *client) {
     static void (*const commands[COMMAND_COUNT])(struct client *) = {
-        [COMMAND_STATS] = command_stats,     [COMMAND_CONNECTIONS] = command_connections,
-        [COMMAND_KILL] = command_kill,       [COMMAND_SERVERS] = command_servers,
-        [COMMAND_DRAIN] = command_drain,     [COMMAND_ENABLE] = command_enable,
-        [COMMAND_BLOCK] = command_block,     [COMMAND_UNBLOCK] = command_unblock,
-        [COMMAND_BLOCKS] = command_blocks,   [COMMAND_RELOAD] = command_reload,
-        [COMMAND_UPGRADE] = command_upgrade, [COMMAND_LOG_LEVEL] = command_log_level,
-        [COMMAND_METRICS] = command_metrics, [COMMAND_TOP] = command_top,
+        [COMMAND_STATS] = command_stats,      [COMMAND_CONNECTIONS] = command_connections,
+        [COMMAND_KILL] = command_connections, [COMMAND_SERVERS] = command_servers,
+        [COMMAND_DRAIN] = command_drain,      [COMMAND_ENABLE] = command_drain,
+        [COMMAND_BLOCK] = command_block,      [COMMAND_UNBLOCK] = command_unblock,
+        [COMMAND_BLOCKS] = command_blocks,    [COMMAND_RELOAD] = command_reload,
+        [COMMAND_UPGRADE] = command_upgrade,  [COMMAND_LOG_LEVEL] = command_log_level,
+        [COMMAND_METRICS] = command_metrics,  [COMMAND_TOP] = command_top,
         [COMMAND_HELP] = command_help,
     };
     commands[client->request.command](client);

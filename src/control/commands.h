@@ -5,10 +5,8 @@
 
 void commands_run(struct client *client);
 
-/* In census.c. */
+/* In connection_list.c; `kill` too. */
 void command_connections(struct client *client);
-void command_kill(struct client *client);
 
-/* In drain.c. */
+/* In drain.c; `enable` too. */
 void command_drain(struct client *client);
-void command_enable(struct client *client);

@@ -8,8 +8,11 @@
 
 #define MAX_CLIENTS 256
 
+/* The memory for replies that wait to be read. Past it, the oldest clients are dropped. */
+#define REPLIES_SIZE_MAX (64 * MIB)
+
 /* How long a client may take over its request, and go without taking any of the reply. */
-#define PATIENCE (30 * SECOND)
+#define CLIENT_TIMEOUT (30 * SECOND)
 #define POLL_INTERVAL (50 * MILLISECOND)
 
 static struct loop *loop_of(const struct client *client) {
@@ -21,7 +24,7 @@ static void set_timer(struct client *client, nanos delay) {
 }
 
 /* The descriptor's number becomes a spare in one step, before another thread can take it. */
-static void close_or_keep(struct control *control, int fd) {
+static void close_or_keep_spare(struct control *control, int fd) {
     for (size_t i = 0; i < CONTROL_SPARES; i++) {
         if (control->spares[i] < 0 && dup3(STDERR_FILENO, fd, O_CLOEXEC) >= 0) {
             control->spares[i] = fd;
@@ -32,45 +35,95 @@ static void close_or_keep(struct control *control, int fd) {
 }
 
 static void free_client(struct task *task) {
-    struct client *client = container_of(task, struct client, release);
-    buffer_free(&client->reply);
-    free(client);
+    free(container_of(task, struct client, release));
 }
 
 static void drop(struct client *client) {
     struct control *control = client->control;
     loop_unwatch(loop_of(client), client->fd, &client->watch);
     loop_set_timer(loop_of(client), &client->timer, NEVER);
-    close_or_keep(control, client->fd);
+    close_or_keep_spare(control, client->fd);
+    report_close(&client->report);
+    buffer_free(&client->reply);
     TAILQ_REMOVE(&control->clients, client, link);
     control->client_count--;
     loop_defer(loop_of(client), &client->release);
 }
 
+/* Appends the report's next piece to the reply, and after the last one the newline. */
+static int append_piece(struct client *client) {
+    const int result = report_next(&client->report, &client->reply, loop_now(loop_of(client)));
+    if (result == 0 && !report_is_open(&client->report))
+        buffer_puts(&client->reply, "\n");
+    return client->reply.failed ? -ENOMEM : result;
+}
+
+/* Sends once and leaves the rest to the timer, so that a fast reader cannot hold the loop. */
 static void write_reply(struct client *client) {
-    while (client->sent < client->reply.length) {
-        const ssize_t count = send(client->fd, client->reply.data + client->sent,
-                                   client->reply.length - client->sent, MSG_NOSIGNAL);
-        if (count < 0 && errno == EAGAIN) {
-            set_timer(client, PATIENCE);
-            return;
-        }
-        if (count < 0)
-            break;
+    const ssize_t count = send(client->fd, client->reply.data + client->sent,
+                               client->reply.length - client->sent, MSG_NOSIGNAL);
+    client->is_blocked = count < 0 && errno == EAGAIN;
+    bool has_more = client->is_blocked;
+    if (count > 0) {
         client->sent += (size_t)count;
+        has_more = client->sent < client->reply.length;
+        if (!has_more && report_is_open(&client->report)) {
+            buffer_clear(&client->reply);
+            client->sent = 0;
+            has_more = append_piece(client) == 0;
+        }
     }
-    drop(client);
+    if (has_more)
+        set_timer(client, client->is_blocked ? CLIENT_TIMEOUT : 1);
+    else
+        drop(client);
 }
 
 void client_send(struct client *client) {
     static const char no_memory[] = "{\"error\":\"out of memory; the command may have run\"}\n";
-    client->phase = CLIENT_WRITING;
-    buffer_puts(&client->reply, "\n");
+    if (!report_is_open(&client->report))
+        buffer_puts(&client->reply, "\n");
     if (client->reply.failed) {
         send(client->fd, no_memory, strlen(no_memory), MSG_NOSIGNAL);
-        buffer_clear(&client->reply);
+        drop(client);
+        return;
     }
+    /* This reply is left out of the sum, so that one of any size can be sent. */
+    size_t size = 0;
+    for (struct client *other = TAILQ_LAST(&client->control->clients, client_list), *older; other;
+         other = older) {
+        older = TAILQ_PREV(other, client_list, link);
+        if (other->phase == CLIENT_WRITING && size + other->reply.length > REPLIES_SIZE_MAX &&
+            size > 0)
+            drop(other);
+        else if (other->phase == CLIENT_WRITING)
+            size += other->reply.length;
+    }
+    client->phase = CLIENT_WRITING;
     write_reply(client);
+}
+
+void client_send_report(struct client *client, enum report_format format) {
+    const nanos now = loop_now(loop_of(client));
+    if (report_start(&client->report, client->control->service, format, now) < 0 ||
+        report_next(&client->report, &client->reply, now) < 0)
+        client->reply.failed = true;
+    client_send(client);
+}
+
+/* The newest clients go first, since older ones are more likely to have stalled. */
+void control_buffer_replies(struct control *control) {
+    size_t size = 0;
+    for (struct client *client = TAILQ_LAST(&control->clients, client_list), *older; client;
+         client = older) {
+        older = TAILQ_PREV(client, client_list, link);
+        int result = 0;
+        while (result == 0 && report_is_open(&client->report))
+            result = size + client->reply.length < REPLIES_SIZE_MAX ? append_piece(client) : -EFBIG;
+        size += client->reply.length;
+        if (result < 0)
+            drop(client);
+    }
 }
 
 void client_reply(struct client *client, json_t *reply) {
@@ -149,6 +202,8 @@ static void on_timer(struct timer *timer) {
     struct client *client = container_of(timer, struct client, timer);
     if (client->phase == CLIENT_POLLING)
         client->poll(client);
+    else if (client->phase == CLIENT_WRITING && !client->is_blocked)
+        write_reply(client);
     else
         drop(client);
 }
@@ -157,7 +212,7 @@ struct client *control_add_client(struct control *control, int fd) {
     cleanup_free struct client *client = calloc(1, sizeof *client);
     const uint32_t events = EPOLLIN | EPOLLOUT | EPOLLET;
     if (!client || loop_watch(control->service->loop, fd, events, &client->watch) < 0) {
-        close_or_keep(control, fd);
+        close_or_keep_spare(control, fd);
         return NULL;
     }
     client->control = control;
@@ -167,30 +222,31 @@ struct client *control_add_client(struct control *control, int fd) {
     client->release.run = free_client;
     TAILQ_INSERT_TAIL(&control->clients, client, link);
     control->client_count++;
-    set_timer(client, PATIENCE);
+    set_timer(client, CLIENT_TIMEOUT);
     return take_pointer(client);
 }
 
-/* Silent and slow clients make way for new ones. Returns whether there was one. */
-static bool evict_oldest(struct control *control) {
+/* Drops the oldest client that is silent or slow. Returns 0, or -EBUSY if there is none. */
+static int evict_oldest(struct control *control) {
     struct client *client;
     TAILQ_FOREACH (client, &control->clients, link) {
         if (client->phase == CLIENT_READING || client->phase == CLIENT_WRITING) {
             drop(client);
-            return true;
+            return 0;
         }
     }
-    return false;
+    return -EBUSY;
 }
 
-static bool give_up_spare(struct control *control) {
+/* Returns 0, or -EMFILE if none is left. */
+static int close_spare(struct control *control) {
     for (size_t i = 0; i < CONTROL_SPARES; i++) {
         if (control->spares[i] >= 0) {
             fd_close(&control->spares[i]);
-            return true;
+            return 0;
         }
     }
-    return false;
+    return -EMFILE;
 }
 
 /* One per turn: accept() fails for want of a descriptor even when nobody waits. */
@@ -198,13 +254,13 @@ static void accept_client(struct control *control, struct acceptor *acceptor) {
     struct peer peer;
     int fd = acceptor_take(acceptor, &peer);
     if (fd == -EMFILE &&
-        (give_up_spare(control) || (evict_oldest(control) && give_up_spare(control)))) {
+        (close_spare(control) == 0 || (evict_oldest(control) == 0 && close_spare(control) == 0))) {
         acceptor_start(acceptor);
         fd = acceptor_take(acceptor, &peer);
     }
     if (fd < 0)
         return;
-    const bool has_room = control->client_count < MAX_CLIENTS || evict_oldest(control);
+    const bool has_room = control->client_count < MAX_CLIENTS || evict_oldest(control) == 0;
     struct client *client = control_add_client(control, fd);
     if (client && has_room)
         read_request(client);
@@ -228,5 +284,5 @@ int control_init(struct control *control) {
     for (size_t i = 0; i < CONTROL_SPARES; i++)
         control->spares[i] = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
     control->http = http_new(control->service);
-    return control->http ? 0 : -errno;
+    return control->http ? 0 : -ENOMEM;
 }

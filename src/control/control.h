@@ -6,6 +6,7 @@
 
 #include "base/json.h"
 #include "config/flags.h"
+#include "control/report.h"
 #include "control/request.h"
 #include "service/service.h"
 
@@ -14,7 +15,7 @@
 enum client_phase {
     CLIENT_READING,
     CLIENT_WORKING, /* its command holds on to it, so it cannot be dropped */
-    CLIENT_POLLING, /* its command looks again now and then */
+    CLIENT_POLLING, /* its command waits for a condition, which a timer checks */
     CLIENT_WRITING,
 };
 
@@ -29,6 +30,8 @@ struct client {
     void (*poll)(struct client *client);
     struct buffer reply;
     size_t sent;
+    struct report report; /* while it is open, `reply` holds only one piece of it */
+    bool is_blocked;      /* its socket is full */
     struct watch watch;
     struct timer timer;
     struct task release;
@@ -44,9 +47,9 @@ struct control {
 
     struct front_desk desk;
     struct http *http;
-    TAILQ_HEAD(, client) clients; /* the oldest first */
+    TAILQ_HEAD(client_list, client) clients; /* the oldest first */
     size_t client_count;
-    int spares[CONTROL_SPARES]; /* held back, so that operators get in when descriptors run out */
+    int spares[CONTROL_SPARES]; /* reserved descriptors, so that operators get in at the limit */
 };
 
 /* Fill in the first three fields. It lasts as long as the process. Returns 0 or -errno. */
@@ -55,11 +58,18 @@ int control_init(struct control *control);
 /* Takes over `fd`, even if it fails. Returns NULL on failure. */
 struct client *control_add_client(struct control *control, int fd);
 
+/*
+ * Writes the rest of each streamed reply into its client's `reply`, where an upgrade can carry it.
+ * Clients whose replies do not fit the memory limit are dropped.
+ */
+void control_buffer_replies(struct control *control);
+
 /* Each of these answers the client, which the caller must not touch afterwards. */
 void client_reply(struct client *client, json_t *reply); /* consumes it; NULL is out of memory */
 void client_fail(struct client *client, const char *format, ...) printf_like(2, 3);
 void client_fail_with_lines(struct client *client, const char *lines);
 void client_send(struct client *client); /* what is in `client->reply`, less the newline */
+void client_send_report(struct client *client, enum report_format format);
 
 /* Calls `poll` in a moment, unless the client has hung up by then. */
 void client_poll_later(struct client *client, void (*poll)(struct client *client));

@@ -1,35 +1,37 @@
-/* `drain` and `enable`. A paced drain gives each connection its own time to close. */
+/* `drain` and `enable`. A paced drain gives each connection its own deadline. */
 #include "control/commands.h"
-#include "control/report.h"
+#include "control/drain_wait.h"
 
 struct pacing {
     struct sweep sweep;
     struct client *client;
     struct selector selector;
     nanos start;
-    nanos duration; /* 0 calls off an earlier drain's times */
+    nanos duration; /* 0 cancels the deadlines of an earlier drain */
     size_t total;
     size_t paced;
 };
 
-static size_t count_draining(const struct service *service, const struct selector *selector) {
-    size_t active = 0;
-    hash_for_each (pool, service->pools.by_name)
-        hash_for_each (server, pool->servers)
-            active += server->drained && server_matches(server, selector)
-                          ? server_counts(server).active
-                          : 0;
-    return active;
+static uint64_t count_connections_left(const struct stats *stats) {
+    struct drain_wait wait = {0};
+    const struct server_stats *servers = (const void *)stats->servers.data;
+    for (size_t i = 0; i < stats->servers.length / sizeof *servers; i++)
+        drain_wait_add(&wait, servers[i].state, servers[i].active);
+    return wait.connections_left;
 }
 
 static void reply_when_ready(struct client *client) {
-    const struct service *service = client->control->service;
     struct selector selector;
     selector_parse(client->request.server, &selector);
-    if (client->request.wait && count_draining(service, &selector) > 0)
+    cleanup(stats_free) struct stats stats = {0};
+    if (stats_gather_servers(&stats, client->control->service, &selector) < 0) {
+        client_reply(client, NULL);
+    } else if (client->request.wait && count_connections_left(&stats) > 0) {
         client_poll_later(client, reply_when_ready);
-    else
-        client_reply(client, json_pack("{so}", "servers", report_servers(service, &selector)));
+    } else {
+        stats_write_servers(&stats, &client->reply);
+        client_send(client);
+    }
 }
 
 static void pace(struct sweep *sweep, struct connection *connection) {
@@ -48,22 +50,9 @@ static void on_paced(struct sweep *sweep) {
     reply_when_ready(pacing->client);
 }
 
-/* Returns whether any server matched. */
-static bool mark_servers(struct service *service, const struct selector *selector, bool drained) {
-    bool found = false;
-    hash_for_each (pool, service->pools.by_name) {
-        hash_for_each (server, pool->servers) {
-            if (!server_matches(server, selector))
-                continue;
-            server_set_drained(server, selector, drained);
-            found = true;
-        }
-    }
-    return found;
-}
-
-static void set_drained(struct client *client, bool drained) {
+void command_drain(struct client *client) {
     struct service *service = client->control->service;
+    const bool drained = client->request.command == COMMAND_DRAIN;
     cleanup_free struct pacing *pacing = malloc(sizeof *pacing);
     if (!pacing) {
         client_reply(client, NULL);
@@ -74,20 +63,20 @@ static void set_drained(struct client *client, bool drained) {
                               .start = loop_now(service->loop),
                               .duration = client->request.duration};
     selector_parse(client->request.server, &pacing->selector);
-    if (!mark_servers(service, &pacing->selector, drained)) {
-        client_fail(client, "no server matches %s; `servers` lists them", client->request.server);
-    } else if (drained && pacing->duration == 0) {
-        reply_when_ready(client);
-    } else {
-        pacing->total = count_draining(service, &pacing->selector);
-        workers_sweep(&service->workers, &take_pointer(pacing)->sweep, service->loop);
+    bool found = false;
+    hash_for_each (pool, service->pools.by_name) {
+        hash_for_each (server, pool->servers) {
+            if (!server_matches(server, &pacing->selector))
+                continue;
+            server_set_drained(server, &pacing->selector, drained);
+            pacing->total += server_counts(server).active;
+            found = true;
+        }
     }
-}
-
-void command_drain(struct client *client) {
-    set_drained(client, true);
-}
-
-void command_enable(struct client *client) {
-    set_drained(client, false);
+    if (!found)
+        client_fail(client, "no server matches %s; `servers` lists them", client->request.server);
+    else if (drained && pacing->duration == 0)
+        reply_when_ready(client);
+    else
+        workers_sweep(&service->workers, &take_pointer(pacing)->sweep, service->loop);
 }

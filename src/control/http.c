@@ -2,19 +2,20 @@
 
 #include <errno.h>
 #include <microhttpd.h>
+#include <stdio.h>
 
-#include "control/metrics.h"
+#include "control/report.h"
 
-/* Few enough to fit the descriptors that are kept back from traffic. */
+/* Few enough to fit the descriptors that are reserved from traffic. */
 #define MAX_CLIENTS 32
-#define PATIENCE_SECONDS 10U
+#define TIMEOUT_SECONDS 10U
 
 #define PLAIN_TEXT "text/plain; charset=utf-8"
 #define METRICS_TEXT "text/plain; version=0.0.4; charset=utf-8"
 
 struct http {
     struct service *service;
-    struct MHD_Daemon *server;
+    struct MHD_Daemon *server; /* NULL while there is no client */
     struct watch watch;
     struct timer timer;
     int clients[MAX_CLIENTS]; /* their sockets, the oldest first */
@@ -29,7 +30,7 @@ static void forget_client(struct http *http, int fd) {
     http->client_count = kept;
 }
 
-/* Silent clients must not keep a balancer from /ready, so the oldest makes way. */
+/* Silent clients must not keep a balancer from /ready, so the oldest is evicted. */
 static void remember_client(struct http *http, int fd) {
     if (http->client_count == MAX_CLIENTS) {
         shutdown(http->clients[0], SHUT_RDWR);
@@ -46,13 +47,12 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
     (code == MHD_CONNECTION_NOTIFY_STARTED ? remember_client : forget_client)(context, fd);
 }
 
-/* Answering at the first call makes the library close afterwards, so no client keeps a place. */
+/*
+ * Consumes `response`, which is NULL when out of memory. Answering at the first call makes the
+ * library close afterwards, so no client keeps its slot.
+ */
 static enum MHD_Result respond(struct MHD_Connection *connection, unsigned status, const char *type,
-                               struct buffer *body) {
-    struct MHD_Response *response =
-        body->failed
-            ? NULL
-            : MHD_create_response_from_buffer(body->length, body->data, MHD_RESPMEM_MUST_COPY);
+                               struct MHD_Response *response) {
     if (!response)
         return MHD_NO;
     MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, type);
@@ -65,9 +65,59 @@ static enum MHD_Result respond(struct MHD_Connection *connection, unsigned statu
 
 static enum MHD_Result respond_with(struct MHD_Connection *connection, unsigned status,
                                     const char *text) {
-    cleanup_buffer struct buffer body = {0};
-    buffer_printf(&body, "%s\n", text);
-    return respond(connection, status, PLAIN_TEXT, &body);
+    char body[64];
+    const size_t length = (size_t)snprintf(body, sizeof body, "%s\n", text);
+    return respond(connection, status, PLAIN_TEXT,
+                   MHD_create_response_from_buffer(length, body, MHD_RESPMEM_MUST_COPY));
+}
+
+struct scrape {
+    struct loop *loop;
+    struct report report;
+    struct buffer piece;
+    size_t sent; /* of the piece */
+};
+
+static void free_scrape(void *context) {
+    struct scrape *scrape = context;
+    report_close(&scrape->report);
+    buffer_free(&scrape->piece);
+    free(scrape);
+}
+
+static ssize_t read_scrape(void *context, uint64_t position, char *into, size_t room) {
+    (void)position;
+    struct scrape *scrape = context;
+    while (scrape->sent == scrape->piece.length) {
+        if (!report_is_open(&scrape->report))
+            return MHD_CONTENT_READER_END_OF_STREAM;
+        buffer_clear(&scrape->piece);
+        scrape->sent = 0;
+        if (report_next(&scrape->report, &scrape->piece, loop_now(scrape->loop)) < 0)
+            return MHD_CONTENT_READER_END_WITH_ERROR;
+    }
+    const size_t count = MIN(room, scrape->piece.length - scrape->sent);
+    memcpy(into, scrape->piece.data + scrape->sent, count);
+    scrape->sent += count;
+    return (ssize_t)count;
+}
+
+/* Metrics that fit one piece go out with their length, and longer ones in chunks. */
+static struct MHD_Response *metrics_response(struct service *service) {
+    struct scrape *scrape = calloc(1, sizeof *scrape);
+    if (!scrape)
+        return NULL;
+    scrape->loop = service->loop;
+    const nanos now = loop_now(service->loop);
+    struct MHD_Response *response = NULL;
+    if (report_start(&scrape->report, service, REPORT_METRICS, now) == 0 &&
+        report_next(&scrape->report, &scrape->piece, now) == 0)
+        response = MHD_create_response_from_callback(
+            report_is_open(&scrape->report) ? MHD_SIZE_UNKNOWN : scrape->piece.length,
+            scrape->piece.length, read_scrape, scrape, free_scrape);
+    if (!response)
+        free_scrape(scrape);
+    return response;
 }
 
 static enum MHD_Result on_request(void *context, struct MHD_Connection *connection, const char *url,
@@ -83,18 +133,27 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
         return respond_with(connection, MHD_HTTP_OK, "ready");
     if (strcmp(url, "/metrics") != 0)
         return respond_with(connection, MHD_HTTP_NOT_FOUND, "there are /metrics and /ready");
-    cleanup_buffer struct buffer body = {0};
-    metrics_write(service, &body);
-    return respond(connection, MHD_HTTP_OK, METRICS_TEXT, &body);
+    return respond(connection, MHD_HTTP_OK, METRICS_TEXT, metrics_response(service));
 }
 
+static int epoll_fd(const struct http *http) {
+    return MHD_get_daemon_info(http->server, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
+}
+
+/* Lets the library do what is due, and stops it once its last client has gone. */
 static void run(struct http *http) {
     struct loop *loop = http->service->loop;
     MHD_run(http->server);
+    nanos deadline = NEVER;
     MHD_UNSIGNED_LONG_LONG wait;
-    const bool has_deadline = MHD_get_timeout(http->server, &wait) == MHD_YES;
-    loop_set_timer(loop, &http->timer,
-                   has_deadline ? loop_now(loop) + (nanos)wait * MILLISECOND + 1 : NEVER);
+    if (MHD_get_daemon_info(http->server, MHD_DAEMON_INFO_CURRENT_CONNECTIONS)->num_connections ==
+        0) {
+        loop_unwatch(loop, epoll_fd(http), &http->watch);
+        MHD_stop_daemon(take_pointer(http->server));
+    } else if (MHD_get_timeout(http->server, &wait) == MHD_YES) {
+        deadline = loop_now(loop) + (nanos)wait * MILLISECOND + 1;
+    }
+    loop_set_timer(loop, &http->timer, deadline);
 }
 
 static void on_ready(struct watch *watch, uint32_t events) {
@@ -107,22 +166,26 @@ static void on_timer(struct timer *timer) {
 }
 
 struct http *http_new(struct service *service) {
-    cleanup_free struct http *http = malloc(sizeof *http);
-    if (!http)
-        return NULL;
-    *http = (struct http){.service = service, .watch.ready = on_ready, .timer.fire = on_timer};
+    struct http *http = malloc(sizeof *http);
+    if (http)
+        *http = (struct http){.service = service, .timer.fire = on_timer};
+    return http;
+}
+
+/* Returns 0 or -errno. */
+static int start_server(struct http *http) {
+    errno = 0; /* the library does not promise to set it */
     http->server =
         MHD_start_daemon(MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET, 0, NULL, NULL, on_request, http,
                          MHD_OPTION_NOTIFY_CONNECTION, on_connection, http,
-                         MHD_OPTION_CONNECTION_TIMEOUT, PATIENCE_SECONDS, MHD_OPTION_END);
+                         MHD_OPTION_CONNECTION_TIMEOUT, TIMEOUT_SECONDS, MHD_OPTION_END);
     if (!http->server)
-        return NULL;
-    const int fd = MHD_get_daemon_info(http->server, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
-    if (loop_watch(service->loop, fd, EPOLLIN, &http->watch) < 0) {
-        MHD_stop_daemon(http->server);
-        return NULL;
-    }
-    return take_pointer(http);
+        return errno > 0 ? -errno : -ENOMEM;
+    http->watch.ready = on_ready;
+    const int result = loop_watch(http->service->loop, epoll_fd(http), EPOLLIN, &http->watch);
+    if (result < 0)
+        MHD_stop_daemon(take_pointer(http->server));
+    return result;
 }
 
 void http_accept(struct http *http, struct acceptor *acceptor) {
@@ -130,6 +193,12 @@ void http_accept(struct http *http, struct acceptor *acceptor) {
     const int fd = acceptor_take(acceptor, &peer);
     if (fd < 0)
         return;
+    const int result = http->server ? 0 : start_server(http);
+    if (result < 0) {
+        close(fd);
+        acceptor_pause(acceptor, -result);
+        return;
+    }
     const struct address address = address_from_ip(&peer.ip, peer.port);
     MHD_add_connection(http->server, fd, &address.any, address_length(&address));
     run(http);

@@ -5,7 +5,7 @@
 
 struct http;
 
-/* It lasts as long as the process. Returns NULL with errno set. */
+/* It lasts as long as the process. It holds no descriptor while it has no client. */
 struct http *http_new(struct service *service);
 
 void http_accept(struct http *http, struct acceptor *acceptor);

@@ -1,12 +1,36 @@
-/* The daemon's state as JSON. Each returns a new value, or NULL when out of memory. */
+/*
+ * The statistics on their way to one client, a piece at a time, so that a large reply holds up
+ * nothing and a slow reader costs little memory. Main loop only.
+ */
 #pragma once
 
-#include "base/json.h"
-#include "service/service.h"
+#include "control/stats_format.h"
 
-json_t *report_stats(struct service *service);
+enum report_format {
+    REPORT_STATS,           /* the reply to `stats` */
+    REPORT_METRICS,         /* Prometheus text */
+    REPORT_METRICS_IN_JSON, /* the reply to `metrics` */
+};
 
-/* An array, each pool's servers in file order. `selector` may be NULL for all. */
-json_t *report_servers(const struct service *service, const struct selector *selector);
+/* A zeroed one has nothing left to send. */
+struct report {
+    struct stats_copy *copy;
+    enum report_format format;
+    struct stats_cursor cursor;
+};
 
-json_t *report_seconds(nanos duration);
+/* Returns 0 or -ENOMEM. */
+int report_start(struct report *report, struct service *service, enum report_format format,
+                 nanos now);
+
+/*
+ * Appends the next piece, and closes the report after the last one or a failure. Returns 0,
+ * -ENOMEM, or -ESTALE if its statistics were discarded to make room for other clients.
+ */
+int report_next(struct report *report, struct buffer *out, nanos now);
+
+static inline bool report_is_open(const struct report *report) {
+    return report->copy != NULL;
+}
+
+void report_close(struct report *report);

@@ -74,6 +74,7 @@ tests_system_tests_SOURCES += tests/system/access_log_test.c
 tests_system_tests_SOURCES += tests/system/commands_test.c
 tests_system_tests_SOURCES += tests/system/completion_test.c
 tests_system_tests_SOURCES += tests/system/control_clients_test.c
+tests_system_tests_SOURCES += tests/system/large_replies_test.c
 tests_system_tests_SOURCES += tests/system/culvertctl_test.c
 tests_system_tests_SOURCES += tests/system/locations_test.c
 tests_system_tests_SOURCES += tests/system/manual_test.c

@@ -1,4 +1,5 @@
 /* /metrics and /ready. */
+#include <fcntl.h>
 #include <math.h>
 
 #include "support/culvertctl.h"
@@ -155,4 +156,36 @@ SystemTest(metrics, slow_clients_hold_up_nothing) {
     expect_quiet(scene.daemon);
     send_text(slow, "\r\n");
     expect_contains(receive_line(slow), " 200 ");
+}
+
+SystemTest(metrics, the_http_server_holds_a_descriptor_only_while_it_has_clients) {
+    const struct scene scene = start("");
+    const struct process *process = scene.daemon->process;
+    const size_t loops = json_array_size(json_at(control_ok(scene.daemon, "stats"), "loops"));
+    for (int round = 0; round < 2; round++) {
+        eventually(process_descriptors_to(process, "eventpoll") == loops);
+        const int fd = client_connect(address);
+        eventually(process_descriptors_to(process, "eventpoll") == loops + 1);
+        send_text(fd, "GET /ready HTTP/1.0\r\n\r\n");
+        expect_contains(receive_to_eof(fd), " 200 ");
+    }
+}
+
+SystemTest(metrics, no_descriptor_for_the_http_server_costs_only_that_client) {
+    const struct scene scene = start("");
+    const pid_t pid = scene.daemon->process->pid;
+    expect_quiet(scene.daemon);
+    struct rlimit usual;
+    cr_assert_eq(prlimit(pid, RLIMIT_NOFILE, NULL, &usual), 0);
+    struct rlimit one_free = {0, usual.rlim_max};
+    while (faccessat(AT_FDCWD, format("/proc/%d/fd/%ju", pid, (uintmax_t)one_free.rlim_cur++), F_OK,
+                     AT_SYMLINK_NOFOLLOW) == 0)
+        continue;
+    cr_assert_eq(prlimit(pid, RLIMIT_NOFILE, &one_free, NULL), 0);
+    const ssize_t count = try_receive(client_connect(address), &(char){0}, 1);
+    cr_assert(count == 0 || count == -ECONNRESET, "%zd", count);
+    culvertd_expect_log(scene.daemon, strerror(EMFILE));
+
+    cr_assert_eq(prlimit(pid, RLIMIT_NOFILE, &usual, NULL), 0);
+    cr_assert_eq(status_of("", "/ready"), 200);
 }

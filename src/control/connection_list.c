@@ -2,7 +2,7 @@
 #include "base/record.h"
 #include "control/commands.h"
 
-struct census {
+struct listing {
     struct sweep sweep;
     struct client *client;
     struct filter filter;
@@ -24,15 +24,15 @@ static bool has_been_idle(struct connection *connection, nanos period) {
     return idle_time(connection) >= period;
 }
 
-static bool matches(const struct census *census, struct connection *connection) {
-    const struct filter *filter = &census->filter;
+static bool matches(const struct listing *listing, struct connection *connection) {
+    const struct filter *filter = &listing->filter;
     const struct ip client = connection_client_ip(connection);
     return (filter->id == 0 || filter->id == connection->id) &&
            (!filter->listener ||
             strcmp(filter->listener, connection->listener->config->name) == 0) &&
            (!filter->has_client || cidr_contains(&filter->client, &client)) &&
            (!filter->server ||
-            (connection->server && server_matches(connection->server, &census->server))) &&
+            (connection->server && server_matches(connection->server, &listing->server))) &&
            (filter->idle == 0 || has_been_idle(connection, filter->idle));
 }
 
@@ -67,52 +67,45 @@ static void write_row(struct buffer *out, const struct connection *connection) {
 }
 
 static void visit(struct sweep *sweep, struct connection *connection) {
-    struct census *census = container_of(sweep, struct census, sweep);
-    if (!matches(census, connection))
+    struct listing *listing = container_of(sweep, struct listing, sweep);
+    if (!matches(listing, connection))
         return;
-    if (census->count++ > 0)
-        buffer_puts(&census->rows, ",");
-    write_row(&census->rows, connection);
-    if (census->kills)
+    if (listing->count++ > 0)
+        buffer_puts(&listing->rows, ",");
+    write_row(&listing->rows, connection);
+    if (listing->kills)
         connection_close(connection, CLOSED_KILLED);
 }
 
 static void on_done(struct sweep *sweep) {
-    cleanup_free struct census *census = container_of(sweep, struct census, sweep);
-    struct client *client = census->client;
-    client->reply = census->rows;
+    cleanup_free struct listing *listing = container_of(sweep, struct listing, sweep);
+    struct client *client = listing->client;
+    client->reply = listing->rows;
     buffer_puts(&client->reply, "]");
     if (client->request.command == COMMAND_KILL)
-        buffer_printf(&client->reply, ",\"killed\":%zu,\"dry_run\":%s", census->count,
-                      census->kills ? "false" : "true");
+        buffer_printf(&client->reply, ",\"killed\":%zu,\"dry_run\":%s", listing->count,
+                      listing->kills ? "false" : "true");
     buffer_puts(&client->reply, "}");
-    if (census->kills)
-        log_info("killed %zu connection%s on request", census->count,
-                 census->count == 1 ? "" : "s");
+    if (listing->kills)
+        log_info("killed %zu connection%s on request", listing->count,
+                 listing->count == 1 ? "" : "s");
     client_send(client);
 }
 
-static void take_census(struct client *client, bool kills) {
-    struct census *census = malloc(sizeof *census);
-    if (!census) {
+void command_connections(struct client *client) {
+    struct listing *listing = malloc(sizeof *listing);
+    if (!listing) {
         client_reply(client, NULL);
         return;
     }
-    *census = (struct census){.sweep = {.visit = visit, .done = on_done},
-                              .client = client,
-                              .filter = client->request.filter,
-                              .kills = kills};
-    if (census->filter.server)
-        selector_parse(census->filter.server, &census->server);
-    buffer_puts(&census->rows, "{\"connections\":[");
+    *listing = (struct listing){.sweep = {.visit = visit, .done = on_done},
+                                .client = client,
+                                .filter = client->request.filter,
+                                .kills = client->request.command == COMMAND_KILL &&
+                                         !client->request.dry_run};
+    if (listing->filter.server)
+        selector_parse(listing->filter.server, &listing->server);
+    buffer_puts(&listing->rows, "{\"connections\":[");
     struct service *service = client->control->service;
-    workers_sweep(&service->workers, &census->sweep, service->loop);
-}
-
-void command_connections(struct client *client) {
-    take_census(client, false);
-}
-
-void command_kill(struct client *client) {
-    take_census(client, !client->request.dry_run);
+    workers_sweep(&service->workers, &listing->sweep, service->loop);
 }

@@ -1,0 +1,69 @@
+/*
+ * The daemon's statistics, copied into plain values that outlast a reload. A member's name is its
+ * key in the JSON; stats_fields.c gives the order and the metrics.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "connection/counters.h"
+
+struct selector;
+struct service;
+
+struct listener_stats {
+    const char *name;
+    const char *mode;
+    const char **addresses; /* ends with NULL */
+    uint64_t active;
+    struct totals counters;
+};
+
+struct event_loop_stats {
+    const char *name, *role;
+    uint64_t active, turns, empty_turns, tasks_refused;
+    nanos busy_seconds, lag_seconds;
+};
+
+struct server_stats {
+    const char *pool, *address, *state;
+    const char *name, *last_check; /* may be NULL */
+    bool in_service, backup, removed;
+    uint64_t weight, active, max_connections, connections, failures;
+    nanos state_seconds;
+};
+
+struct stats {
+    const char *version;
+    bool stopping;
+    uint64_t pid, max_connections, snapshots, reloads, upgrades;
+    nanos uptime_seconds;
+    struct listener_stats totals; /* has only the numbers */
+    struct buffer listeners;      /* an array of struct listener_stats */
+    struct buffer loops;          /* of struct event_loop_stats */
+    struct buffer servers;        /* of struct server_stats, each pool's in file order */
+    struct buffer_stats {
+        uint64_t bytes_held, pipes_held;
+    } buffers;
+    struct io_stats {
+        bool io_uring, splice;
+        uint64_t batched_calls, plain_calls, copied_bytes, spliced_bytes;
+    } io;
+    struct log_stats {
+        uint64_t dropped, access_dropped;
+    } log;
+    struct reload_stats {
+        bool ok;
+        const char *error; /* may be NULL */
+    } last_reload;
+
+    struct buffer allocations; /* an array of the pointers to free */
+};
+
+/* Main loop. Each fills a zeroed `stats`, to be freed either way, and returns 0 or -ENOMEM. */
+int stats_gather(struct stats *stats, struct service *service);
+
+/* Only `servers`: those that match, or all if `selector` is NULL. */
+int stats_gather_servers(struct stats *stats, const struct service *service,
+                         const struct selector *selector);
+
+void stats_free(struct stats *stats);

@@ -1,0 +1,119 @@
+/* Each statistic, declared once: its place in the JSON, and its metric if it has one. */
+#include "control/stats_format.h"
+
+/* The key, offset and type all come from the member, so a misspelling does not compile. */
+/* clang-format off */
+#define MEMBER(owner, member) .key = #member, .offset = offsetof(struct owner, member)
+#define FIELD(owner, member)                                                                       \
+    MEMBER(owner, member), .type = _Generic(((struct owner *)NULL)->member,                        \
+        uint64_t: FIELD_NUMBER, nanos: FIELD_SECONDS, bool: FIELD_FLAG, const char *: FIELD_TEXT,  \
+        const char **: FIELD_TEXT_LIST, struct totals: FIELD_COUNTERS)
+/* clang-format on */
+#define OBJECT(member, table) MEMBER(stats, member), .type = FIELD_OBJECT, .fields = (table)
+#define ROWS(member, row, table)                                                                   \
+    MEMBER(stats, member), .type = FIELD_ROWS, .fields = (table), .row_size = sizeof(struct row)
+#define METRIC(name, meaning) .metric = (name), .help = (meaning)
+
+static const struct field totals_fields[] = {
+    {FIELD(listener_stats, active)},
+    {FIELD(listener_stats, counters)},
+    {0},
+};
+
+static const struct field listener_fields[] = {
+    {FIELD(listener_stats, name), .label = "listener"},
+    {FIELD(listener_stats, mode)},
+    {FIELD(listener_stats, addresses)},
+    {FIELD(listener_stats, active), METRIC("connections_active", "Open connections")},
+    {FIELD(listener_stats, counters)},
+    {0},
+};
+
+static const struct field loop_fields[] = {
+    {FIELD(event_loop_stats, name), .label = "loop"},
+    {FIELD(event_loop_stats, role)},
+    {FIELD(event_loop_stats, active), METRIC("loop_connections", "Connections on the loop")},
+    {FIELD(event_loop_stats, busy_seconds),
+     METRIC("loop_busy_seconds_total", "Time spent working")},
+    {FIELD(event_loop_stats, lag_seconds),
+     METRIC("loop_lag_seconds", "The longest turn of the last few seconds")},
+    {FIELD(event_loop_stats, turns), METRIC("loop_turns_total", "Turns of the loop")},
+    {FIELD(event_loop_stats, empty_turns),
+     METRIC("loop_empty_turns_total", "Turns that found nothing to do")},
+    {FIELD(event_loop_stats, tasks_refused),
+     METRIC("loop_tasks_refused_total", "Tasks refused at max_pending_tasks")},
+    {0},
+};
+
+const struct field server_fields[] = {
+    {FIELD(server_stats, pool), .label = "pool"},
+    {FIELD(server_stats, address), .label = "server"},
+    {FIELD(server_stats, name)},
+    {FIELD(server_stats, state)},
+    {FIELD(server_stats, in_service), METRIC("server_up", "Whether the server takes new clients")},
+    {FIELD(server_stats, state_seconds)},
+    {FIELD(server_stats, weight)},
+    {FIELD(server_stats, backup)},
+    {FIELD(server_stats, removed)},
+    {FIELD(server_stats, active),
+     METRIC("server_connections_active", "Open connections to the server")},
+    {FIELD(server_stats, max_connections)},
+    {FIELD(server_stats, connections), METRIC("server_connections_total", "Connects tried")},
+    {FIELD(server_stats, failures),
+     METRIC("server_connect_failures_total", "Connects that failed")},
+    {FIELD(server_stats, last_check)},
+    {0},
+};
+
+static const struct field buffer_fields[] = {
+    {FIELD(buffer_stats, bytes_held), METRIC("buffer_bytes", "Memory that holds unsent bytes")},
+    {FIELD(buffer_stats, pipes_held), METRIC("pipes", "Pipes that hold unsent bytes")},
+    {0},
+};
+
+static const struct field io_fields[] = {
+    {FIELD(io_stats, io_uring)},
+    {FIELD(io_stats, splice)},
+    {FIELD(io_stats, batched_calls),
+     METRIC("batched_calls_total", "Reads and writes done through io_uring")},
+    {FIELD(io_stats, plain_calls),
+     METRIC("plain_calls_total", "Reads and writes done as plain system calls")},
+    {FIELD(io_stats, copied_bytes), METRIC("copied_bytes_total", "Bytes relayed by copying")},
+    {FIELD(io_stats, spliced_bytes), METRIC("spliced_bytes_total", "Bytes relayed by splice")},
+    {0},
+};
+
+static const struct field log_fields[] = {
+    {FIELD(log_stats, dropped),
+     METRIC("log_dropped_lines_total", "Log lines that could not be written")},
+    {FIELD(log_stats, access_dropped),
+     METRIC("access_log_dropped_lines_total", "The same for the access log")},
+    {0},
+};
+
+static const struct field reload_fields[] = {
+    {FIELD(reload_stats, ok), METRIC("last_reload_ok", "Whether the last reload worked")},
+    {MEMBER(reload_stats, error), .type = FIELD_LINES},
+    {0},
+};
+
+const struct field stats_fields[] = {
+    {FIELD(stats, version)},
+    {FIELD(stats, pid)},
+    {FIELD(stats, uptime_seconds),
+     METRIC("uptime_seconds", "Time since the start, across upgrades")},
+    {FIELD(stats, stopping), METRIC("stopping", "Whether the daemon is stopping")},
+    {FIELD(stats, max_connections), METRIC("max_connections", "The cap on connections")},
+    {OBJECT(totals, totals_fields)},
+    {ROWS(listeners, listener_stats, listener_fields)},
+    {ROWS(loops, event_loop_stats, loop_fields)},
+    {ROWS(servers, server_stats, server_fields)},
+    {OBJECT(buffers, buffer_fields)},
+    {OBJECT(io, io_fields)},
+    {OBJECT(log, log_fields)},
+    {FIELD(stats, snapshots), METRIC("snapshots", "Configurations that are still in use")},
+    {FIELD(stats, reloads), METRIC("reloads_total", "Reloads that worked")},
+    {FIELD(stats, upgrades), METRIC("upgrades_total", "Upgrades that worked")},
+    {OBJECT(last_reload, reload_fields)},
+    {0},
+};

@@ -1,0 +1,134 @@
+/* The statistics as JSON. It is written directly, since a Jansson tree cannot be sent in pieces. */
+#include <string.h>
+
+#include "base/json.h"
+#include "control/stats_format.h"
+
+/* printf() would take most of the time of a large reply. */
+static void put_digits(struct buffer *out, uint64_t number, size_t least_digits) {
+    char digits[20];
+    size_t count = 0;
+    for (; number > 0 || count < least_digits; number /= 10)
+        digits[sizeof digits - ++count] = (char)('0' + number % 10);
+    buffer_append(out, digits + sizeof digits - count, count);
+}
+
+void stats_put_number(struct buffer *out, uint64_t number) {
+    put_digits(out, number, 1);
+}
+
+void stats_put_seconds(struct buffer *out, uint64_t microseconds) {
+    put_digits(out, microseconds / 1000000, 1);
+    buffer_puts(out, ".");
+    put_digits(out, microseconds % 1000000, 6);
+}
+
+void stats_put_text(struct buffer *out, const char *text) {
+    const char *end = text;
+    while (end && *end >= ' ' && *end <= '~' && *end != '"' && *end != '\\')
+        end++;
+    if (end && !*end) {
+        buffer_puts(out, "\"");
+        buffer_append(out, text, (size_t)(end - text));
+        buffer_puts(out, "\"");
+    } else {
+        cleanup_json json_t *escaped = json_text(text);
+        json_write(out, escaped);
+    }
+}
+
+static void put_key(struct buffer *out, bool is_first, const char *key) {
+    buffer_puts(out, is_first ? "{\"" : ",\"");
+    buffer_puts(out, key);
+    buffer_puts(out, "\":");
+}
+
+/* The reasons of one group are neighbours in the table, and make an object of their own. */
+static void put_counters(struct buffer *out, const struct totals *counters) {
+    bool in_group = false;
+    for (size_t i = 0; i < NAMED_COUNTERS; i++) {
+        const char *group = counter_table[i].group;
+        if (group && !in_group)
+            put_key(out, false, group);
+        put_key(out, group && !in_group, counter_table[i].name);
+        stats_put_number(out, counters->values[i]);
+        const char *next = i + 1 < NAMED_COUNTERS ? counter_table[i + 1].group : NULL;
+        in_group = group && next && strcmp(group, next) == 0;
+        if (group && !in_group)
+            buffer_puts(out, "}");
+    }
+}
+
+/* Any field but an object or rows, with its key. */
+static void put_field(struct buffer *out, bool is_first, const struct field *field,
+                      const void *object) {
+    const void *value = field_value(field, object);
+    if (field->type == FIELD_COUNTERS) {
+        put_counters(out, value);
+        return;
+    }
+    if (field->type == FIELD_LINES && !*(const char *const *)value)
+        return;
+    put_key(out, is_first, field->key);
+    if (field->type == FIELD_NUMBER) {
+        stats_put_number(out, *(const uint64_t *)value);
+    } else if (field->type == FIELD_SECONDS) {
+        stats_put_seconds(out, stats_microseconds(*(const nanos *)value));
+    } else if (field->type == FIELD_FLAG) {
+        buffer_puts(out, *(const bool *)value ? "true" : "false");
+    } else if (field->type == FIELD_TEXT) {
+        stats_put_text(out, *(const char *const *)value);
+    } else if (field->type == FIELD_LINES) {
+        cleanup_json json_t *lines = json_paragraph(*(const char *const *)value);
+        json_write(out, lines);
+    } else {
+        const char *const *list = *(const char *const *const *)value;
+        buffer_puts(out, "[");
+        for (size_t i = 0; list[i]; i++) {
+            buffer_puts(out, i > 0 ? "," : "");
+            stats_put_text(out, list[i]);
+        }
+        buffer_puts(out, "]");
+    }
+}
+
+static void put_object(struct buffer *out, const struct field *fields, const void *object) {
+    for (const struct field *field = fields; field->key; field++)
+        put_field(out, field == fields, field, object);
+    buffer_puts(out, "}");
+}
+
+void stats_write_json(const struct stats *stats, struct stats_cursor *cursor, struct buffer *out) {
+    const size_t limit = out->length + STATS_PIECE_SIZE;
+    for (; stats_fields[cursor->part].key; cursor->part++, cursor->row = 0) {
+        const struct field *field = &stats_fields[cursor->part];
+        if (field->type == FIELD_OBJECT) {
+            put_key(out, false, field->key);
+            put_object(out, field->fields, field_value(field, stats));
+        } else if (field->type == FIELD_ROWS) {
+            const struct buffer *rows = field_value(field, stats);
+            if (cursor->row == 0)
+                buffer_printf(out, ",\"%s\":[", field->key);
+            while (cursor->row < rows->length / field->row_size) {
+                buffer_puts(out, cursor->row > 0 ? "," : "");
+                put_object(out, field->fields, rows->data + cursor->row++ * field->row_size);
+                if (out->length >= limit)
+                    return;
+            }
+            buffer_puts(out, "]");
+        } else {
+            put_field(out, cursor->part == 0, field, stats);
+        }
+    }
+    buffer_puts(out, "}");
+    cursor->at_end = true;
+}
+
+void stats_write_servers(const struct stats *stats, struct buffer *out) {
+    buffer_puts(out, "{\"servers\":[");
+    for (size_t at = 0; at < stats->servers.length; at += sizeof(struct server_stats)) {
+        buffer_puts(out, at > 0 ? "," : "");
+        put_object(out, server_fields, stats->servers.data + at);
+    }
+    buffer_puts(out, "]}");
+}
