@@ -1,5 +1,7 @@
 #include "ctl/activity.h"
 
+#include <errno.h>
+
 #include "ctl/reply.h"
 
 /* The time between two samples. With no earlier one it is the daemon's whole life. */
@@ -48,7 +50,7 @@ static int compare_identities(const void *left, const void *right) {
                       ?: strcmp(reply_text(a, "pool"), reply_text(b, "pool"));
 }
 
-/* Listeners, servers or loops, each against its earlier self. */
+/* Listeners, servers or loops, each against its previous sample. */
 static struct rows measure_list(const json_t *stats, const char *key, const struct interval *span) {
     cleanup_rows struct rows before = rows_of(json_object_get(span->stats_before, key));
     if (!before.at)
@@ -65,9 +67,9 @@ static struct rows measure_list(const json_t *stats, const char *key, const stru
 
 static struct rows measure_servers(const json_t *stats, const struct interval *span) {
     struct rows rows = measure_list(stats, "servers", span);
-    const double troubled = 1e12; /* outranks any count of connections */
+    const double not_up = 1e12; /* outranks any count of connections */
     for (struct row *row = rows.at; row < rows.at + rows.count; row++)
-        row->rank = row->active + (reply_has(row->item, "state", "up") ? 0 : troubled);
+        row->rank = row->active + (reply_has(row->item, "state", "up") ? 0 : not_up);
     return rows;
 }
 
@@ -110,7 +112,7 @@ static int compare_sources(const void *left, const void *right) {
     return source_length(a) - source_length(b) ?: strncmp(a, b, (size_t)source_length(a));
 }
 
-/* A source stands out by its share of the bytes or of the connections: hoarders send nothing. */
+/* Connections count as well as bytes, so that a source with many idle ones ranks high too. */
 static void rank_sources(struct rows *sources, size_t connections) {
     double traffic = 0;
     for (struct row *row = sources->at; row < sources->at + sources->count; row++)
@@ -128,7 +130,7 @@ static struct rows group_sources(const struct rows *connections) {
     for (size_t i = 0; i < rows.count; i++) {
         const struct row connection = rows.at[i];
         if (count == 0 || compare_sources(&rows.at[count - 1], &connection) != 0)
-            rows.at[count++] = (struct row){.item = connection.item, .place = i};
+            rows.at[count++] = (struct row){.item = connection.item, .index = i};
         struct row *source = &rows.at[count - 1];
         source->active++;
         source->rates.in += connection.rates.in;
@@ -159,7 +161,7 @@ static struct interval interval_since(const struct activity *last, const json_t 
     return (struct interval){last->stats, last->connections, clock_seconds(time - last->time)};
 }
 
-bool activity_update(struct activity *activity, json_t *stats, json_t *connections, nanos time) {
+int activity_update(struct activity *activity, json_t *stats, json_t *connections, nanos time) {
     const struct interval span = interval_since(activity, stats, time);
     struct rows sections[SECTION_COUNT] = {
         [SECTION_LISTENERS] = measure_list(stats, "listeners", &span),
@@ -176,9 +178,9 @@ bool activity_update(struct activity *activity, json_t *stats, json_t *connectio
     activity->time = time;
     bool complete = true;
     for (enum section section = 0; section < SECTION_COUNT; section++) {
-        rows_rank(&sections[section]);
+        rows_sort_by_rank(&sections[section]);
         activity->sections[section] = sections[section];
         complete &= sections[section].at != NULL;
     }
-    return complete;
+    return complete ? 0 : -ENOMEM;
 }

@@ -20,15 +20,15 @@ struct activity {
     json_t *stats;
     json_t *connections;
     nanos time;
-    struct rows sections[SECTION_COUNT]; /* each with its most notable row first */
+    struct rows sections[SECTION_COUNT]; /* each with its highest-ranked row first */
     struct row history[HISTORY_LENGTH];  /* of the totals, newest first, with no items */
     size_t history_count;
 };
 
 void activity_free(struct activity *activity);
 
-/* Keeps references to both replies. Returns false when out of memory. */
-bool activity_update(struct activity *activity, json_t *stats, json_t *connections, nanos time);
+/* Keeps references to both replies. Returns 0 or -ENOMEM. */
+int activity_update(struct activity *activity, json_t *stats, json_t *connections, nanos time);
 
 /* The length of a client's text without its port. */
 int source_length(const char *client);

@@ -12,24 +12,18 @@
 #define REPLY_MAX (1024 * MIB)
 #define WAIT_SLICE_MS 50
 
-void client_free(struct client *client) {
-    buffer_free(&client->line);
-    buffer_free(&client->error);
-}
-
-bool client_set_path(struct client *client, const char *path) {
+int client_set_path(struct client *client, const char *path) {
     /* The daemon's log spells a socket this way, and people paste it. */
     if (strncmp(path, "unix:", strlen("unix:")) == 0)
         path += strlen("unix:");
     if (!*path || strlen(path) >= sizeof client->address.local.sun_path)
-        return false;
+        return -EINVAL;
     client->address.local = (struct sockaddr_un){.sun_family = AF_UNIX};
     strcpy(client->address.local.sun_path, path);
-    return true;
+    return 0;
 }
 
-/* Waits a moment, or until `fd` (which may be -1) is readable. Returns 0 if it is worth going on.
- */
+/* Waits a moment, or until `fd` (which may be -1) is readable. Returns 0 to try again. */
 static int wait_briefly(const struct client *client, int fd, nanos deadline) {
     if (clock_now() >= deadline)
         return -ETIMEDOUT;
@@ -38,7 +32,7 @@ static int wait_briefly(const struct client *client, int fd, nanos deadline) {
 }
 
 /* Returns a descriptor or -errno. A full backlog gives EAGAIN, and no event when it has room. */
-static int dial(const struct client *client, const struct address *address, nanos deadline) {
+static int connect_to(const struct client *client, const struct address *address, nanos deadline) {
     cleanup_close int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return -errno;
@@ -68,47 +62,45 @@ static const char *advice(int error) {
     }
 }
 
-static void explain(struct client *client, const struct address *address, int error) {
+static void explain(const struct client *client, const struct address *address, int error,
+                    struct buffer *errors) {
     const char *path = address->local.sun_path;
     if (error == -ETIMEDOUT)
-        buffer_printf(&client->error,
+        buffer_printf(errors,
                       "no reply from %s in %s\n  culvertd may be stopped or overloaded, and may "
                       "still act on the request; see its log\n",
                       path, human_seconds(clock_seconds(client->timeout)).text);
     else
-        buffer_printf(&client->error, "cannot reach culvertd at %s: %s\n  %s\n", path,
-                      strerror(-error), advice(error));
-}
-
-static void announce(const struct client *client) {
-    cleanup_page struct page note = {0};
-    page_put(&note, STYLE_PLAIN, "culvertctl: using ");
-    page_put_lines(&note, client->address.local.sun_path);
-    page_print(&note, stderr);
+        buffer_printf(errors, "cannot reach culvertd at %s: %s\n  %s\n", path, strerror(-error),
+                      advice(error));
 }
 
 /* The user's daemon, else the service. One that is only slow must not send a kill to the other. */
-static int discover(struct client *client, nanos deadline) {
+static int discover(struct client *client, nanos deadline, struct buffer *errors) {
+    cleanup_buffer struct buffer first_failure = {0};
     struct address address;
     int fd = control_user_location(&address, false);
     if (fd == 0)
-        fd = dial(client, &address, deadline);
+        fd = connect_to(client, &address, deadline);
     if (fd < 0 && fd != -ETIMEDOUT && fd != -ECANCELED) {
-        explain(client, &address, fd);
+        explain(client, &address, fd, &first_failure);
         address.local = (struct sockaddr_un){AF_UNIX, CONTROL_SERVICE_PATH};
-        fd = dial(client, &address, deadline);
+        fd = connect_to(client, &address, deadline);
     }
     if (fd < 0) {
-        explain(client, &address, fd);
+        buffer_puts(errors, buffer_text(&first_failure));
+        explain(client, &address, fd, errors);
         return fd;
     }
-    buffer_clear(&client->error);
     client->address = address;
-    announce(client);
+    cleanup_page struct page note = {0};
+    page_put(&note, STYLE_PLAIN, "culvertctl: using ");
+    page_put_lines(&note, address.local.sun_path);
+    page_print(&note, stderr);
     return fd;
 }
 
-static int converse(struct client *client, int fd, const char *request, nanos deadline) {
+static int exchange(struct client *client, int fd, const char *request, nanos deadline) {
     struct buffer *line = &client->line;
     buffer_clear(line);
     buffer_printf(line, "%s\n", request);
@@ -131,38 +123,34 @@ static int converse(struct client *client, int fd, const char *request, nanos de
     }
 }
 
-json_t *client_parse(struct client *client) {
-    json_t *reply = json_loadb(client->line.data, client->line.length, 0, NULL);
-    if (json_is_object(reply))
-        return reply;
-    json_decref(reply);
-    buffer_printf(&client->error, "cannot read the reply from %s: is that culvertd's socket?\n",
-                  client->address.local.sun_path);
-    return NULL;
-}
-
-bool client_fetch(struct client *client, const char *request) {
+int client_fetch(struct client *client, const char *request, struct buffer *errors) {
     const nanos deadline = clock_deadline(clock_now(), client->timeout);
-    buffer_clear(&client->error);
     cleanup_close int fd = address_is_unix(&client->address)
-                               ? dial(client, &client->address, deadline)
-                               : discover(client, deadline);
-    const int result = fd < 0 ? fd : converse(client, fd, request, deadline);
+                               ? connect_to(client, &client->address, deadline)
+                               : discover(client, deadline, errors);
+    const int result = fd < 0 ? fd : exchange(client, fd, request, deadline);
     if (result < 0 && address_is_unix(&client->address))
-        explain(client, &client->address, result);
-    return result == 0;
+        explain(client, &client->address, result, errors);
+    return result;
 }
 
-json_t *client_exchange(struct client *client, const char *request) {
-    return client_fetch(client, request) ? client_parse(client) : NULL;
+int client_parse(const struct client *client, json_t **reply, struct buffer *errors) {
+    *reply = json_loadb(client->line.data, client->line.length, 0, NULL);
+    if (json_is_object(*reply))
+        return 0;
+    json_decrefp(reply);
+    buffer_printf(errors, "cannot read the reply from %s: is that culvertd's socket?\n",
+                  client->address.local.sun_path);
+    return -EBADMSG;
 }
 
-json_t *client_ask(struct client *client, const char *request) {
-    json_t *reply = client_exchange(client, request);
-    const char *refusal = json_string_value(json_object_get(reply, "error"));
+int client_ask(struct client *client, const char *request, json_t **reply, struct buffer *errors) {
+    *reply = NULL;
+    const int result = client_fetch(client, request, errors) ?: client_parse(client, reply, errors);
+    const char *refusal = json_string_value(json_object_get(*reply, "error"));
     if (!refusal)
-        return reply;
-    buffer_printf(&client->error, "%s\n", refusal);
-    json_decref(reply);
-    return NULL;
+        return result;
+    buffer_printf(errors, "%s\n", refusal);
+    json_decrefp(reply);
+    return -EREMOTEIO;
 }

@@ -15,21 +15,17 @@ struct client {
     bool (*keep_waiting)(void *context);
     void *context;
 
-    struct buffer line;  /* the last reply as it came */
-    struct buffer error; /* after a failure: lines that say what to check, not escaped yet */
+    struct buffer line; /* the last reply as it came; the caller frees it */
 };
 
-void client_free(struct client *client);
+/* Returns 0, or -EINVAL if the path cannot be a socket's. */
+int client_set_path(struct client *client, const char *path);
 
-/* Returns false if the path cannot be a socket's. */
-bool client_set_path(struct client *client, const char *path);
-
-/* Returns the reply, which may be a refusal and which the caller owns; or NULL, with `error`. */
-json_t *client_exchange(struct client *client, const char *request);
-
-/* The same in two halves: fill `line`, then decode it. */
-bool client_fetch(struct client *client, const char *request);
-json_t *client_parse(struct client *client);
-
-/* Like client_exchange(), except that a refusal is a failure too. */
-json_t *client_ask(struct client *client, const char *request);
+/*
+ * These return 0, or -errno after appending lines that say what to check, not escaped yet.
+ * client_fetch() fills `line` and client_parse() decodes it. client_ask() does both, and takes a
+ * refusal for a failure. The caller owns `*reply`, which is NULL after a failure.
+ */
+int client_fetch(struct client *client, const char *request, struct buffer *errors);
+int client_parse(const struct client *client, json_t **reply, struct buffer *errors);
+int client_ask(struct client *client, const char *request, json_t **reply, struct buffer *errors);

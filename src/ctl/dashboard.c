@@ -78,8 +78,8 @@ static void add_listener(struct table *table, const struct row *row) {
     table_figure(table, human_count(row->active));
     add_traffic(table, row);
     table_figure(table, human_rate(row->rates.opened));
-    show_trouble(table, human_rate(row->rates.rejected));
-    show_trouble(table, human_rate(row->rates.cut));
+    show_error_count(table, human_rate(row->rates.rejected));
+    show_error_count(table, human_rate(row->rates.cut));
 }
 
 static void add_server(struct table *table, const struct row *row) {
@@ -87,7 +87,7 @@ static void add_server(struct table *table, const struct row *row) {
                  reply_text(row->item, "address"));
     table_figure(table, human_count(row->active));
     table_figure(table, human_rate(row->rates.opened));
-    show_trouble(table, human_rate(row->rates.cut));
+    show_error_count(table, human_rate(row->rates.cut));
     show_server_state(table, row->item);
     table_text(table, reply_text(row->item, "last_check"));
 }
@@ -166,7 +166,7 @@ static size_t rows_per_line(enum section section, size_t count, int width) {
     return (size_t)MIN(MAX(width / WORKER_WIDTH, 1), WORKERS_PER_LINE_MAX);
 }
 
-/* The most notable rows are the ones shown. Those that last keep their order, so none jump. */
+/* Shows the highest-ranked rows. Listeners, servers and workers keep their order. */
 static void render_section(struct page *page, enum section section, const struct rows *rows,
                            size_t lines) {
     const struct layout *layout = &layouts[section];
@@ -180,7 +180,7 @@ static void render_section(struct page *page, enum section section, const struct
     cleanup_rows struct rows shown = rows_first(rows, lines * across);
     page->text.failed |= !shown.at;
     if (section < SECTION_SOURCES)
-        rows_unrank(&shown);
+        rows_sort_by_index(&shown);
     char heading[HEADING_MAX];
     if (shown.count < rows->count) {
         snprintf(heading, sizeof heading, "%s (%zu of %zu)", layout->columns[0].heading,
@@ -195,7 +195,7 @@ static void render_section(struct page *page, enum section section, const struct
     table_render(&table, page);
 }
 
-/* Deals the lines out in turn to the sections that want more. */
+/* Gives out the spare lines round-robin to the sections that have more rows. */
 static void share_lines(const struct activity *activity, int width, int spare,
                         size_t lines[static SECTION_COUNT]) {
     for (int before = spare + 1; spare < before;) {

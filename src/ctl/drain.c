@@ -1,8 +1,10 @@
 #include "ctl/drain.h"
 
+#include <errno.h>
 #include <stdio.h>
 
 #include "base/units.h"
+#include "control/drain_wait.h"
 #include "ctl/human.h"
 #include "ctl/reply.h"
 
@@ -18,15 +20,6 @@ struct progress {
     double initial;
     double shown;
 };
-
-static double count_active(const json_t *servers) {
-    double active = 0;
-    size_t i;
-    const json_t *server;
-    json_array_foreach (servers, i, server)
-        active += reply_number(server, "active");
-    return active;
-}
 
 /* A terminal gets one line, rewritten. A log gets a line per change, at most one a second. */
 static void show_progress(struct progress *progress, double active) {
@@ -52,55 +45,64 @@ static bool contains_server(const json_t *servers, const json_t *wanted) {
     return false;
 }
 
-static json_t *poll_servers(struct client *client) {
+/* Replaces `*reply` with the same servers as they are now. One that is not listed has drained. */
+static int poll_servers(struct client *client, json_t **reply, struct buffer *errors) {
+    cleanup_json json_t *before = take_pointer(*reply);
+    cleanup_buffer struct buffer failure = {0};
     const struct timespec interval = clock_timespec(POLL_INTERVAL);
-    json_t *reply = NULL;
-    for (int attempt = 0; !reply && attempt < ATTEMPTS; attempt++) {
+    int result = -EAGAIN;
+    for (int attempt = 0; result < 0 && attempt < ATTEMPTS; attempt++) {
         nanosleep(&interval, NULL);
-        reply = client_ask(client, "servers");
+        buffer_clear(&failure);
+        result = client_ask(client, "servers", reply, &failure);
     }
-    return reply;
+    buffer_puts(errors, buffer_text(&failure));
+    json_t *servers = json_object_get(*reply, "servers");
+    for (size_t i = json_array_size(servers); i-- > 0;)
+        if (!contains_server(json_object_get(before, "servers"), json_array_get(servers, i)))
+            json_array_remove(servers, i);
+    return result;
 }
 
-/* The same servers as they are now. One that is no longer listed has no connections. */
-static json_t *refresh_servers(struct client *client, const json_t *before) {
-    cleanup_json json_t *reply = poll_servers(client);
-    json_t *servers = json_object_get(reply, "servers");
-    for (size_t i = json_array_size(servers); i-- > 0;) {
-        const json_t *server = json_array_get(servers, i);
-        if (!contains_server(json_object_get(before, "servers"), server)) {
-            json_array_remove(servers, i);
-        } else if (!reply_has(server, "state", "draining") &&
-                   !reply_has(server, "state", "drained")) {
-            buffer_printf(&client->error, "%s/%s was enabled again before it had drained\n",
+/* Returns 0, or -ECANCELED if a server was enabled. */
+static int count_left(const json_t *reply, double *left, struct buffer *errors) {
+    struct drain_wait wait = {0};
+    size_t i;
+    const json_t *server;
+    json_array_foreach (json_object_get(reply, "servers"), i, server) {
+        drain_wait_add(&wait, reply_text(server, "state"),
+                       (uint64_t)reply_number(server, "active"));
+        if (wait.was_enabled) {
+            buffer_printf(errors, "%s/%s was enabled again before it had drained\n",
                           reply_text(server, "pool"), reply_text(server, "address"));
-            return NULL;
+            return -ECANCELED;
         }
     }
-    return take_pointer(reply);
+    *left = (double)wait.connections_left;
+    return 0;
 }
 
-json_t *drain_and_wait(struct client *client, const struct request *request) {
+int drain_and_wait(struct client *client, const struct request *request, json_t **reply,
+                   struct buffer *errors) {
     char line[REQUEST_MAX + UNIT_TEXT_MAX], over[UNIT_TEXT_MAX];
     snprintf(line, sizeof line, "drain %s%s%s", request->server,
              request->duration ? " --over " : "",
              request->duration ? duration_format(request->duration, over) : "");
-    json_t *reply = client_exchange(client, line);
+    double left = 0;
+    int result = client_fetch(client, line, errors) ?: client_parse(client, reply, errors);
+    if (result == 0)
+        result = count_left(*reply, &left, errors);
 
     struct progress progress = {
-        .on_terminal = isatty(STDERR_FILENO),
-        .started = clock_now(),
-        .initial = count_active(json_object_get(reply, "servers")),
-    };
-    for (double active; (active = count_active(json_object_get(reply, "servers"))) > 0;) {
-        show_progress(&progress, active);
-        cleanup_json json_t *before = reply;
-        reply = refresh_servers(client, before);
+        .on_terminal = isatty(STDERR_FILENO), .started = clock_now(), .initial = left};
+    while (result == 0 && left > 0) {
+        show_progress(&progress, left);
+        result = poll_servers(client, reply, errors) ?: count_left(*reply, &left, errors);
     }
     if (progress.on_terminal && progress.initial > 0) {
-        if (reply)
+        if (result == 0)
             show_progress(&progress, 0);
         fputc('\n', stderr);
     }
-    return reply;
+    return result;
 }

@@ -5,7 +5,8 @@
 #include "ctl/client.h"
 
 /*
- * Starts the drain and waits for its end, with progress on standard error. Returns a reply like
- * the daemon's own, or NULL with the cause in the client's `error`.
+ * Starts the drain and waits for its end, with progress on standard error. Returns 0 or -errno.
+ * `*reply` is like the daemon's own, so it may be a refusal; the caller owns it either way.
  */
-json_t *drain_and_wait(struct client *client, const struct request *request);
+int drain_and_wait(struct client *client, const struct request *request, json_t **reply,
+                   struct buffer *errors);

@@ -8,10 +8,8 @@
 #include "ctl/top.h"
 
 #define EXIT_USAGE 2
-#define TIMEOUT_USUAL (10 * SECOND)
-#define TIMEOUT_SLOW                                                                               \
-    (90 * SECOND) /* reload and upgrade have deadlines of their own, below this                    \
-                   */
+#define DEFAULT_TIMEOUT (10 * SECOND)
+#define RELOAD_TIMEOUT (90 * SECOND) /* longer than the daemon's own, and for upgrade too */
 
 static int fail(int status, const char *message) {
     cleanup_page struct page page = {0};
@@ -88,12 +86,7 @@ static bool is_plain_success(const struct buffer *line) {
     return plain + 1 == line->length && *line->data == '{' && !strstr(line->data, "\"error\"");
 }
 
-/* Consumes `answer`, which is NULL if the client failed. */
-static int print_reply(const struct client *client, enum command command, json_t *answer,
-                       bool json) {
-    cleanup_json json_t *reply = answer;
-    if (!reply)
-        return fail(EXIT_FAILURE, buffer_text(&client->error));
+static int print_reply(enum command command, const json_t *reply, bool json) {
     const char *refusal = json_string_value(json_object_get(reply, "error"));
     if (json)
         return print_json(reply) ?: refusal ? EXIT_FAILURE : EXIT_SUCCESS;
@@ -107,39 +100,41 @@ static int print_reply(const struct client *client, enum command command, json_t
     return print(&page);
 }
 
-static int run_top(struct client *client, bool json) {
-    if (json || !isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
-        return fail(EXIT_USAGE, "top needs a terminal; scripts can use --json stats");
-    return top_run(client) ? EXIT_SUCCESS : fail(EXIT_FAILURE, buffer_text(&client->error));
-}
-
 static int run_request(const struct options *options, const struct request *request) {
     const bool slow = request->command == COMMAND_RELOAD || request->command == COMMAND_UPGRADE;
-    cleanup(client_free) struct client client = {
+    struct client client = {
         .timeout = options->has_timeout ? options->timeout
-                   : slow               ? TIMEOUT_SLOW
-                                        : TIMEOUT_USUAL,
+                   : slow               ? RELOAD_TIMEOUT
+                                        : DEFAULT_TIMEOUT,
     };
-    if (options->socket_path && !client_set_path(&client, options->socket_path))
+    if (options->socket_path && client_set_path(&client, options->socket_path) < 0)
         return fail(EXIT_USAGE, "a socket's path must be 1 to 107 bytes long");
     if (request->command == COMMAND_HELP && !options->json)
         return print_help();
-    if (request->command == COMMAND_TOP)
-        return run_top(&client, options->json);
+    const bool is_top = request->command == COMMAND_TOP;
+    if (is_top && (options->json || !isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO)))
+        return fail(EXIT_USAGE, "top needs a terminal; scripts can use --json stats");
 
-    if (request->wait)
-        return print_reply(&client, request->command, drain_and_wait(&client, request),
-                           options->json);
-    if (!client_fetch(&client, options->request.data))
-        return fail(EXIT_FAILURE, buffer_text(&client.error));
-    if (options->json && is_plain_success(&client.line))
-        return print(&(struct page){.text = client.line});
-    return print_reply(&client, request->command, client_parse(&client), options->json);
+    cleanup_buffer struct buffer errors = {0};
+    cleanup_json json_t *reply = NULL;
+    const int result = is_top          ? top_run(&client, &errors)
+                       : request->wait ? drain_and_wait(&client, request, &reply, &errors)
+                                       : client_fetch(&client, options->request.data, &errors);
+    cleanup_buffer struct buffer line = client.line;
+    if (result < 0)
+        return fail(EXIT_FAILURE, buffer_text(&errors));
+    if (is_top)
+        return EXIT_SUCCESS;
+    if (!reply && options->json && is_plain_success(&line))
+        return print(&(struct page){.text = line});
+    if (!reply && client_parse(&client, &reply, &errors) < 0)
+        return fail(EXIT_FAILURE, buffer_text(&errors));
+    return print_reply(request->command, reply, options->json);
 }
 
 static int run(int argc, char *argv[], struct options *options) {
     cleanup_buffer struct buffer error = {0};
-    if (!options_parse(argc, argv, options, &error))
+    if (options_parse(argc, argv, options, &error) < 0)
         return fail(EXIT_USAGE, buffer_text(&error));
     if (options->help)
         return print_help();

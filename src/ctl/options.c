@@ -1,5 +1,6 @@
 #include "ctl/options.h"
 
+#include <errno.h>
 #include <getopt.h>
 #include <string.h>
 
@@ -22,58 +23,49 @@ static void add_word(struct buffer *request, const char *word) {
         buffer_append(request, *word == '\n' ? " " : word, 1);
 }
 
-static void explain_unknown(const char *word, struct buffer *error) {
+static void explain_unknown(const char *word, struct buffer *errors) {
     const char *names[ARRAY_SIZE(long_options) - 1];
     for (size_t i = 0; i < ARRAY_SIZE(names); i++)
         names[i] = long_options[i].name;
     const char *nearest = text_nearest(word + strspn(word, "-"), names, ARRAY_SIZE(names));
-    buffer_printf(error, "unknown option \"%s\"; ", word);
+    buffer_printf(errors, "unknown option \"%s\"; ", word);
     if (nearest)
-        buffer_printf(error, "did you mean \"--%s\"?", nearest);
+        buffer_printf(errors, "did you mean \"--%s\"?", nearest);
     else
-        buffer_puts(error, "see culvertctl --help");
+        buffer_puts(errors, "see culvertctl --help");
 }
 
-static bool take_option(int option, const char *word, struct options *options,
-                        struct buffer *error) {
-    const char *problem;
-    switch (option) {
-    case 's':
-        options->socket_path = optarg;
-        return true;
-    case 't':
-        options->has_timeout = true;
-        problem = duration_parse(optarg, &options->timeout);
-        if (problem)
-            buffer_printf(error, "bad --timeout \"%s\": %s", optarg, problem);
-        return !problem;
-    case 'j':
-        return options->json = true;
-    case 'h':
-        return options->help = true;
-    case 'V':
-        return options->version = true;
-    case ':':
-        buffer_printf(error, "%s lacks a value", word);
-        return false;
-    default:
-        /* After the command, a long option that is not ours may be the command's. */
-        if (option != PLAIN_WORD && (options->request.length == 0 || optopt != 0)) {
-            explain_unknown(word, error);
-            return false;
-        }
-        add_word(&options->request, word);
-        return true;
-    }
-}
-
-bool options_parse(int argc, char *const argv[], struct options *options, struct buffer *error) {
+int options_parse(int argc, char *const argv[], struct options *options, struct buffer *errors) {
     optind = 0; /* starts getopt afresh */
     for (int at = 1, option;
-         (option = getopt_long(argc, argv, "-:s:t:jhV", long_options, NULL)) >= 0; at = optind)
-        if (!take_option(option, argv[at], options, error))
-            return false;
+         (option = getopt_long(argc, argv, "-:s:t:jhV", long_options, NULL)) >= 0; at = optind) {
+        if (option == 's') {
+            options->socket_path = optarg;
+        } else if (option == 't') {
+            options->has_timeout = true;
+            const char *problem = duration_parse(optarg, &options->timeout);
+            if (problem) {
+                buffer_printf(errors, "bad --timeout \"%s\": %s", optarg, problem);
+                return -EINVAL;
+            }
+        } else if (option == 'j') {
+            options->json = true;
+        } else if (option == 'h') {
+            options->help = true;
+        } else if (option == 'V') {
+            options->version = true;
+        } else if (option == ':') {
+            buffer_printf(errors, "%s lacks a value", argv[at]);
+            return -EINVAL;
+        } else if (option == PLAIN_WORD || (options->request.length > 0 && optopt == 0)) {
+            /* After the command, a long option that is not ours may be the command's. */
+            add_word(&options->request, argv[at]);
+        } else {
+            explain_unknown(argv[at], errors);
+            return -EINVAL;
+        }
+    }
     for (; optind < argc; optind++)
         add_word(&options->request, argv[optind]);
-    return true;
+    return 0;
 }

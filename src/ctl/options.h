@@ -14,5 +14,5 @@ struct options {
     struct buffer request; /* the other words, on one line; the caller frees it */
 };
 
-/* Its own options may stand anywhere. Returns false after appending one line to `error`. */
-bool options_parse(int argc, char *const argv[], struct options *options, struct buffer *error);
+/* Its own options may stand anywhere. Returns 0, or -EINVAL after appending one line. */
+int options_parse(int argc, char *const argv[], struct options *options, struct buffer *errors);

@@ -6,7 +6,7 @@ struct rows rows_of(const json_t *array) {
     struct rows rows = {.at = calloc(json_array_size(array) + 1, sizeof *rows.at)};
     for (; rows.at && rows.count < json_array_size(array); rows.count++)
         rows.at[rows.count] =
-            (struct row){.item = json_array_get(array, rows.count), .place = rows.count};
+            (struct row){.item = json_array_get(array, rows.count), .index = rows.count};
     return rows;
 }
 
@@ -14,9 +14,9 @@ struct rows rows_by_id(const json_t *connections) {
     struct rows rows = rows_of(connections);
     for (size_t i = 0; i < rows.count; i++)
         rows.at[i].rank = -reply_number(rows.at[i].item, "id");
-    rows_rank(&rows);
+    rows_sort_by_rank(&rows);
     for (size_t i = 0; i < rows.count; i++)
-        rows.at[i].place = i;
+        rows.at[i].index = i;
     return rows;
 }
 
@@ -38,22 +38,22 @@ void rows_sort(struct rows *rows, int (*compare)(const void *, const void *)) {
         qsort(rows->at, rows->count, sizeof *rows->at, compare);
 }
 
-static int compare_places(const void *left, const void *right) {
+static int compare_indexes(const void *left, const void *right) {
     const struct row *a = left, *b = right;
-    return (a->place > b->place) - (a->place < b->place);
+    return (a->index > b->index) - (a->index < b->index);
 }
 
 static int compare_ranks(const void *left, const void *right) {
     const struct row *a = left, *b = right;
     if (a->rank != b->rank)
         return a->rank > b->rank ? -1 : 1;
-    return compare_places(a, b);
+    return compare_indexes(a, b);
 }
 
-void rows_rank(struct rows *rows) {
+void rows_sort_by_rank(struct rows *rows) {
     rows_sort(rows, compare_ranks);
 }
 
-void rows_unrank(struct rows *rows) {
-    rows_sort(rows, compare_places);
+void rows_sort_by_index(struct rows *rows) {
+    rows_sort(rows, compare_indexes);
 }

@@ -20,7 +20,7 @@ struct row {
     struct rates rates;
     double active;
     double rank;  /* the highest comes first */
-    size_t place; /* in the reply, which settles ties */
+    size_t index; /* in the reply, which breaks ties */
 };
 
 struct rows {
@@ -36,5 +36,5 @@ struct rows rows_first(const struct rows *rows, size_t count); /* a copy */
 void rows_free(struct rows *rows);
 
 void rows_sort(struct rows *rows, int (*compare)(const void *, const void *));
-void rows_rank(struct rows *rows);
-void rows_unrank(struct rows *rows); /* back to the order of their places */
+void rows_sort_by_rank(struct rows *rows);
+void rows_sort_by_index(struct rows *rows);

@@ -7,7 +7,7 @@ static const char *plural(double count) {
     return count == 1 ? "" : "s";
 }
 
-void show_trouble(struct table *table, struct human count) {
+void show_error_count(struct table *table, struct human count) {
     table_styled(table, strcmp(count.text, "0") == 0 ? STYLE_PLAIN : STYLE_WARNING, count.text);
 }
 
@@ -105,7 +105,7 @@ static void add_server(struct table *table, const json_t *server) {
     else
         table_figure(table, human_count(active));
     table_figure(table, human_count(reply_number(server, "connections")));
-    show_trouble(table, human_count(reply_number(server, "failures")));
+    show_error_count(table, human_count(reply_number(server, "failures")));
     add_server_notes(table, server);
 }
 

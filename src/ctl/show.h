@@ -19,4 +19,4 @@ void show_id(struct table *table, const json_t *connection);
 void show_stalled(struct table *table, const json_t *connection);
 
 /* A count of things that went wrong, which stands out unless it is zero. */
-void show_trouble(struct table *table, struct human count);
+void show_error_count(struct table *table, struct human count);

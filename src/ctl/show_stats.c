@@ -55,7 +55,7 @@ static void add_data_path(struct table *table, const json_t *io) {
 }
 
 /* Rows that appear only when there is something to tell. */
-static void add_news(struct table *table, const json_t *stats) {
+static void add_notices(struct table *table, const json_t *stats) {
     const json_t *log = json_object_get(stats, "log");
     const json_t *last_reload = json_object_get(stats, "last_reload");
     if (reply_number(stats, "reloads") + reply_number(stats, "upgrades") > 0) {
@@ -80,7 +80,7 @@ static void show_totals(struct page *page, const json_t *stats) {
     cleanup_table struct table table = TABLE_OF(columns);
     add_traffic(&table, stats);
     add_data_path(&table, json_object_get(stats, "io"));
-    add_news(&table, stats);
+    add_notices(&table, stats);
     table_render(&table, page);
 }
 
@@ -92,8 +92,8 @@ static void add_listener(struct table *table, const json_t *listener) {
     table_text(table, json_string_value(json_array_get(addresses, 0)) ?: "(closed)");
     table_figure(table, human_count(reply_number(listener, "active")));
     table_figure(table, human_count(reply_number(listener, "accepted")));
-    show_trouble(table, human_count(reply_sum(listener, "rejected")));
-    show_trouble(table, human_count(reply_cut(listener)));
+    show_error_count(table, human_count(reply_sum(listener, "rejected")));
+    show_error_count(table, human_count(reply_cut(listener)));
     table_figure(table, human_bytes(reply_number(listener, "bytes_in")));
     table_figure(table, human_bytes(reply_number(listener, "bytes_out")));
 
@@ -133,7 +133,7 @@ static void show_loops(struct page *page, const json_t *stats) {
         table_figure(&table, human_seconds(reply_number(loop, "busy_seconds")));
         table_figure(&table, human_seconds(reply_number(loop, "lag_seconds")));
         table_figure(&table, human_count(reply_number(loop, "turns")));
-        show_trouble(&table, human_count(reply_number(loop, "tasks_refused")));
+        show_error_count(&table, human_count(reply_number(loop, "tasks_refused")));
     }
     table_render(&table, page);
 }

@@ -72,11 +72,11 @@ static bool narrow_widest_name(struct table *table) {
     return widest != NULL;
 }
 
-/* Settles the widths, and returns the gap between columns. */
+/* Chooses the widths, and returns the gap between columns. */
 static int fit(struct table *table, const struct page *page) {
     for (size_t i = 0; i < table->column_count; i++)
         table->widths[i] = MIN(MAX(table->widths[i], least_width(table, i)), page->width);
-    /* Gaps give way before names, except after a label, and on a screen, which must hold still. */
+    /* Gaps shrink before names, except after a label, and in `top`, whose columns must not move. */
     const bool keep_gaps = table->column_count == 2 || (page->clip && page->width >= SCREEN_WIDTH);
     const int gap = keep_gaps || total_width(table, 2) <= page->width ? 2 : 1;
     while (total_width(table, gap) > page->width && narrow_widest_name(table))

@@ -1,5 +1,5 @@
 /*
- * Aligned columns that fit a page. When they cannot, the widest columns of names give way: a name
+ * Aligned columns that fit a page. When they cannot, the widest columns of names shrink: a name
  * that is then too wide is still printed whole, and its row goes on in place on the next line.
  */
 #pragma once
@@ -11,7 +11,7 @@
 
 enum column_kind {
     COLUMN_NAME,   /* text of any length */
-    COLUMN_WORD,   /* short text, which never gives way */
+    COLUMN_WORD,   /* short text, which never shrinks */
     COLUMN_FIGURE, /* the same, aligned to the right */
 };
 

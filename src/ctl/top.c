@@ -2,6 +2,7 @@
 
 #define NCURSES_WIDECHAR 1
 #include <curses.h>
+#include <errno.h>
 #include <poll.h>
 #include <string.h>
 
@@ -11,10 +12,9 @@
 #define REFRESH_INTERVAL SECOND
 #define LATE_AFTER (2 * SECOND)
 
-/* With very many connections, rest this many times as long as a sample took, to spare the daemon.
- */
-#define REST_FACTOR 4
-#define REST_MAX (5 * SECOND)
+/* To spare a busy daemon, pause this many times as long as a sample took. */
+#define BACKOFF_FACTOR 4
+#define BACKOFF_MAX (5 * SECOND)
 
 struct top {
     struct client *client;
@@ -69,9 +69,9 @@ static void draw(const struct top *top) {
 }
 
 /* Waits for a key or a resize, which both interrupt the wait, and acts on all that came. */
-static void handle_keys(struct top *top, nanos patience) {
+static void handle_keys(struct top *top, nanos timeout) {
     struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
-    poll(&input, 1, (int)((patience + MILLISECOND - 1) / MILLISECOND));
+    poll(&input, 1, (int)((timeout + MILLISECOND - 1) / MILLISECOND));
     top->quit |= (input.revents & (POLLHUP | POLLERR | POLLNVAL)) != 0;
     for (int key; !top->quit && (key = getch()) != ERR;) {
         top->quit = key == 'q' || key == 'Q';
@@ -92,36 +92,27 @@ static bool keep_waiting(void *context) {
     return !top->quit;
 }
 
-static bool sample(struct top *top) {
-    struct client *client = top->client;
+static int sample(struct top *top, struct buffer *errors) {
+    cleanup_json json_t *stats = NULL;
+    cleanup_json json_t *connections = NULL;
     top->asked = clock_now();
-    cleanup_json json_t *stats = client_ask(client, "stats");
+    int result = client_ask(top->client, "stats", &stats, errors);
     const nanos time = clock_now();
-    cleanup_json json_t *connections = stats ? client_ask(client, "connections") : NULL;
-    if (connections && !activity_update(&top->activity, stats, connections, time))
-        buffer_puts(&client->error, "out of memory\n");
-    buffer_clear(&top->problem);
-    buffer_puts(&top->problem, buffer_text(&client->error));
-    return top->problem.length == 0;
+    if (result == 0)
+        result = client_ask(top->client, "connections", &connections, errors);
+    if (result < 0)
+        return result;
+    result = activity_update(&top->activity, stats, connections, time);
+    if (result < 0)
+        buffer_puts(errors, "out of memory\n");
+    return result;
 }
 
-static void watch(struct top *top) {
-    while (!top->quit) {
-        draw(top);
-        const nanos rest = MIN(REST_FACTOR * (clock_now() - top->asked), REST_MAX);
-        const nanos due = MAX(top->asked + REFRESH_INTERVAL, clock_now() + rest);
-        for (nanos left; !top->quit && (left = due - clock_now()) > 0;)
-            handle_keys(top, left);
-        if (!top->quit)
-            sample(top);
-    }
-}
-
-static bool watch_on_screen(struct top *top) {
+static int refresh_until_quit(struct top *top, struct buffer *errors) {
     SCREEN *screen = newterm(NULL, stdout, stdin);
     if (!screen) {
-        buffer_puts(&top->client->error, "cannot draw on this terminal; check TERM\n");
-        return false;
+        buffer_puts(errors, "cannot draw on this terminal; check TERM\n");
+        return -ENOTTY;
     }
     cbreak();
     noecho();
@@ -130,18 +121,29 @@ static bool watch_on_screen(struct top *top) {
     choose_attributes(top);
     top->client->keep_waiting = keep_waiting;
     top->client->context = top;
-    watch(top);
+    while (!top->quit) {
+        draw(top);
+        const nanos backoff = MIN(BACKOFF_FACTOR * (clock_now() - top->asked), BACKOFF_MAX);
+        const nanos due = MAX(top->asked + REFRESH_INTERVAL, clock_now() + backoff);
+        for (nanos left; !top->quit && (left = due - clock_now()) > 0;)
+            handle_keys(top, left);
+        struct buffer problem = {0};
+        if (!top->quit)
+            sample(top, &problem);
+        buffer_free(&top->problem);
+        top->problem = problem;
+    }
     top->client->keep_waiting = NULL;
     endwin();
     delscreen(screen);
-    return true;
+    return 0;
 }
 
-bool top_run(struct client *client) {
+int top_run(struct client *client, struct buffer *errors) {
     struct top top = {.client = client};
     /* A wrong socket is best reported at the prompt. Later failures show on the screen. */
-    const bool ran = sample(&top) && watch_on_screen(&top);
+    const int result = sample(&top, errors) ?: refresh_until_quit(&top, errors);
     activity_free(&top.activity);
     buffer_free(&top.problem);
-    return ran;
+    return result;
 }

@@ -3,5 +3,5 @@
 
 #include "ctl/client.h"
 
-/* Runs until the user quits. Returns false with the cause in the client's `error`. */
-bool top_run(struct client *client);
+/* Runs until the user quits. Returns 0 or -errno. */
+int top_run(struct client *client, struct buffer *errors);

@@ -10,7 +10,7 @@ static struct activity activity;
 static struct page page = {.clip = true};
 
 static void update(int second, json_t *stats, json_t *connections) {
-    cr_assert(activity_update(&activity, stats, connections, second * SECOND));
+    cr_assert_eq(activity_update(&activity, stats, connections, second * SECOND), 0);
     json_decref(stats);
     json_decref(connections);
 }

@@ -17,7 +17,7 @@ static bool parse(const char *line) {
         argv[argc++] = strsep(&rest, " ");
     buffer_free(&options.request);
     buffer_clear(&error);
-    return options_parse(argc, argv, &options, &error);
+    return options_parse(argc, argv, &options, &error) == 0;
 }
 
 static void expect_refused(const char *line, const char *cause) {
