@@ -2,7 +2,7 @@ culvertctl(1)
 
 # NAME
 
-culvertctl - show and steer a running culvertd
+culvertctl - monitor and control a running culvertd
 
 # SYNOPSIS
 
@@ -54,12 +54,12 @@ Options may stand anywhere. A value follows a blank or an equals sign.
 	filter is needed. *--dry-run* only lists them.
 
 *servers*
-	Each server's state, its connections and the result of its last check.
+	Each server's state, its connections and the result of its last health check.
 
 *drain* _server_ [*--over* _duration_] [*--wait*]
 	Send the server no new connections. The present ones carry on, unless *--over*
 	is given: then they are reset one by one, evenly across that time, so that
-	their clients do not all come back at once. *--wait* shows progress on
+	their clients do not all reconnect at once. *--wait* shows progress on
 	standard error and returns when none is left; it fails if the server is
 	enabled meanwhile. Interrupting the wait does not stop the drain.
 
@@ -82,8 +82,8 @@ Options may stand anywhere. A value follows a blank or an equals sign.
 	A change of *threads* needs *upgrade*.
 
 *upgrade*
-	Make the daemon become the binary now on disk, with the file now on disk,
-	keeping its process ID and every connection. Returns when that is done or has
+	Replace the daemon with the binary and the configuration file on disk, keeping
+	its process ID and every connection. Returns when that is done or has
 	failed; after a failure the old binary is still serving.
 
 *log-level* _level_
@@ -110,8 +110,8 @@ through a restart.
 ## Arguments
 
 _server_
-	_pool_/_address_, or an address or host name in every pool. A pool written in
-	place has its listener's name, and one in a route is _listener_:_route_.
+	_pool_/_address_, or an address or host name in every pool. An inline pool
+	has its listener's name, and one in a route is _listener_:_route_.
 
 _cidr_
 	An address, or a range such as 10.0.0.0/8 or 2001:db8::/32.
@@ -147,6 +147,11 @@ whoever can open it may give any command.
 
 Times are in seconds. Later versions may add fields.
 
+A reply without its final newline was cut short. That happens to a client that
+reads nothing for 30s, and to the slowest ones when unread replies reach their
+memory limit. With thousands of listeners, *stats* and *metrics* requests that
+overlap may share one sample, which is at most 10s old.
+
 ## stats
 
 *version*, *pid*, *uptime_seconds*
@@ -156,7 +161,7 @@ Times are in seconds. Later versions may add fields.
 	Whether it has been told to stop.
 
 *max_connections*
-	The limit on all connections together.
+	The global connection limit.
 
 *totals*
 	The *COUNTERS* of all listeners together.
@@ -221,7 +226,7 @@ Times are in seconds. Later versions may add fields.
 	Connections now, connects ever tried, and those that failed.
 
 *last_check*
-	The last check's result in words, or null.
+	The last health check's result in words, or null.
 
 ## connections, kill
 
@@ -236,7 +241,8 @@ and *dry_run*.
 
 *state*
 	*proxy_header* (reading one), *routing* (reading a ClientHello), *waiting* (for a
-	server with room or a first check), *connecting*, *open*, *half_closed* (one side has
+	server below its connection limit, or a first health check), *connecting*,
+	*open*, *half_closed* (one side has
 	finished sending) or *resetting* (delivering the last bytes before a reset).
 
 *age_seconds*, *idle_seconds*
@@ -259,7 +265,7 @@ and *dry_run*.
 
 *upgrade*
 	*ok*, *old_version*, *new_version*, the *connections* carried over, and
-	*pause_seconds*, for which traffic stood still.
+	*pause_seconds*, for which traffic was paused.
 
 *log-level*
 	*level*.
@@ -318,7 +324,8 @@ others reset the connection, so that a cut stream never looks complete.
 	Servers were tried, and none took the connection.
 
 *no_server*
-	Every server was down or drained, or still full at the connect timeout.
+	Every server was down or drained, or still at its connection limit when the
+	connect timeout expired.
 
 *idle*, *read_idle*, *write_idle*, *half_closed*
 	The timeout of that name expired.
@@ -380,7 +387,7 @@ $XDG_RUNTIME_DIR/culvert/control.sock
 
 # EXAMPLES
 
-Look at a client, shut it out for an hour, and end what it has open:
+Look at a client, block it for an hour, and end what it has open:
 
 ```
 culvertctl connections client=192.0.2.7
