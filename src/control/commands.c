@@ -2,8 +2,6 @@
 
 #include <errno.h>
 
-#include "control/metrics.h"
-#include "control/report.h"
 #include "service/reload.h"
 
 static struct service *service_of(const struct client *client) {
@@ -11,24 +9,26 @@ static struct service *service_of(const struct client *client) {
 }
 
 static void command_stats(struct client *client) {
-    client_reply(client, report_stats(service_of(client)));
-}
-
-static void command_servers(struct client *client) {
-    client_reply(client, json_pack("{so}", "servers", report_servers(service_of(client), NULL)));
+    client_send_report(client, REPORT_STATS);
 }
 
 static void command_metrics(struct client *client) {
-    cleanup_buffer struct buffer text = {0};
-    metrics_write(service_of(client), &text);
-    client_reply(client, text.failed ? NULL : json_pack("{ss}", "metrics", buffer_text(&text)));
+    client_send_report(client, REPORT_METRICS_IN_JSON);
+}
+
+static void command_servers(struct client *client) {
+    cleanup(stats_free) struct stats stats = {0};
+    client->reply.failed = stats_gather_servers(&stats, service_of(client), NULL) < 0;
+    if (!client->reply.failed)
+        stats_write_servers(&stats, &client->reply);
+    client_send(client);
 }
 
 static json_t *report_block(const struct block *block, nanos now) {
     char source[ADDRESS_TEXT_MAX];
     const nanos left = MAX(block->expires - now, 0);
     return json_pack("{ss so}", "source", cidr_format(&block->source, source), "expires_seconds",
-                     block->expires == NEVER ? json_null() : report_seconds(left));
+                     block->expires == NEVER ? json_null() : json_real(clock_seconds(left - left % MICROSECOND)));
 }
 
 static void command_blocks(struct client *client) {
@@ -106,6 +106,7 @@ static void command_reload(struct client *client) {
 }
 
 static void command_upgrade(struct client *client) {
+    control_buffer_replies(client->control);
     client->control->upgrade(client->control, client);
 }
 
@@ -129,13 +130,13 @@ static void command_help(struct client *client) {
 
 void commands_run(struct client *client) {
     static void (*const commands[COMMAND_COUNT])(struct client *) = {
-        [COMMAND_STATS] = command_stats,     [COMMAND_CONNECTIONS] = command_connections,
-        [COMMAND_KILL] = command_kill,       [COMMAND_SERVERS] = command_servers,
-        [COMMAND_DRAIN] = command_drain,     [COMMAND_ENABLE] = command_enable,
-        [COMMAND_BLOCK] = command_block,     [COMMAND_UNBLOCK] = command_unblock,
-        [COMMAND_BLOCKS] = command_blocks,   [COMMAND_RELOAD] = command_reload,
-        [COMMAND_UPGRADE] = command_upgrade, [COMMAND_LOG_LEVEL] = command_log_level,
-        [COMMAND_METRICS] = command_metrics, [COMMAND_TOP] = command_top,
+        [COMMAND_STATS] = command_stats,      [COMMAND_CONNECTIONS] = command_connections,
+        [COMMAND_KILL] = command_connections, [COMMAND_SERVERS] = command_servers,
+        [COMMAND_DRAIN] = command_drain,      [COMMAND_ENABLE] = command_drain,
+        [COMMAND_BLOCK] = command_block,      [COMMAND_UNBLOCK] = command_unblock,
+        [COMMAND_BLOCKS] = command_blocks,    [COMMAND_RELOAD] = command_reload,
+        [COMMAND_UPGRADE] = command_upgrade,  [COMMAND_LOG_LEVEL] = command_log_level,
+        [COMMAND_METRICS] = command_metrics,  [COMMAND_TOP] = command_top,
         [COMMAND_HELP] = command_help,
     };
     commands[client->request.command](client);
