@@ -15,6 +15,7 @@ int control_send(const struct culvertd *daemon, const char *request) {
 json_t *control_receive(int fd) {
     cleanup_free char *text = receive_to_eof(fd);
     close(fd);
+    cr_assert(text[0], "the daemon closed the control connection without a reply");
     json_error_t error;
     json_t *reply = json_loads(text, 0, &error);
     cr_assert(reply, "the reply is not JSON (%s): %.500s", error.text, text);

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "support/harness.h"
+#include "support/preload/takeover.h"
 
 #define LOG_TAIL (6 * KIB)
 
@@ -28,19 +29,29 @@ void culvertd_set_hosts(const struct culvertd *daemon, const char *hosts) {
     cr_assert(utimensat(AT_FDCWD, draft, times, 0) == 0 && rename(draft, daemon->hosts_path) == 0);
 }
 
-/* The sanitizers object to a library loaded before theirs, and to RTLD_DEEPBIND.
- * nss_wrapper also unlocks mutexes that it has not locked, once as the loader's last call. */
-static const char *resolver_wrapper(const struct culvertd *daemon, const char *hosts) {
+/* The sanitizers object to RTLD_DEEPBIND. nss_wrapper also unlocks mutexes that it has not locked,
+ * once as the loader's last call. */
+static const char *resolver_variables(const struct culvertd *daemon, const char *hosts) {
     if (!hosts)
         return "";
     culvertd_set_hosts(daemon, hosts);
     const char *suppressions = file_write(scratch_path("tsan.supp"),
                                           "called_from_lib:libnss_wrapper.so\nmutex:ld-linux\n");
-    return format("env LD_PRELOAD=libnss_wrapper.so NSS_WRAPPER_HOSTS=%s "
-                  "NSS_WRAPPER_DISABLE_DEEPBIND=1 "
-                  "ASAN_OPTIONS=\"$ASAN_OPTIONS:verify_asan_link_order=0\" "
+    return format("NSS_WRAPPER_HOSTS=%s NSS_WRAPPER_DISABLE_DEEPBIND=1 "
                   "TSAN_OPTIONS=\"$TSAN_OPTIONS:suppressions=%s\"",
                   daemon->hosts_path, suppressions);
+}
+
+/* AddressSanitizer has to be told to accept a library loaded before its own. */
+static const char *preload_wrapper(const struct culvertd *daemon,
+                                   const struct culvertd_options *options) {
+    if (!options->hosts && !options->steer_takeover)
+        return "";
+    return format("env LD_PRELOAD='%s %s' " TAKEOVER_FOLDER_VARIABLE "=%s %s "
+                  "ASAN_OPTIONS=\"$ASAN_OPTIONS:verify_asan_link_order=0\"",
+                  options->steer_takeover ? BUILD_DIR "/tests/takeover.so" : "",
+                  options->hosts ? "libnss_wrapper.so" : "", scratch_folder(),
+                  resolver_variables(daemon, options->hosts));
 }
 
 static const char *binary_for(const struct culvertd_options *options) {
@@ -67,7 +78,7 @@ static struct culvertd *launch(const struct culvertd_options *options, const cha
 
     daemon->process = process_start_with(
         &options->process, "%s %s '%s' %s %s %s", options->wrapper ?: "",
-        resolver_wrapper(daemon, options->hosts), binary_for(options),
+        preload_wrapper(daemon, options), binary_for(options),
         yaml ? format("-c %s", daemon->config_path) : "",
         options->control ? "" : format("--control %s", daemon->control_path), options->flags ?: "");
     daemon->next = daemons;

@@ -11,6 +11,7 @@ struct culvertd_options {
     const char *flags;   /* as for the shell */
     const char *hosts;   /* a hosts file's text; nss_wrapper then answers every look-up from it */
     const char *control; /* the socket that the file names; no flag then overrides it */
+    bool steer_takeover; /* see takeover.h */
     bool no_wait;        /* return at once, without waiting until it is ready */
 };
 

@@ -30,6 +30,14 @@ void skip_unless_root(const char *needed_for) {
         cr_skip_test("needs root, for %s", needed_for);
 }
 
+void harness_need_descriptors(rlim_t count) {
+    struct rlimit limit;
+    cr_assert_eq(getrlimit(RLIMIT_NOFILE, &limit), 0);
+    limit.rlim_cur = MAX(limit.rlim_cur, count);
+    if (setrlimit(RLIMIT_NOFILE, &limit) < 0)
+        cr_skip_test("needs a limit of %ju descriptors", (uintmax_t)count);
+}
+
 void harness_run(const char *name, void (*body)(void), struct data_path path) {
     test_name = name;
     data_path = path;

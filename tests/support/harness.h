@@ -34,6 +34,13 @@
 #include "support/traffic.h"
 #include "support/wait.h"
 
+/* Sanitizers keep freed memory and records of their own, and make every exec slow. */
+#if defined __SANITIZE_ADDRESS__ || defined __SANITIZE_THREAD__
+#define SANITIZED true
+#else
+#define SANITIZED false
+#endif
+
 #define SystemTest(suite, name)                                                                    \
     static void suite##_##name##_body(void);                                                       \
     HARNESS_CASE(suite, name, suite##_##name##_body, true, true)                                   \
@@ -70,6 +77,9 @@ void harness_allow_seconds(unsigned seconds);
 void harness_note_on_failure(const char *note);
 
 void skip_unless_root(const char *needed_for);
+
+/* Raises the test's own limit on descriptors to this many, or skips the test. */
+void harness_need_descriptors(rlim_t count);
 
 void harness_run(const char *name, void (*body)(void), struct data_path path);
 void harness_clean_up(void);

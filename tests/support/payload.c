@@ -153,6 +153,12 @@ int sender_finish(struct sender *sender) {
     return sender->result;
 }
 
+void payload_expect_whole(int fd, struct payload sent, int ending) {
+    struct payload received = {.seed = sent.seed};
+    cr_assert_eq(payload_expect_to_end(fd, &received), ending);
+    cr_assert_eq(received.offset, sent.offset);
+}
+
 void payload_transfer(int from, int to, uint64_t seed, size_t size) {
     struct sender *sender = sender_start(from, seed, size, THEN_STAY);
     payload_expect(to, &(struct payload){.seed = seed}, size);

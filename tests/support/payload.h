@@ -27,6 +27,9 @@ size_t payload_send_until_blocked(int fd, struct payload *payload);
 /* Reads and checks until the stream ends. Returns 0 for EOF, or an errno such as ECONNRESET. */
 int payload_expect_to_end(int fd, struct payload *payload);
 
+/* The stream brings all that was `sent`, from its start, and then ends in this way. */
+void payload_expect_whole(int fd, struct payload sent, int ending);
+
 /* Sends at `from` and checks at `to`, which may be the same socket. */
 void payload_transfer(int from, int to, uint64_t seed, size_t size);
 

@@ -215,6 +215,13 @@ size_t process_descriptors(const struct process *process) {
     return process_descriptors_to(process, "");
 }
 
+struct rlimit process_limit_descriptors(const struct process *process, struct rlimit limit) {
+    struct rlimit before;
+    cr_assert(prlimit(process->pid, RLIMIT_NOFILE, &limit, &before) == 0, "prlimit: %s",
+              strerror(errno));
+    return before;
+}
+
 double process_cpu_seconds(const struct process *process) {
     clockid_t clock;
     struct timespec used = {0};

@@ -67,6 +67,9 @@ void process_freeze(struct process *process);
 size_t process_descriptors(const struct process *process);
 size_t process_descriptors_to(const struct process *process, const char *part);
 
+/* Sets its limits on descriptors from outside, and returns those that it had. */
+struct rlimit process_limit_descriptors(const struct process *process, struct rlimit limit);
+
 double process_cpu_seconds(const struct process *process);
 
 /* A number from /proc/PID/status, such as "Threads" or "RssAnon" (in KiB). */

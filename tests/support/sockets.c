@@ -74,6 +74,14 @@ const char *unix_address(const char *name) {
     return format(UNIX_PREFIX "%s", scratch_path(name));
 }
 
+const char *unix_address_alias(const char *address) {
+    static unsigned count;
+    const char *alias = unix_address(format("alias-%u", ++count));
+    cr_assert(link(address + strlen(UNIX_PREFIX), alias + strlen(UNIX_PREFIX)) == 0,
+              "cannot link to %s: %s", address, strerror(errno));
+    return alias;
+}
+
 int address_port(const char *address) {
     return atoi(strrchr(address, ':') + 1);
 }
@@ -137,8 +145,12 @@ int server_accept(const struct server *server) {
     return fd;
 }
 
+bool socket_is_readable(int fd) {
+    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) == 1;
+}
+
 bool server_has_client(const struct server *server) {
-    return poll(&(struct pollfd){.fd = server->fd, .events = POLLIN}, 1, 0) == 1;
+    return socket_is_readable(server->fd);
 }
 
 struct server server_unresponsive(void) {

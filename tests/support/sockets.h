@@ -27,9 +27,14 @@ int reserve_port(void);
 const char *reserve_address(void); /* "127.0.0.1:PORT" */
 
 const char *unix_address(const char *name); /* in the scratch folder */
+
+/* A second name for a Unix socket, which reaches it after its folder has been removed. */
+const char *unix_address_alias(const char *address);
+
 int address_port(const char *address);
 const char *socket_local_address(int fd);
 const char *socket_peer_address(int fd);
+bool socket_is_readable(int fd); /* right now */
 void skip_unless_ipv6(void);
 
 struct server server_listen(const char *address);

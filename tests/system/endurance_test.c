@@ -11,13 +11,6 @@
 /* The buffers that traffic happens to touch make up this much. */
 #define MEMORY_SLACK_KIB 2048
 
-/* Sanitizers keep freed memory and records of their own, and make every exec slow. */
-#if defined __SANITIZE_ADDRESS__ || defined __SANITIZE_THREAD__
-#define SANITIZED true
-#else
-#define SANITIZED false
-#endif
-
 /* Each round replaces a server, and changes a listener and the balancing. */
 static const char *file_for_round(int round, const char *const servers[static 3]) {
     return format("threads: {workers: 2}\n"

@@ -14,6 +14,7 @@ tests_system_tests_SOURCES = \
 	tests/support/control.c tests/support/control.h \
 	tests/support/culvertctl.c tests/support/culvertctl.h \
 	tests/support/culvertd.c tests/support/culvertd.h \
+	tests/support/dns.c tests/support/dns.h \
 	tests/support/harness.c tests/support/harness.h \
 	tests/support/netns.c tests/support/netns.h \
 	tests/support/openings.c tests/support/openings.h \
@@ -25,6 +26,7 @@ tests_system_tests_SOURCES = \
 	tests/support/scene.c tests/support/scene.h \
 	tests/support/scratch.c tests/support/scratch.h \
 	tests/support/sockets.c tests/support/sockets.h \
+	tests/support/takeover.c tests/support/takeover.h \
 	tests/support/traffic.c tests/support/traffic.h \
 	tests/support/tsan.c \
 	tests/support/upgrades.c tests/support/upgrades.h \
@@ -34,6 +36,15 @@ tests_system_tests_SOURCES = \
 tests_system_tests_SOURCES += \
 	tests/system/model/end.c tests/system/model/end.h \
 	tests/system/model/model.c tests/system/model/model.h
+
+# Without CFLAGS, so that a sanitizer's runtime is not loaded with it.
+takeover_sources = tests/support/preload/takeover.c tests/support/preload/takeover.h
+tests/takeover.so: $(takeover_sources)
+	$(AM_V_CCLD)$(MKDIR_P) tests && \
+		$(CC) -D_GNU_SOURCE -I$(top_srcdir)/tests $(AM_CFLAGS) -shared -fPIC -o $@ $< -ldl
+EXTRA_tests_system_tests_DEPENDENCIES = tests/takeover.so
+EXTRA_DIST += $(takeover_sources)
+CLEANFILES += tests/takeover.so
 
 EXTRA_DIST += tests/system/states/record \
 	tests/system/states/version-1.state tests/system/states/version-1.json
