@@ -13,12 +13,6 @@ static void upgrade_twice(const struct culvertd *daemon, long connections) {
         cr_assert_eq(json_number_at(upgrade(daemon), "connections"), connections);
 }
 
-static void expect_whole_stream(int fd, struct payload sent, int ending) {
-    struct payload received = {.seed = sent.seed};
-    cr_assert_eq(payload_expect_to_end(fd, &received), ending);
-    cr_assert_eq(received.offset, sent.offset);
-}
-
 DataPathTest(upgrade_connections, stalled_both_ways_with_unsent_bytes) {
     const struct proxied front = proxied_start("", "");
     const struct link link = proxied_link(&front);
@@ -30,8 +24,8 @@ DataPathTest(upgrade_connections, stalled_both_ways_with_unsent_bytes) {
     upgrade_twice(front.daemon, 1);
     half_close(link.client);
     half_close(link.server);
-    expect_whole_stream(link.server, up, 0);
-    expect_whole_stream(link.client, down, 0);
+    payload_expect_whole(link.server, up, 0);
+    payload_expect_whole(link.client, down, 0);
     expect_stat(front.daemon, "totals.bytes_in", up.offset);
     expect_stat(front.daemon, "totals.bytes_out", down.offset);
     expect_stat(front.daemon, "totals.closed.finished", 1);
@@ -48,7 +42,7 @@ DataPathTest(upgrade_connections, a_stalled_echo_on_a_unix_socket) {
     eventually(
         stat_number(daemon, "buffers.bytes_held") + stat_number(daemon, "buffers.pipes_held") > 0);
     upgrade_twice(daemon, 1);
-    expect_whole_stream(client, sent, 0);
+    payload_expect_whole(client, sent, 0);
     expect_echo(client_connect(address), "the socket file is still there");
 }
 
@@ -227,4 +221,27 @@ SystemTest(upgrade_connections, in_the_backlog_past_max_connections) {
     expect_silence(second, 0.1);
     hang_up(first.fd);
     expect_text(second, "a");
+}
+
+/* Checks keep the first server up, and its weight would make it the choice again. */
+SystemTest(upgrade_connections, a_server_that_was_tried_is_not_tried_again) {
+    const char *refusing = reserve_address(), *last = named_server('c');
+    const struct server silent = server_unresponsive();
+    const struct culvertd *daemon =
+        culvertd_start("listeners: {front: {listen: 0, to: main, " PATIENT "}}\n"
+                       "pools: {main: {check: {port: %d, interval: 24h, timeout: 60s}, servers: "
+                       "[{address: '%s', weight: 1000}, {address: '%s', weight: 30}, '%s']}}",
+                       address_port(last), refusing, silent.address, last);
+    eventually(culvertd_log_count(daemon, " is up") == 3);
+    const int client = client_connect(culvertd_address(daemon, "front"));
+    expect_connection(daemon, client, "server", silent.address);
+    cr_assert_eq(server_number(daemon, refusing, "failures"), 1);
+
+    upgrade_twice(daemon, 1);
+    shutdown(silent.fd, SHUT_RDWR);
+    char greeting = TURNED_AWAY;
+    try_receive(client, &greeting, 1);
+    cr_assert_eq(server_number(daemon, refusing, "failures"), 1, "it was tried again");
+    cr_assert_eq(greeting, 'c');
+    expect_stat(daemon, "totals.retries", 2);
 }

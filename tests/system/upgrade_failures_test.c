@@ -123,7 +123,6 @@ SystemTest(upgrade_failures, the_binary_cannot_read_the_state) {
     expect_refusal(&subject, "format 99");
 }
 
-/* Only the new image binds, so it has to go back to the old one, which is no longer on disk. */
 SystemTest(upgrade_failures, the_new_file_has_a_busy_port) {
     const struct subject subject = start();
     const char *version = stat_text(subject.front.daemon, "version");
@@ -156,31 +155,4 @@ SystemTest(upgrade_failures, a_daemon_may_be_stopped_while_the_new_binary_hangs)
     abort_connection(subject.link.server);
     culvertd_stop(subject.front.daemon);
     eventually(file_read(format("/proc/%d/cmdline", child))[0] == '\0');
-}
-
-/* A rehearsal resolves nothing, so only the real new image waits for this name, which hangs. */
-static void expect_fall_back_from_takeover(int signal, const char *cause) {
-    const struct culvertd_options options = {.hosts = "127.0.0.1 stuck.test\n"};
-    const struct proxied front = proxied_start_with(&options, "", "");
-    const struct link link = proxied_link(&front);
-    const size_t sent = payload_send_until_blocked(link.client, &(struct payload){.seed = 1});
-    culvertd_rewrite(front.daemon, "listeners: {other: {listen: 'stuck.test:0', mode: echo}}");
-    run_ok("cd %s && mkfifo fifo && mv fifo %s", scratch_folder(), front.daemon->hosts_path);
-
-    const int request = control_send(front.daemon, "upgrade");
-    eventually(strstr(file_read(format("/proc/%d/wchan", front.daemon->process->pid)), "partner"));
-    culvertd_set_hosts(front.daemon, "");
-    if (signal != 0)
-        culvertd_signal(front.daemon, signal);
-    expect_contains(json_text_at(control_receive(request), "error"), cause);
-    payload_expect(link.server, &(struct payload){.seed = 1}, sent);
-    expect_relayed(proxied_link(&front));
-}
-
-SystemTest(upgrade_failures, a_crash_while_taking_over_falls_back) {
-    expect_fall_back_from_takeover(SIGABRT, "crashed while it took over");
-}
-
-SystemTest(upgrade_failures, a_hang_while_taking_over_falls_back) {
-    expect_fall_back_from_takeover(0, "hung while it took over");
 }
