@@ -172,6 +172,46 @@ SystemTest(admission, a_denied_client_uses_up_no_limit) {
     cr_assert(admits(&door, "127.0.1.1"));
 }
 
+#define RATE_BEHIND_PROXY "accept_proxy: [127.0.0.1], limits: {accept_rate: 2/s}"
+
+/* 192.0.2.7 is shut out for this reason. */
+static void expect_rate_left_for_others(const struct door *door, const char *reason) {
+    for (int i = 0; i < 20; i++)
+        cr_assert_eq(visit_as(door, "192.0.2.7").server, TURNED_AWAY);
+    for (int i = 0; i < 2; i++)
+        cr_assert_eq(visit_as(door, "192.0.2.1").server, 'a', "the rate was used up");
+    expect_stat(door->daemon, format("totals.rejected.%s", reason), 20);
+}
+
+SystemTest(admission, a_blocked_client_behind_a_proxy_uses_no_accept_rate) {
+    const struct door door = start(RATE_BEHIND_PROXY);
+    control_ok(door.daemon, "block 192.0.2.7");
+    expect_rate_left_for_others(&door, "blocked");
+}
+
+SystemTest(admission, a_denied_client_behind_a_proxy_uses_no_accept_rate) {
+    const struct door door = start(RATE_BEHIND_PROXY ", deny: [192.0.2.7]");
+    expect_rate_left_for_others(&door, "denied");
+}
+
+SystemTest(admission, a_client_past_per_source_behind_a_proxy_uses_no_accept_rate) {
+    const struct door door =
+        start("accept_proxy: [127.0.0.1], limits: {accept_rate: 4/s, per_source: 2}");
+    for (int i = 0; i < 2; i++)
+        cr_assert_eq(visit_as(&door, "192.0.2.7").server, 'a');
+    expect_rate_left_for_others(&door, "per_source");
+}
+
+SystemTest(admission, accept_rate_limits_the_clients_behind_a_proxy) {
+    const struct door door = start(RATE_BEHIND_PROXY);
+    const double started = now_seconds();
+    long admitted = 0;
+    for (int host = 1; host <= 20; host++)
+        admitted += visit_as(&door, format("192.0.2.%d", host)).server == 'a';
+    cr_assert(admitted >= 2 && admitted <= 2 + 2 * (now_seconds() - started), "%ld", admitted);
+    expect_stat(door.daemon, "totals.rejected.accept_rate", 20 - admitted);
+}
+
 /* The first second's worth is the burst, so one and a half take half a second at the least. */
 DataPathTest(admission, bandwidth_holds_back_each_direction_and_loses_nothing) {
     const struct server server = server_listen(LOOPBACK);

@@ -123,6 +123,46 @@ SystemTest(dialling, source_ports_that_run_out_are_named_and_cost_no_server_its_
     eventually(visit_from(at_host(1, client_port++), "127.0.0.1:1000") == held[0].server);
 }
 
+/* With one source port, a connect to that port on this host is answered by its own socket. */
+static struct culvertd *start_before_source_port(const char *host, const char *pool_keys) {
+    netns_create();
+    run_ok("ip address add 192.0.2.1/32 dev lo");
+    if (host[0] == '[') {
+        skip_unless_ipv6();
+        run_ok("ip address add 2001:db8::1/128 dev lo nodad");
+    }
+    netns_sysctl("net/ipv4/ip_local_port_range", "20000 20000");
+    return culvertd_start("listeners: {front: {listen: 1000, to: {servers: ['%s:20000'], %s}}}",
+                          host, pool_keys);
+}
+
+static void expect_connect_to_itself_to_fail(const char *host) {
+    const struct culvertd *daemon = start_before_source_port(host, "");
+    cr_assert_eq(visit_open_with("127.0.0.1:2000", "127.0.0.1:1000", "x").server, TURNED_AWAY,
+                 "the client got its own byte back");
+    expect_stat(daemon, "totals.closed.connect_failed", 1);
+}
+
+static void expect_check_of_itself_to_fail(const char *host) {
+    const struct culvertd *daemon = start_before_source_port(host, "check: {interval: 24h}");
+    eventually(strcmp(stat_text(daemon, "servers.0.state"), "checking") != 0);
+    cr_assert_str_eq(stat_text(daemon, "servers.0.state"), "down");
+}
+
+#define SelfConnectTests(name, host)                                                               \
+    SystemTest(dialling, a_self_connect_fails_at_##name) {                                         \
+        expect_connect_to_itself_to_fail(host);                                                    \
+    }                                                                                              \
+    SystemTest(dialling, a_self_connect_fails_a_check_at_##name) {                                 \
+        expect_check_of_itself_to_fail(host);                                                      \
+    }
+
+SelfConnectTests(loopback, "127.0.0.1");
+SelfConnectTests(an_own_address, "192.0.2.1");
+SelfConnectTests(the_any_address, "0.0.0.0");
+SelfConnectTests(an_own_ipv6_address, "[2001:db8::1]");
+SelfConnectTests(the_ipv6_any_address, "[::]");
+
 static void expect_loop_refused(const char *listeners) {
     struct culvertd *daemon = culvertd_start_with(&(struct culvertd_options){.no_wait = true},
                                                   "listeners: {%s}", listeners);

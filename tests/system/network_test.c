@@ -3,6 +3,7 @@
  *     clients 192.0.2.2 --- 192.0.2.1 the daemon 198.51.100.1 --- 198.51.100.2 servers
  */
 #include "support/harness.h"
+#include "support/upgrades.h"
 
 #define CLIENT_IP "192.0.2.2"
 #define FRONT_IP "192.0.2.1"
@@ -118,7 +119,97 @@ SystemTest(network, keepalive_ends_a_server_that_vanished) {
     expect_relayed(proxied_link(&network.proxy));
 }
 
-/* Keepalive does not run while bytes are unacknowledged; the kernel's retries run out instead. */
+/* The kernel sends no keepalive probe while bytes are in flight, and retries them for 15 minutes.
+ * The cut is due after two periods; a busy machine may add to that. */
+#define IN_FLIGHT_PERIOD 2
+#define IN_FLIGHT_KEYS "keepalive: 2s, timeouts: {idle: off}"
+
+static void expect_keepalive_cut(const struct network *network, int survivor, double last_heard,
+                                 const char *reason) {
+    expect_reset(survivor);
+    const double periods = (now_seconds() - last_heard) / IN_FLIGHT_PERIOD;
+    cr_assert(periods >= 1 && periods <= 8, "cut after %.1f keepalive periods", periods);
+    expect_stat(network->proxy.daemon, format("totals.closed.%s", reason), 1);
+}
+
+/* Returns a time before the daemon last heard from either side. */
+static double exchange(struct link link) {
+    const double started = now_seconds();
+    expect_relayed(link);
+    return started;
+}
+
+SystemTest(network, keepalive_ends_a_vanished_server_with_a_request_in_flight) {
+    const struct network network = network_start(IN_FLIGHT_KEYS);
+    const struct link link = proxied_link(&network.proxy);
+    const double last_heard = exchange(link);
+    cut_off(&network, network.servers, SERVER_IP);
+    send_text(link.client, "request");
+    expect_keepalive_cut(&network, link.client, last_heard, "server_reset");
+}
+
+SystemTest(network, keepalive_ends_a_vanished_client_with_a_reply_in_flight) {
+    const struct network network = network_start(IN_FLIGHT_KEYS);
+    const struct link link = proxied_link(&network.proxy);
+    const double last_heard = exchange(link);
+    cut_off(&network, network.clients, CLIENT_IP);
+    send_text(link.server, "reply");
+    expect_keepalive_cut(&network, link.server, last_heard, "client_reset");
+}
+
+SystemTest(network, keepalive_ends_a_vanished_server_with_a_fin_in_flight) {
+    const struct network network = network_start(IN_FLIGHT_KEYS);
+    const struct link link = proxied_link(&network.proxy);
+    const double last_heard = exchange(link);
+    cut_off(&network, network.servers, SERVER_IP);
+    half_close(link.client);
+    expect_keepalive_cut(&network, link.client, last_heard, "server_reset");
+}
+
+SystemTest(network, keepalive_ends_a_vanished_server_with_bytes_in_flight_across_an_upgrade) {
+    const struct network network = network_start(IN_FLIGHT_KEYS);
+    const struct link link = proxied_link(&network.proxy);
+    const double last_heard = exchange(link);
+    cut_off(&network, network.servers, SERVER_IP);
+    send_text(link.client, "request");
+    upgrade(network.proxy.daemon);
+    expect_keepalive_cut(&network, link.client, last_heard, "server_reset");
+}
+
+SystemTest(network, keepalive_ends_a_vanished_server_although_the_client_goes_on_sending) {
+    const struct network network = network_start(IN_FLIGHT_KEYS);
+    const struct link link = proxied_link(&network.proxy);
+    expect_relayed(link);
+    cut_off(&network, network.servers, SERVER_IP);
+    eventually(try_send(link.client, ".", 1) == -ECONNRESET);
+    expect_stat(network.proxy.daemon, "totals.closed.server_reset", 1);
+}
+
+SystemTest(network, keepalive_ends_a_client_that_vanished_with_its_window_closed) {
+    const struct network network = network_start(IN_FLIGHT_KEYS);
+    const struct link link = proxied_link(&network.proxy);
+    payload_send_until_blocked(link.server, &(struct payload){.seed = 1});
+    cut_off(&network, network.clients, CLIENT_IP);
+    expect_reset(link.server);
+    expect_stat(network.proxy.daemon, "totals.closed.client_reset", 1);
+}
+
+/* By the end, the kernel's window probes are several keepalive periods apart. */
+SystemTest(network, keepalive_spares_live_readers_whose_windows_are_closed) {
+    const struct network network = network_start("keepalive: 1s, timeouts: {idle: off}");
+    const struct link link = proxied_link(&network.proxy);
+    struct payload up = {.seed = 1}, down = {.seed = 2};
+    payload_send_until_blocked(link.client, &up);
+    payload_send_until_blocked(link.server, &down);
+    pause_seconds(12);
+    cr_assert_eq(stat_number(network.proxy.daemon, "totals.active"), 1);
+    half_close(link.client);
+    half_close(link.server);
+    payload_expect_whole(link.server, up, 0);
+    payload_expect_whole(link.client, down, 0);
+}
+
+/* Here the kernel's retries run out long before keepalive's time. */
 DataPathTest(network, a_server_that_vanishes_mid_upload_is_a_reset) {
     const struct network network = network_start("timeouts: {idle: off}");
     const struct link link = proxied_link(&network.proxy);

@@ -2,7 +2,9 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "support/dns.h"
 #include "support/harness.h"
+#include "support/upgrades.h"
 
 #define SPARE_DESCRIPTORS 8
 
@@ -85,6 +87,65 @@ SystemTest(resources, max_connections_follows_a_small_descriptor_limit) {
     expect_quiet(proxy.daemon);
     cr_assert_eq(stat_number(proxy.daemon, "totals.accepted"), most);
     cr_assert_eq(culvertd_log_count(proxy.daemon, strerror(EMFILE)), 0);
+}
+
+#define SILENT_ADDRESSES 300
+
+static const char *hosts_with_addresses(int count) {
+    const char *hosts = "";
+    for (int i = 0; i < count; i++)
+        hosts = format("%s127.1.%d.%d many.test\n", hosts, i / 250, 1 + i % 250);
+    return hosts;
+}
+
+/* No address of the name answers a SYN, so each check keeps its socket. */
+static struct proxied start_with_silent_name(int addresses) {
+    dns_start_silent(1); /* for its hosts file: nss_wrapper's holds only 100 addresses */
+    dns_set_hosts(hosts_with_addresses(addresses));
+    netns_drop("meta l4proto tcp ip daddr 127.1.0.0/16");
+    const struct culvertd_options options = {.process.max_descriptors = 800};
+    return proxied_start_with(&options,
+                              "threads: {workers: 1}\n"
+                              "pools: {many: {servers: ['many.test:1'], resolve_interval: 200ms, "
+                              "check: {timeout: 60s}}}",
+                              "");
+}
+
+static void wait_for_silent_checks(const struct culvertd *daemon) {
+    eventually(json_at(control_ok(daemon, "servers"), format("servers.%d", SILENT_ADDRESSES)));
+    pause_seconds(1); /* first checks are spread over half a second */
+}
+
+static void fill_to_the_cap(const struct proxied *proxy) {
+    const struct culvertd *daemon = proxy->daemon;
+    for (long left = stat_number(daemon, "max_connections"); left > 0; left--)
+        client_connect(proxy->address);
+    eventually(stat_number(daemon, "totals.active") >= stat_number(daemon, "max_connections") ||
+               culvertd_log_count(daemon, strerror(EMFILE)) > 0);
+}
+
+static void expect_reserve_to_hold(const struct proxied *proxy) {
+    control_ok(proxy->daemon, "reload");
+    upgrade(proxy->daemon);
+    cr_assert_eq(culvertd_log_count(proxy->daemon, strerror(EMFILE)), 0);
+    cr_assert_eq(stat_number(proxy->daemon, "totals.closed.no_resources"), 0);
+    sockets_reset_all();
+    culvertd_stop(proxy->daemon); /* with checks under way, it would not come to rest */
+}
+
+SystemTest(resources, the_reserve_holds_with_many_silent_addresses_behind_a_checked_name) {
+    const struct proxied proxy = start_with_silent_name(SILENT_ADDRESSES);
+    wait_for_silent_checks(proxy.daemon);
+    fill_to_the_cap(&proxy);
+    expect_reserve_to_hold(&proxy);
+}
+
+SystemTest(resources, the_reserve_holds_when_a_checked_name_grows_at_the_connection_cap) {
+    const struct proxied proxy = start_with_silent_name(1);
+    fill_to_the_cap(&proxy);
+    dns_set_hosts(hosts_with_addresses(SILENT_ADDRESSES));
+    wait_for_silent_checks(proxy.daemon);
+    expect_reserve_to_hold(&proxy);
 }
 
 static void raise_descriptor_limit(void) {
