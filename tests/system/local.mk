@@ -35,6 +35,7 @@ tests_system_tests_SOURCES = \
 
 tests_system_tests_SOURCES += \
 	tests/system/model/end.c tests/system/model/end.h \
+	tests/system/model/hazards.c tests/system/model/hazards.h \
 	tests/system/model/model.c tests/system/model/model.h
 
 # Without CFLAGS, so that a sanitizer's runtime is not loaded with it.

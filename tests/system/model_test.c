@@ -2,9 +2,11 @@
 #include <time.h>
 
 #include "support/harness.h"
+#include "support/upgrades.h"
 #include "system/model/model.h"
 
 #define TEST_STEPS 3000
+#define STEPS_BETWEEN_HAZARDS 100
 #define SOAK_ROUND_STEPS 20000
 #define SOAK_WARM_ROUNDS 5
 
@@ -31,10 +33,25 @@ static bool has_been_through_everything(const struct culvertd *daemon) {
 
 DataPathTest(model, random_actions_deliver_what_a_direct_connection_would) {
     const struct data_path path = harness_data_path();
-    struct model *model = model_start(choose_seed(1 + path.splice + 2 * path.io_uring), true);
+    struct model *model =
+        model_start(choose_seed(1 + path.splice + 2 * path.io_uring), UPGRADES_PLAIN);
     model_run(model, TEST_STEPS);
     while (!has_been_through_everything(model->daemon))
         model_run(model, TEST_STEPS / 10);
+    model_settle(model);
+}
+
+/* Every combination comes once, and the last upgrade has none, so it must work. */
+DataPathTest(model, upgrades_amid_hazards_harm_no_stream) {
+    const struct data_path path = harness_data_path();
+    hazards_prepare();
+    struct model *model =
+        model_start(choose_seed(5 + path.splice + 2 * path.io_uring), UPGRADES_WITH_HAZARDS);
+    for (unsigned hazards = 1; hazards < 1U << HAZARD_COUNT; hazards++) {
+        model_run(model, STEPS_BETWEEN_HAZARDS);
+        model_upgrade_with(model, hazards);
+    }
+    upgrade(model->daemon);
     model_settle(model);
 }
 
@@ -64,7 +81,11 @@ SystemTest(model, soak) {
     const uint64_t seed = choose_seed(time(NULL));
     fprintf(stderr, "soaking for %d s with MODEL_SEED=%ju\n", atoi(seconds), (uintmax_t)seed);
 
-    struct model *upgraded = model_start(seed, true), *lasting = model_start(~seed, false);
+    const bool is_root = geteuid() == 0;
+    if (is_root)
+        hazards_prepare();
+    struct model *upgraded = model_start(seed, is_root ? UPGRADES_WITH_HAZARDS : UPGRADES_PLAIN);
+    struct model *lasting = model_start(~seed, UPGRADES_NONE);
     long upgraded_kib = 0, lasting_kib = 0;
     const double end = now_seconds() + atoi(seconds);
     for (unsigned round = 1; now_seconds() < end; round++) {

@@ -5,6 +5,8 @@
 #define FIRST_BOSSES 1
 #define FIRST_WORKERS 2
 #define STEPS_WHILE_FROZEN 30
+#define STEPS_PER_HAZARD 10
+#define LONGEST_HAZARD_DELAY_MS 16
 
 /* What one step has drawn. Every step draws the same amount, whatever the daemon has done. */
 struct step {
@@ -81,21 +83,22 @@ static void await_request(struct model *model) {
 }
 
 /* The dice choose which timeout cuts the hasty listener's connections, and how soon. */
-static char *make_config(const struct model *model, uint64_t dice) {
+static char *make_config(const struct model *model, uint64_t dice, bool with_new_name) {
     static const char *const timeouts[] = {"idle", "read_idle", "write_idle", "half_closed"};
     return format("threads: {boss: %u, workers: %u}\n"
                   "defaults: {to: '%s', timeouts: {connect: 1m}}\n"
                   "listeners:\n"
                   "  steady: {listen: '%s'}\n"
-                  "  hasty: {listen: '%s', timeouts: {%s: %ums}}\n",
+                  "  hasty: {listen: '%s', timeouts: {%s: %ums}}\n%s",
                   model->bosses, model->workers, model->server.address, model->steady_address,
                   model->hasty_address, timeouts[dice % ARRAY_SIZE(timeouts)],
-                  20 + (unsigned)(dice >> 8) % 80);
+                  20 + (unsigned)(dice >> 8) % 80,
+                  model->upgrades == UPGRADES_WITH_HAZARDS ? hazards_listeners(with_new_name) : "");
 }
 
 /* The steps go on while the daemon is at it. */
 static void begin_request(struct model *model, const char *request, uint64_t dice) {
-    cleanup_free char *config = make_config(model, dice);
+    cleanup_free char *config = make_config(model, dice, false);
     await_request(model);
     culvertd_rewrite(model->daemon, "%s", config);
     model->request = control_send(model->daemon, request);
@@ -105,13 +108,75 @@ static void do_reload(const struct step *step) {
     begin_request(step->model, "reload", step->dice);
 }
 
+static void choose_threads(struct model *model, uint64_t dice) {
+    model->bosses = (dice >> 16) % 3;
+    model->workers = 1 + (dice >> 24) % 3;
+}
+
+/* After an upgrade that may have been refused, only the daemon knows. */
+static void learn_threads(struct model *model) {
+    cleanup_json json_t *stats = control_ok(model->daemon, "stats");
+    model->bosses = model->workers = 0;
+    size_t index;
+    json_t *loop;
+    json_array_foreach (json_at(stats, "loops"), index, loop) {
+        model->bosses += strcmp(json_text_at(loop, "role"), "boss") == 0;
+        model->workers += strcmp(json_text_at(loop, "role"), "worker") == 0;
+    }
+}
+
+/* Each begins after a delay of its own, so that it may meet any phase of an upgrade. */
+static void begin_hazards(struct model *model, unsigned hazards, bool with_delay) {
+    for (enum hazard hazard = 0; hazard < HAZARD_COUNT; hazard++) {
+        if (!(hazards >> hazard & 1))
+            continue;
+        const uint64_t dice = random_next(&model->random);
+        if (with_delay)
+            pause_seconds((dice >> 32) % LONGEST_HAZARD_DELAY_MS / 1000.0);
+        hazard_begin(hazard, model->daemon, dice);
+        for (int i = 0; i < STEPS_PER_HAZARD; i++)
+            take_step(model, false);
+    }
+}
+
+static void end_hazards(const struct model *model, unsigned hazards) {
+    for (enum hazard hazard = 0; hazard < HAZARD_COUNT; hazard++)
+        if (hazards >> hazard & 1)
+            hazard_end(hazard, model->daemon);
+}
+
+void model_upgrade_with(struct model *model, unsigned hazards) {
+    const uint64_t dice = random_next(&model->random);
+    const unsigned stop = 1U << HAZARD_SIGSTOP, starve = 1U << HAZARD_FEW_DESCRIPTORS;
+    /* A limit that falls in the midst of an exec would fail the loader, which nothing can catch. */
+    const unsigned early = hazards & ((unsigned)(dice >> 40) | starve);
+    const bool with_new_name = (hazards >> HAZARD_SILENT_DNS & 1) && (dice >> 50 & 1);
+    await_request(model);
+    choose_threads(model, dice);
+    cleanup_free char *config = make_config(model, dice, with_new_name);
+    culvertd_rewrite(model->daemon, "%s", config);
+
+    begin_hazards(model, early, false);
+    const int request = control_send(model->daemon, "upgrade");
+    begin_hazards(model, hazards & ~early, true);
+    end_hazards(model, hazards & stop);
+    json_decref(control_receive(request));
+    end_hazards(model, hazards & ~stop);
+
+    /* This makes the Unix socket anew, and sets max_connections by the usual limit again. */
+    learn_threads(model);
+    begin_request(model, "reload", dice);
+    await_request(model);
+}
+
 static void do_upgrade(const struct step *step) {
     struct model *model = step->model;
-    if (!model->upgrades)
-        return;
-    model->bosses = (step->dice >> 16) % 3;
-    model->workers = 1 + (step->dice >> 24) % 3;
-    begin_request(model, "upgrade", step->dice);
+    if (model->upgrades == UPGRADES_WITH_HAZARDS) {
+        model_upgrade_with(model, step->dice % (1U << HAZARD_COUNT));
+    } else if (model->upgrades == UPGRADES_PLAIN) {
+        choose_threads(model, step->dice);
+        begin_request(model, "upgrade", step->dice);
+    }
 }
 
 /* A client that is killed before it is dialled would leave link_open waiting, so this waits. */
@@ -163,7 +228,7 @@ static void take_step(struct model *model, bool may_wait) {
         action->perform(&step);
 }
 
-struct model *model_start(uint64_t seed, bool upgrades) {
+struct model *model_start(uint64_t seed, enum model_upgrades upgrades) {
     struct model *model = allocate(sizeof *model);
     *model = (struct model){
         .server = server_listen(LOOPBACK),
@@ -175,7 +240,7 @@ struct model *model_start(uint64_t seed, bool upgrades) {
         .workers = FIRST_WORKERS,
         .request = -1,
     };
-    model->daemon = culvertd_start("%s", make_config(model, 0));
+    model->daemon = culvertd_start("%s", make_config(model, 0, false));
     return model;
 }
 

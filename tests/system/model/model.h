@@ -4,15 +4,22 @@
 
 #include "support/culvertd.h"
 #include "system/model/end.h"
+#include "system/model/hazards.h"
 
 #define MODEL_CONNECTIONS 24
+
+enum model_upgrades {
+    UPGRADES_NONE,
+    UPGRADES_PLAIN,
+    UPGRADES_WITH_HAZARDS, /* call hazards_prepare() first; these upgrades may be refused */
+};
 
 struct model {
     struct culvertd *daemon;
     struct server server;
     const char *steady_address; /* its connections are never cut */
     const char *hasty_address;  /* its connections time out, and are killed */
-    bool upgrades;
+    enum model_upgrades upgrades;
 
     uint64_t random;
     unsigned bosses, workers;
@@ -20,8 +27,11 @@ struct model {
     struct end connections[MODEL_CONNECTIONS][2];
 };
 
-struct model *model_start(uint64_t seed, bool upgrades);
+struct model *model_start(uint64_t seed, enum model_upgrades upgrades);
 void model_run(struct model *model, unsigned steps);
+
+/* One upgrade with these hazards, a bit for each, and steps that go on meanwhile. */
+void model_upgrade_with(struct model *model, unsigned hazards);
 
 /* Ends every connection, and brings back the threads that the daemon started with. */
 void model_settle(struct model *model);
