@@ -13,6 +13,7 @@ if HAVE_TESTS
 include tests/unit/local.mk
 include tests/system/local.mk
 include tests/faults/local.mk
+include tests/release/local.mk
 else
 check-local:
 	@echo "make check needs Criterion and libseccomp: run ./quickstart test" >&2; exit 1
