@@ -51,6 +51,15 @@ def main_listener(entry: Entry, site: Site) -> dict[str, Any]:
     return listener
 
 
+def unused_listeners(setup: Setup, site: Site) -> dict[str, Any]:
+    """Each has an address and a pool of its own."""
+    first = ipaddress.IPv4Address("127.3.0.1")
+    return {
+        f"unused-{i}": {"listen": f"{first + i}:{site.listen.port}", "to": str(site.server)}
+        for i in range(setup.listeners)
+    }
+
+
 def write_config(entry: Entry, site: Site, folder: Path) -> Path:
     config = {
         "threads": {"workers": 1},
@@ -59,6 +68,7 @@ def write_config(entry: Entry, site: Site, folder: Path) -> Path:
         "listeners": {
             "main": main_listener(entry, site),
             "probe": {"listen": str(site.probe_listen), "to": str(site.probe_server)},
+            **unused_listeners(entry.setup, site),
         },
         **entry.setup.settings,
     }

@@ -61,4 +61,5 @@ FIGURES = {
     "scrape": Figure("scrape", duration),
     "listing": Figure("`connections`", duration),
     "pause": Figure("reported pause", duration),
+    "new_connection": Figure("slowest new connection", duration),
 }

@@ -154,10 +154,23 @@ def polled_traffic(rig: Rig, seconds: float) -> Sample:
 
 
 def upgrade(rig: Rig, _seconds: float) -> Sample:
-    """The pause as the daemon reports it, and as the probe feels it."""
+    """The pause as the daemon reports it, and as the probe sees it across the whole command."""
     with rig.probe.running() as probe:
         time.sleep(0.02)
         reply = rig.control.ask("upgrade")
         time.sleep(0.02)
     rig.load.run(0)  # one exchange on each connection: it fails if any was lost
     return {"pause": reply["pause_seconds"], **latencies(probe)}
+
+
+def upgrade_with_arrivals(rig: Rig, _seconds: float) -> Sample:
+    """Also the longest that a new client of the load waits, from its connect to its reply."""
+    with rig.load.running() as arrivals, rig.probe.running() as probe:
+        time.sleep(0.02)
+        reply = rig.control.ask("upgrade")
+        time.sleep(0.02)
+    return {
+        "pause": reply["pause_seconds"],
+        "new_connection": arrivals["slowest"],
+        **latencies(probe),
+    }

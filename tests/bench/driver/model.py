@@ -64,6 +64,7 @@ class Setup:
     # The rest is for culvert alone.
     servers: int = 1
     balance: str = "round_robin"
+    listeners: int = 0  # more of them, which get no clients
     deny_rules: int = 0
     access_log: str | None = None  # its format
     settings: dict[str, Any] = field(default_factory=dict)  # top-level keys
@@ -91,7 +92,7 @@ class Entry:
     def needs_root(self) -> bool:
         setup = self.setup
         own_network = setup.link is not Link.LOOPBACK or setup.congestion != Setup.congestion
-        return own_network or setup.unprivileged or setup.servers > 1
+        return own_network or setup.unprivileged or setup.servers > 1 or setup.listeners > 0
 
 
 @dataclass(frozen=True)

@@ -265,6 +265,8 @@ def operating_rows() -> Iterator[Row]:
     title = "the access log: connect, exchange, close"
     yield Row("access-log", title, lineup, (*PER_EXCHANGE[:4], "dropped"), targets, repeat=2)
 
+
+def upgrade_rows() -> Iterator[Row]:
     few, many = (
         variant(
             f"{count:,} connections", round_trips(64, count - PROBE.connections), measures.upgrade
@@ -272,12 +274,20 @@ def operating_rows() -> Iterator[Row]:
         for count in (MANY // 10, MANY)
     )
     targets = [
-        limit("pause", "≤", 0.1, many.label),
-        limit("slowest", "≤", 0.1, many.label),
+        *(limit("slowest", "≤", 0.05, entry.label) for entry in (few, many)),
         ratio(many.label, few.label, 10, "pause"),
     ]
-    pauses = ("pause", "slowest")
-    yield Row("upgrade", "upgrade", [few, many], pauses, targets, Placement.APART, probe=True)
+    figures = ("slowest", "pause")
+    yield Row("upgrade", "upgrade", [few, many], figures, targets, Placement.APART, probe=True)
+
+    arrivals = replace(CHURN, connections=64, rate=500)
+    entry = variant("10,000 listeners", arrivals, measures.upgrade_with_arrivals, listeners=10000)
+    waits = ("slowest", "new_connection")
+    targets = [limit(figure, "≤", 0.3, entry.label) for figure in waits]
+    title = "upgrade with many listeners"
+    yield Row(
+        "upgrade-listeners", title, [entry], (*waits, "pause"), targets, Placement.APART, probe=True
+    )
 
 
 # The rows of these sections put culvert beside its peers on one figure.
@@ -289,6 +299,6 @@ COMPARISONS = {
 SECTIONS = {
     **COMPARISONS,
     "Scale": [handover_row(), *many_connection_rows(), *thread_rows(), *table_rows()],
-    "Operating": [*operating_rows()],
+    "Operating": [*operating_rows(), *upgrade_rows()],
 }
 ROWS = [row for section in SECTIONS.values() for row in section]
