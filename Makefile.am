@@ -28,9 +28,11 @@ include src/wire/local.mk
 include src/net/local.mk
 include src/pool/local.mk
 include src/connection/local.mk
+include src/handler/local.mk
+include src/listen/local.mk
 include src/service/local.mk
 include src/control/local.mk
-include src/state/local.mk
+include src/upgrade/local.mk
 include src/daemon/local.mk
 include src/ctl/local.mk
 include man/local.mk

@@ -88,6 +88,13 @@ int buffer_read(struct buffer *buffer, int fd, size_t limit) {
     return -EFBIG;
 }
 
+void buffer_close_descriptors(struct buffer *buffer) {
+    int *fds = (void *)buffer->data;
+    for (size_t i = 0; i < buffer->length / sizeof *fds; i++)
+        fd_close(&fds[i]);
+    buffer_free(buffer);
+}
+
 const char *buffer_text(const struct buffer *buffer) {
     return buffer->length > 0 ? buffer->data : "";
 }

@@ -38,5 +38,8 @@ int buffer_fail(struct buffer *errors, int error, const char *format, ...) print
 /* Appends what `fd` yields. Returns 0 at its end, -EFBIG past `limit` bytes, or -errno. */
 int buffer_read(struct buffer *buffer, int fd, size_t limit);
 
+/* For an array of descriptors: closes each, and frees the buffer. */
+void buffer_close_descriptors(struct buffer *buffer);
+
 /* The contents as a C string; never NULL. */
 const char *buffer_text(const struct buffer *buffer);

@@ -14,6 +14,7 @@ src_libculvert_a_SOURCES += \
 	src/base/rate.h \
 	src/base/record.c src/base/record.h \
 	src/base/sink.c src/base/sink.h \
+	src/base/state.c src/base/state.h \
 	src/base/text.c src/base/text.h \
 	src/base/units.c src/base/units.h \
 	src/base/util.h

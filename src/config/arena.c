@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+/* Chunks double in size, since there is an arena for each listener and pool. */
+#define FIRST_CHUNK_SIZE KIB
 #define CHUNK_SIZE (64 * KIB)
 #define ALIGNMENT _Alignof(uint64_t)
 
@@ -22,7 +24,9 @@ void arena_free(struct arena *arena) {
 /* A large piece gets a chunk of its own, behind the one in use, so that no room is wasted. */
 static struct chunk *add_chunk(struct arena *arena, size_t needed) {
     const bool large = needed > CHUNK_SIZE / 8;
-    const size_t room = large ? needed : CHUNK_SIZE;
+    if (!large)
+        arena->chunk_size = MIN(MAX(2 * arena->chunk_size, FIRST_CHUNK_SIZE), CHUNK_SIZE);
+    const size_t room = large ? needed : MAX(needed, arena->chunk_size);
     struct chunk *chunk = calloc(1, sizeof *chunk + room);
     if (!chunk) {
         arena->failed = true;

@@ -5,6 +5,7 @@
 
 struct arena {
     struct chunk *chunks;
+    size_t chunk_size;
     bool failed; /* some request could not be met */
 };
 

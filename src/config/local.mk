@@ -14,9 +14,9 @@ src_libculvert_a_SOURCES += \
 	src/config/names.c src/config/names.h \
 	src/config/node.c src/config/node.h \
 	src/config/overlap.c src/config/overlap.h \
+	src/config/part.c src/config/part.h \
 	src/config/print.c \
 	src/config/read.c src/config/read.h \
 	src/config/rules.c src/config/rules.h \
 	src/config/scalars.c src/config/scalars.h \
-	src/config/shared.h \
 	src/config/syntax.c src/config/syntax.h

@@ -39,9 +39,9 @@ static void add_entry(struct names *names, const char *name, const void *value) 
     }
 }
 
-const void *names_find(const struct names *names, const char *name) {
+void *names_find(const struct names *names, const char *name) {
     const struct name_entry *entry = find_entry(names, name);
-    return entry ? entry->value : NULL;
+    return entry ? (void *)(uintptr_t)entry->value : NULL;
 }
 
 const void *names_add(struct names *names, const char *name, const void *value) {

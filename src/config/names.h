@@ -13,7 +13,7 @@ struct names {
 void names_free(struct names *names);
 
 /* What is filed under `name`, or NULL. */
-const void *names_find(const struct names *names, const char *name);
+void *names_find(const struct names *names, const char *name);
 
 /* Files `value` and returns NULL if the name is new. Otherwise returns what it already has. */
 const void *names_add(struct names *names, const char *name, const void *value);

@@ -10,8 +10,7 @@
 static const char *server_of(const struct connection *connection) {
     if (connection->server)
         return connection->server->label;
-    const struct setup *setup = connection->setup;
-    return setup && setup->failed_server[0] ? setup->failed_server : NULL;
+    return connection->setup ? connection->setup->failed_server : NULL;
 }
 
 static void write_fields(struct record *record, const struct connection *connection,
@@ -19,7 +18,7 @@ static void write_fields(struct record *record, const struct connection *connect
     char client[ADDRESS_TEXT_MAX];
     record_number(record, "id", connection->id);
     record_text(record, "client", peer_format(&connection->client, client));
-    record_text(record, "listener", connection->listener->config->name);
+    record_text(record, "listener", connection->terms->name);
     record_text(record, "server", server_of(connection));
     record_text(record, "server_name", connection->server_name);
     record_seconds(record, "connect_seconds", connection->connect_time);

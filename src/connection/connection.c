@@ -1,43 +1,39 @@
 #include "connection/connection.h"
 
-#include <errno.h>
-
 #include "connection/access_log.h"
 #include "connection/pipeline.h"
 #include "connection/worker.h"
 
-const char *const connection_state_names[STATE_CLOSED] = {
-    [STATE_PROXY_HEADER] = "proxy_header",
-    [STATE_ROUTING] = "routing",
-    [STATE_WAITING] = "waiting",
-    [STATE_CONNECTING] = "connecting",
-    [STATE_OPEN] = "open",
-    [STATE_HALF_CLOSED] = "half_closed",
-    [STATE_RESETTING] = "resetting",
-};
-
 static void on_events(struct connection *connection, enum side side, uint32_t events) {
-    channel_note_events(&connection->channels[side], events);
+    channel_note_events(connection_channel(connection, side), events);
     pipeline_ready(connection, side);
 }
 
 static void on_client_events(struct watch *watch, uint32_t events) {
-    on_events(container_of(watch, struct connection, channels[CLIENT].watch), CLIENT, events);
+    on_events(container_of(watch, struct connection, io.channels[CLIENT].watch), CLIENT, events);
 }
 
 static void on_server_events(struct watch *watch, uint32_t events) {
-    on_events(container_of(watch, struct connection, channels[SERVER].watch), SERVER, events);
+    on_events(container_of(watch, struct connection, io.channels[SERVER].watch), SERVER, events);
 }
 
 int connection_watch(struct connection *connection, enum side side) {
-    return channel_watch(&connection->channels[side], connection->worker->loop,
+    return channel_watch(connection_channel(connection, side), connection->worker->loop,
                          side == CLIENT ? on_client_events : on_server_events);
 }
 
+int connection_adopt_watch(struct connection *connection, enum side side) {
+    struct watch *watch = &connection_channel(connection, side)->watch;
+    watch->ready = side == CLIENT ? on_client_events : on_server_events;
+    return loop_adopt_watch(connection->worker->loop, watch);
+}
+
 void connection_schedule(struct connection *connection) {
-    if (connection->state != STATE_CLOSED)
-        loop_set_timer(connection->worker->loop, &connection->timer,
-                       MIN(pipeline_deadline(connection), connection->drain_at));
+    if (connection->is_closed)
+        return;
+    const nanos deadline = pipeline_deadline(connection);
+    loop_set_timer(connection->worker->loop, &connection->timer,
+                   MIN(deadline, connection->drain_at));
 }
 
 static void on_timer(struct timer *timer) {
@@ -49,56 +45,69 @@ static void on_timer(struct timer *timer) {
     connection_schedule(connection);
 }
 
-struct connection *connection_new(struct worker *worker, const struct listener *listener) {
-    cleanup_free struct connection *connection = malloc(sizeof *connection);
-    struct setup *setup = connection ? malloc(sizeof *setup) : NULL;
-    if (!setup)
+struct connection *connection_new(struct worker *worker, struct terms *terms,
+                                  struct listener *listener) {
+    cleanup_free struct connection *connection = malloc(sizeof *connection + pipeline_relay_size());
+    struct setup *setup =
+        connection && listener ? malloc(sizeof *setup + pipeline_setup_size()) : NULL;
+    if (!connection || (listener && !setup))
         return NULL;
+    if (setup)
+        *setup = (struct setup){.listener = listener, .pool = listener->to};
     const nanos now = worker_now(worker);
     const struct channel blank = {.fd = -1, .read_at = now, .written_at = now};
-    *setup = (struct setup){.connection = connection};
+    reference_get(&terms->reference);
     *connection = (struct connection){
-        .channels = {blank, blank},
-        .flows = {{.source = CLIENT}, {.source = SERVER}},
+        .io.channels = {blank, blank},
+        .io.flows = {{.source = CLIENT, .target = terms->is_echo ? CLIENT : SERVER},
+                     {.source = SERVER, .target = terms->is_echo ? SERVER : CLIENT}},
         .worker = worker,
-        .tally = &listener->account->tallies[worker->index],
-        .listener = listener,
-        .is_echo = listener->config->mode == MODE_ECHO,
+        .terms = terms,
+        .setup = setup,
         .started = now,
         .connect_time = -1,
         .drain_at = NEVER,
-        .setup = setup,
         .timer.fire = on_timer,
     };
     return take_pointer(connection);
 }
 
+void connection_end_setup(struct connection *connection) {
+    cleanup_free struct setup *setup = take_pointer(connection->setup);
+    if (setup)
+        reference_put(&setup->listener->reference);
+}
+
 void connection_free(struct connection *connection) {
-    free(connection->setup);
+    connection_end_setup(connection);
+    reference_put(&connection->terms->reference);
     free(connection->server_name);
     free(connection);
 }
 
-void connection_open(struct worker *worker, const struct listener *listener, int fd,
+struct worker_counters *connection_counters(const struct connection *connection) {
+    return &connection->terms->stats->by_worker[connection->worker->index];
+}
+
+void connection_open(struct worker *worker, struct listener *listener, int fd,
                      const struct peer *client) {
-    struct tally *tally = &listener->account->tallies[worker->index];
-    tally_add(tally, COUNT_ACCEPTED, 1);
-    struct connection *connection = connection_new(worker, listener);
+    struct worker_counters *counters = &listener->terms->stats->by_worker[worker->index];
+    counters_add(counters, COUNT_ACCEPTED, 1);
+    struct connection *connection = connection_new(worker, listener->terms, listener);
     if (!connection) {
         close(fd);
-        tally_add(tally, CLOSED_NO_RESOURCES, 1);
-        worker_give_back(worker, listener);
+        counters_add(counters, CLOSED_NO_RESOURCES, 1);
+        reference_put(&listener->reference);
+        worker_unassign(worker);
         return;
     }
     connection->id = ++worker->workers->last_id;
     connection->client = *client;
-    connection->channels[CLIENT].fd = fd;
-    connection->channels[CLIENT].is_unix = !client->has_ip;
-    if (listener->proxies) {
-        const struct ip ip = connection_client_ip(connection);
-        connection->behind_proxy = cidr_set_contains(listener->proxies, &ip);
-        connection->screened = !connection->behind_proxy;
-    }
+    connection_channel(connection, CLIENT)->fd = fd;
+    connection_channel(connection, CLIENT)->is_unix = !client->has_ip;
+    const struct ip ip = connection_client_ip(connection);
+    connection->setup->behind_proxy =
+        listener->proxies && cidr_set_contains(listener->proxies, &ip);
     worker_add(worker, connection);
     if (connection_watch(connection, CLIENT) < 0)
         connection_close(connection, CLOSED_NO_RESOURCES);
@@ -106,39 +115,26 @@ void connection_open(struct worker *worker, const struct listener *listener, int
         pipeline_start(connection);
 }
 
-/* Registering a socket brings an event with all that it is ready for, which sets things going. */
-int connection_adopt(struct connection *connection) {
-    struct worker *worker = connection->worker;
-    worker_take_on(worker, connection->listener);
-    worker->workers->gate.inside++;
-    worker_add(worker, connection);
-    int result = pipeline_adopt(connection);
-    for (enum side side = CLIENT; side <= SERVER && result == 0; side++)
-        if (connection->channels[side].fd >= 0)
-            result = connection_watch(connection, side);
-    connection_schedule(connection);
-    return result;
-}
-
 static void end(struct connection *connection, enum counter_id reason, bool orderly) {
     struct worker *worker = connection->worker;
-    if (connection->state == STATE_CLOSED)
+    if (connection->is_closed)
         return;
-    connection->state = STATE_CLOSED;
+    connection->is_closed = true;
     loop_set_timer(worker->loop, &connection->timer, NEVER);
     access_log_write(connection, reason);
     if (reason >= CLOSED_FINISHED)
-        tally_observe(connection->tally, LIFETIMES, worker_now(worker) - connection->started);
+        counters_observe(connection_counters(connection), LIFETIMES,
+                         worker_now(worker) - connection->started);
 
     /* Limits are given back first: a peer that sees the close may come straight back. */
     pipeline_closed(connection);
     for (enum side side = CLIENT; side <= SERVER; side++) {
-        stock_release(&worker->stock, &connection->channels[side].unsent);
-        channel_close(&connection->channels[side], worker->loop, orderly);
+        output_release(&worker->buffers, &connection_channel(connection, side)->output);
+        channel_close(connection_channel(connection, side), worker->loop, orderly);
     }
-    tally_add(connection->tally, reason, 1);
+    counters_add(connection_counters(connection), reason, 1);
     worker_remove(worker, connection);
-    worker_give_back(worker, connection->listener);
+    worker_unassign(worker);
 }
 
 void connection_close(struct connection *connection, enum counter_id reason) {
@@ -149,26 +145,32 @@ void connection_finish(struct connection *connection, enum counter_id reason) {
     end(connection, reason, true);
 }
 
+void connection_close_for(struct connection *connection, int error, const struct channel *channel) {
+    const struct transport *transport = error == -EPROTO ? channel->transport : NULL;
+    end(connection, transport ? transport->type->close_reason : CLOSED_NO_RESOURCES, false);
+}
+
 struct ip connection_client_ip(const struct connection *connection) {
     return connection->client.has_ip ? connection->client.ip
                                      : ip_from_v4((const uint8_t[]){127, 0, 0, 1});
 }
 
 nanos connection_progress_at(const struct connection *connection) {
-    const struct channel *client = &connection->channels[CLIENT];
-    const struct channel *server = &connection->channels[SERVER];
+    const struct channel *client = &connection->io.channels[CLIENT];
+    const struct channel *server = &connection->io.channels[SERVER];
     return MAX(MAX(client->read_at, client->written_at), MAX(server->read_at, server->written_at));
 }
 
 void connection_check_delivery(struct connection *connection) {
-    channel_check_delivery(&connection->channels[CLIENT], worker_now(connection->worker));
-    channel_check_delivery(&connection->channels[SERVER], worker_now(connection->worker));
+    for (enum side side = CLIENT; side <= SERVER; side++)
+        channel_check_delivery(connection_channel(connection, side),
+                               worker_now(connection->worker));
 }
 
 uint64_t connection_bytes_in(const struct connection *connection) {
-    return connection->channels[CLIENT].bytes_read;
+    return connection->io.channels[CLIENT].bytes_read;
 }
 
 uint64_t connection_bytes_out(const struct connection *connection) {
-    return connection->channels[CLIENT].bytes_written;
+    return connection->io.channels[CLIENT].bytes_written;
 }

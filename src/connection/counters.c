@@ -1,5 +1,7 @@
 #include "connection/counters.h"
 
+#include <string.h>
+
 const struct counter_info counter_table[NAMED_COUNTERS] = {
     [COUNT_ACCEPTED] = {NULL, "accepted", "Connections accepted", "connections_accepted_total"},
     [COUNT_BYTES_IN] = {NULL, "bytes_in", "Bytes read from clients", "received_bytes_total"},
@@ -53,9 +55,9 @@ const struct histogram_info histogram_table[HISTOGRAM_COUNT] = {
                     15 * SECOND, MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR, 6 * HOUR, DAY}},
 };
 
-void tally_observe(struct tally *tally, enum histogram_id id, nanos duration) {
+void counters_observe(struct worker_counters *counters, enum histogram_id id, nanos duration) {
     const struct histogram_info *histogram = &histogram_table[id];
-    counter *values = &tally->values[histogram->first];
+    counter *values = &counters->values[histogram->first];
     size_t bucket = 0;
     while (bucket < HISTOGRAM_BUCKETS && duration > histogram->bounds[bucket])
         bucket++;
@@ -64,9 +66,9 @@ void tally_observe(struct tally *tally, enum histogram_id id, nanos duration) {
 }
 
 /* `accepted` is read last, so that a busy worker's endings never outnumber it. */
-void totals_add_tally(struct totals *totals, const struct tally *tally) {
+void totals_add_counters(struct totals *totals, const struct worker_counters *counters) {
     for (size_t i = ALL_COUNTERS; i-- > 0;)
-        totals->values[i] += atomic_load_explicit(&tally->values[i], memory_order_acquire);
+        totals->values[i] += atomic_load_explicit(&counters->values[i], memory_order_acquire);
 }
 
 void totals_add(struct totals *totals, const struct totals *more) {
@@ -80,4 +82,47 @@ uint64_t totals_active(const struct totals *totals) {
         if (counter_table[i].group)
             active -= MIN(active, totals->values[i]);
     return active;
+}
+
+enum {
+    TAG_NAME = 1,
+    TAG_VALUE = 2
+};
+
+/* A counter has one value and a histogram many. Those with nothing but zeros are left out. */
+static void save_values(const char *name, const uint64_t *values, size_t count,
+                        struct state_writer *writer, uint8_t tag) {
+    while (count > 0 && values[count - 1] == 0)
+        count--;
+    if (count == 0)
+        return;
+    const size_t record = state_begin(writer, tag);
+    state_put_text(writer, TAG_NAME, name);
+    for (size_t i = 0; i < count; i++)
+        state_put_number(writer, TAG_VALUE, values[i]);
+    state_end(writer, record);
+}
+
+void totals_save(const struct totals *totals, struct state_writer *writer, uint8_t tag) {
+    for (size_t i = 0; i < NAMED_COUNTERS; i++)
+        save_values(counter_table[i].name, &totals->values[i], 1, writer, tag);
+    for (size_t i = 0; i < HISTOGRAM_COUNT; i++)
+        save_values(histogram_table[i].name, &totals->values[histogram_table[i].first],
+                    HISTOGRAM_BUCKETS + 2, writer, tag);
+}
+
+struct totals totals_restore(struct state_record record, uint8_t tag) {
+    struct totals totals = {0};
+    state_for_each (saved, record, tag) {
+        const char *name = state_text(state_find(saved, TAG_NAME)) ?: "";
+        for (size_t i = 0; i < NAMED_COUNTERS; i++)
+            if (strcmp(name, counter_table[i].name) == 0)
+                totals.values[i] = state_number(state_find(saved, TAG_VALUE));
+        for (size_t i = 0; i < HISTOGRAM_COUNT; i++)
+            for (size_t j = 0;
+                 strcmp(name, histogram_table[i].name) == 0 && j < HISTOGRAM_BUCKETS + 2; j++)
+                totals.values[histogram_table[i].first + j] =
+                    state_number(state_next(&saved, TAG_VALUE));
+    }
+    return totals;
 }

@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/counter.h"
-#include "base/util.h"
+#include "base/state.h"
 
 #define HISTOGRAM_BUCKETS 12
 
@@ -74,21 +74,26 @@ extern const struct counter_info counter_table[NAMED_COUNTERS];
 extern const struct histogram_info histogram_table[HISTOGRAM_COUNT];
 
 /* One worker's counters for one listener, on cache lines of their own. */
-struct tally {
+struct worker_counters {
     _Alignas(CACHE_LINE) counter values[ALL_COUNTERS];
 };
 
-/* A sum of tallies. */
+/* A sum of workers' counters. */
 struct totals {
     uint64_t values[ALL_COUNTERS];
 };
 
-static inline void tally_add(struct tally *tally, enum counter_id id, uint64_t amount) {
-    counter_add(&tally->values[id], amount);
+static inline void counters_add(struct worker_counters *counters, enum counter_id id,
+                                uint64_t amount) {
+    counter_add(&counters->values[id], amount);
 }
 
-void tally_observe(struct tally *tally, enum histogram_id id, nanos duration);
+void counters_observe(struct worker_counters *counters, enum histogram_id id, nanos duration);
 
-void totals_add_tally(struct totals *totals, const struct tally *tally);
+void totals_add_counters(struct totals *totals, const struct worker_counters *counters);
 void totals_add(struct totals *totals, const struct totals *more);
 uint64_t totals_active(const struct totals *totals);
+
+/* By name, so that a later release may add counters and drop them. */
+void totals_save(const struct totals *totals, struct state_writer *writer, uint8_t tag);
+struct totals totals_restore(struct state_record record, uint8_t tag);

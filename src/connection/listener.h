@@ -1,27 +1,32 @@
-/* A listener's settings in the form that its connections use. Immutable once it is published. */
+/*
+ * One version of a listener, in the form that its connections use. It never changes once it is
+ * published. A connection holds it only while it is set up, and after that just its terms.
+ */
 #pragma once
 
-#include "connection/account.h"
+#include "connection/listener_stats.h"
+#include "loop/reference.h"
 #include "pool/pool.h"
 
-/* Keeps a snapshot of the settings alive. When the last holder lets go, `ended` runs at home. */
-struct lease {
-    _Atomic size_t holders;
-    struct loop *home;
-    struct task ended;
-};
+/* All the settings that still matter once a connection relays. */
+struct terms {
+    char name[LISTENER_NAME_SIZE];
+    bool is_echo;
+    bool logs_idle; /* instead of closing */
+    uint64_t bandwidth;
+    nanos idle;
+    nanos read_idle;
+    nanos write_idle;
+    nanos half_closed;
+    nanos keepalive;
 
-struct listener {
-    const struct listener_config *config;
-    struct lease *lease;
-    struct account *account;
-    uint32_t stages;        /* a bit for each handler in its pipeline */
-    struct cidr_set *allow; /* each is NULL if unset */
-    struct cidr_set *deny;
-    struct cidr_set *proxies;
-    struct pool *to;
-    struct route *routes; /* an array, and the head of a table by name */
-    UT_hash_handle hh;    /* in its snapshot, by name */
+    /* Not settings. Versions of a listener that agree up to here share their terms. */
+    struct listener_stats *stats;
+    struct reference reference;
+    struct listeners *listeners;
+    uint64_t generation; /* of the newest configuration that has them */
+    uint32_t number;     /* in the upgrade state that is being written */
+    TAILQ_ENTRY(terms) link;
 };
 
 struct route {
@@ -29,22 +34,67 @@ struct route {
     UT_hash_handle hh;
 };
 
-static inline void lease_hold(struct lease *lease) {
-    lease->holders++;
-}
+struct listener {
+    const struct listener_config *config; /* in `settings` */
+    struct terms *terms;
+    uint32_t handlers;      /* a bit for each in its pipeline */
+    struct cidr_set *allow; /* each is NULL if unset */
+    struct cidr_set *deny;
+    struct cidr_set *proxies;
+    struct pool *to;
+    struct route *routes; /* an array, and the head of a table by name */
 
-static inline void lease_release(struct lease *lease) {
-    if (--lease->holders == 0)
-        loop_post(lease->home, &lease->ended);
-}
+    struct reference reference;
+    struct config_part *settings;
+    struct listeners *listeners; /* NULL until listener_set_terms() */
+    uint32_t number;             /* in the upgrade state that is being written */
+    TAILQ_ENTRY(listener) link;
+};
 
-/* Builds the tables, which any thread may do. Returns 0 or -ENOMEM; clear it either way. */
-int listener_init(struct listener *listener, const struct listener_config *config,
-                  struct lease *lease);
-void listener_clear(struct listener *listener);
+/* All that exist, in force or kept by connections. The main loop owns them. */
+struct listeners {
+    struct loop *loop;
+    TAILQ_HEAD(, listener) versions;
+    TAILQ_HEAD(, terms) terms; /* in the order of their generations */
+    struct listener_stats_list stats;
+    uint64_t generation; /* of the configuration in force */
+};
 
-/* Points the listener at its pools, which must exist. */
-void listener_link(struct listener *listener, const struct pools *pools);
+void listeners_init(struct listeners *listeners, struct loop *loop);
 
-/* The exact name, then the longest wildcard, then "*". NULL if none matches. */
+/* How many configurations are in use: the one in force, and older ones whose terms are. */
+size_t listeners_count_generations(const struct listeners *listeners);
+
+/* Any thread. Takes over `settings`, which may be NULL. Returns NULL when out of memory. */
+struct listener *listener_new(struct config_part *settings);
+
+/* The rest is for the main loop. This drops a reference; `listener` may be NULL. */
+void listener_put(struct listener *listener);
+
+/* Makes it a user of its pools. Returns 0, or -ENOENT if one is missing. */
+int listener_link_pools(struct listener *listener, const struct pools *pools);
+
+/* Gives it terms that count into `stats`, or into new ones if that is NULL. */
+int listener_set_stats(struct listener *listener, struct listeners *listeners,
+                       struct listener_stats *stats);
+void listener_set_terms(struct listener *listener, struct terms *terms);
+
+/* Makes it the version in force, in the present generation. */
+void listener_publish(struct listener *listener);
+
+/* Any thread. The exact name, then the longest wildcard, then "*". NULL if none matches. */
 struct pool *listener_route(const struct listener *listener, const char *server_name);
+
+/* A copy of `values` with one reference. Returns NULL when out of memory. */
+struct terms *terms_new(struct listeners *listeners, const struct terms *values,
+                        struct listener_stats *stats);
+void terms_put(struct terms *terms);
+
+/* In listener_state.c. Settings do not change during an upgrade, so they are saved before its
+ * pause. */
+void listeners_save_settings(struct listeners *listeners, struct state_writer *writer);
+void listeners_save_counters(const struct listeners *listeners, struct state_writer *writer);
+
+/* The caller gets a reference to each listener and all terms, and the pools must be there. */
+int listeners_restore(struct listeners *listeners, const struct pools *pools,
+                      struct state_reader *reader);

@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 
-#define SWEEP_STEP 32
+#define VISITS_PER_TURN 32
 
 static void free_closed(struct task *task) {
     struct worker *worker = container_of(task, struct worker, free_closed);
@@ -16,12 +16,10 @@ static void free_closed(struct task *task) {
     LIST_INIT(&worker->closed);
 }
 
-int workers_init(struct workers *workers, size_t count, size_t pipes_each, struct loop *home) {
-    blocklist_init(&workers->blocklist, home);
-    workers->count = count;
-    workers->group = group_new("worker", count);
-    if (!workers->group)
-        return -errno;
+int workers_init(struct workers *workers, struct group *group, size_t pipes_each,
+                 pump_report *report) {
+    const size_t count = workers->count = group_size(group);
+    workers->group = group;
     workers->each = alloc_isolated(count * sizeof workers->each[0]);
     if (!workers->each)
         return -ENOMEM;
@@ -31,8 +29,8 @@ int workers_init(struct workers *workers, size_t count, size_t pipes_each, struc
         worker->workers = workers;
         worker->index = i;
         worker->free_closed.run = free_closed;
-        stock_init(&worker->stock, worker->loop, pipes_each);
-        if (pump_init(&worker->pump, worker->loop, &worker->stock) < 0)
+        buffer_pool_init(&worker->buffers, worker->loop, pipes_each);
+        if (pump_init(&worker->pump, &worker->buffers, report) < 0)
             return -ENOMEM;
     }
     return 0;
@@ -58,15 +56,14 @@ uint64_t workers_count(const struct workers *workers, enum pump_counter id) {
     return sum;
 }
 
-void worker_take_on(struct worker *worker, const struct listener *listener) {
+void worker_assign(struct worker *worker, struct listener *listener) {
     worker->load++;
-    lease_hold(listener->lease);
+    reference_get(&listener->reference);
 }
 
-void worker_give_back(struct worker *worker, const struct listener *listener) {
+void worker_unassign(struct worker *worker) {
     worker->load--;
-    lease_release(listener->lease);
-    gate_leave(&worker->workers->gate);
+    connection_limit_release(&worker->workers->limit);
 }
 
 void worker_add(struct worker *worker, struct connection *connection) {
@@ -74,41 +71,42 @@ void worker_add(struct worker *worker, struct connection *connection) {
 }
 
 void worker_remove(struct worker *worker, struct connection *connection) {
-    struct sweep *sweep;
-    LIST_FOREACH (sweep, &worker->sweeps, link)
-        if (sweep->next == connection)
-            sweep->next = LIST_NEXT(connection, link);
+    struct connection_visit *visit;
+    LIST_FOREACH (visit, &worker->visits, link)
+        if (visit->next == connection)
+            visit->next = LIST_NEXT(connection, link);
     LIST_REMOVE(connection, link);
     LIST_INSERT_HEAD(&worker->closed, connection, link);
     loop_defer(worker->loop, &worker->free_closed);
 }
 
-static bool sweep_some(struct tour *tour, size_t index) {
-    struct sweep *sweep = container_of(tour, struct sweep, tour);
-    struct worker *worker = &sweep->workers->each[index];
-    if (!sweep->is_under_way) {
-        sweep->next = LIST_FIRST(&worker->connections);
-        LIST_INSERT_HEAD(&worker->sweeps, sweep, link);
+static bool visit_some(struct loop_visit *loops, size_t index) {
+    struct connection_visit *visit = container_of(loops, struct connection_visit, loops);
+    struct worker *worker = &visit->workers->each[index];
+    if (!visit->is_under_way) {
+        visit->next = LIST_FIRST(&worker->connections);
+        LIST_INSERT_HEAD(&worker->visits, visit, link);
     }
-    for (size_t i = 0; i < SWEEP_STEP && sweep->next; i++) {
-        struct connection *connection = sweep->next;
-        sweep->next = LIST_NEXT(connection, link);
-        sweep->visit(sweep, connection);
+    for (size_t i = 0; i < VISITS_PER_TURN && visit->next; i++) {
+        struct connection *connection = visit->next;
+        visit->next = LIST_NEXT(connection, link);
+        visit->each(visit, connection);
     }
-    sweep->is_under_way = sweep->next != NULL;
-    if (!sweep->is_under_way)
-        LIST_REMOVE(sweep, link);
-    return !sweep->is_under_way;
+    visit->is_under_way = visit->next != NULL;
+    if (!visit->is_under_way)
+        LIST_REMOVE(visit, link);
+    return !visit->is_under_way;
 }
 
-static void end_sweep(struct tour *tour) {
-    struct sweep *sweep = container_of(tour, struct sweep, tour);
-    sweep->done(sweep);
+static void end_visit(struct loop_visit *loops) {
+    struct connection_visit *visit = container_of(loops, struct connection_visit, loops);
+    visit->done(visit);
 }
 
-void workers_sweep(struct workers *workers, struct sweep *sweep, struct loop *home) {
-    sweep->workers = workers;
-    sweep->is_under_way = false;
-    sweep->tour = (struct tour){.visit = sweep_some, .done = end_sweep};
-    group_tour(workers->group, &sweep->tour, home);
+void workers_for_each_connection(struct workers *workers, struct connection_visit *visit,
+                                 struct loop *caller) {
+    visit->workers = workers;
+    visit->is_under_way = false;
+    visit->loops = (struct loop_visit){.each = visit_some, .done = end_visit};
+    group_for_each_loop(workers->group, &visit->loops, caller);
 }

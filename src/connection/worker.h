@@ -2,8 +2,8 @@
 #pragma once
 
 #include "connection/blocklist.h"
-#include "connection/gate.h"
-#include "connection/pump.h"
+#include "connection/connection.h"
+#include "connection/connection_limit.h"
 #include "loop/group.h"
 
 LIST_HEAD(connection_list, connection);
@@ -18,11 +18,11 @@ struct worker {
     _Alignas(CACHE_LINE) _Atomic size_t load;
 
     _Alignas(CACHE_LINE) struct pump pump;
-    struct stock stock;
+    struct buffer_pool buffers;
     struct connection_list connections; /* the newest first */
     struct connection_list closed;
     struct task free_closed;
-    LIST_HEAD(, sweep) sweeps;
+    LIST_HEAD(, connection_visit) visits;
     nanos quiet_period; /* set once the daemon is stopping */
 };
 
@@ -33,28 +33,29 @@ struct workers {
     struct blocklist blocklist;
     struct sink *_Atomic access_log; /* NULL while it is off */
 
-    _Alignas(CACHE_LINE) struct gate gate;
+    _Alignas(CACHE_LINE) struct connection_limit limit;
     _Atomic uint64_t last_id;
 };
 
 /*
- * Shows every connection to `visit`, on its own worker and a few per turn, so that traffic hardly
- * waits. `visit` may close it. `done` then runs at home. Connections that open meanwhile may be
- * left out.
+ * Runs `each` for every connection, on its own worker and a few per turn, so that traffic hardly
+ * waits. It may close the connection. `done` then runs on the loop that asked. Connections that
+ * open meanwhile may be left out.
  */
-struct sweep {
-    void (*visit)(struct sweep *sweep, struct connection *connection);
-    void (*done)(struct sweep *sweep);
+struct connection_visit {
+    void (*each)(struct connection_visit *visit, struct connection *connection);
+    void (*done)(struct connection_visit *visit);
 
-    struct tour tour;
+    struct loop_visit loops;
     struct workers *workers;
     struct connection *next;
     bool is_under_way;
-    LIST_ENTRY(sweep) link;
+    LIST_ENTRY(connection_visit) link;
 };
 
-/* They last as long as the process. Returns 0 or -errno. */
-int workers_init(struct workers *workers, size_t count, size_t pipes_each, struct loop *home);
+/* A worker for each loop of the group. They last as long as the process. */
+int workers_init(struct workers *workers, struct group *group, size_t pipes_each,
+                 pump_report *report);
 
 /* The worker with the fewest connections; `preferred`, which may be NULL, wins a tie. */
 struct worker *workers_choose(struct workers *workers, struct worker *preferred);
@@ -62,19 +63,31 @@ struct worker *workers_choose(struct workers *workers, struct worker *preferred)
 /* Any thread. The sum over all workers. */
 uint64_t workers_count(const struct workers *workers, enum pump_counter id);
 
-void workers_sweep(struct workers *workers, struct sweep *sweep, struct loop *home);
+void workers_for_each_connection(struct workers *workers, struct connection_visit *visit,
+                                 struct loop *caller);
 
 static inline nanos worker_now(const struct worker *worker) {
     return loop_now(worker->loop);
 }
 
-/* Any thread. Counts a connection against the worker and the listener's lease. */
-void worker_take_on(struct worker *worker, const struct listener *listener);
+/* Any thread. Counts a connection against the worker, and takes a reference to its listener. */
+void worker_assign(struct worker *worker, struct listener *listener);
 
-/* Any thread. Undoes that, and leaves the gate. */
-void worker_give_back(struct worker *worker, const struct listener *listener);
+/* Any thread. Takes it off the worker's count and the connection limit. */
+void worker_unassign(struct worker *worker);
 
 void worker_add(struct worker *worker, struct connection *connection);
 
 /* Frees the connection at the end of the turn. */
 void worker_remove(struct worker *worker, struct connection *connection);
+
+/* In worker_state.c. The workers must be parked. */
+void workers_save(const struct workers *workers, struct state_writer *writer);
+
+/*
+ * With `keeps_loops`, the workers have their saved loops, where each connection is registered
+ * already. No byte moves, and no saved descriptor changes. After a failure the process must exit or
+ * exec.
+ */
+int workers_restore(struct workers *workers, bool keeps_loops, const struct pools *pools,
+                    const struct state_reader *reader);

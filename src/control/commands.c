@@ -28,7 +28,8 @@ static json_t *report_block(const struct block *block, nanos now) {
     char source[ADDRESS_TEXT_MAX];
     const nanos left = MAX(block->expires - now, 0);
     return json_pack("{ss so}", "source", cidr_format(&block->source, source), "expires_seconds",
-                     block->expires == NEVER ? json_null() : json_real(clock_seconds(left - left % MICROSECOND)));
+                     block->expires == NEVER ? json_null()
+                                             : json_real(clock_seconds(left - left % MICROSECOND)));
 }
 
 static void command_blocks(struct client *client) {
@@ -106,7 +107,6 @@ static void command_reload(struct client *client) {
 }
 
 static void command_upgrade(struct client *client) {
-    control_buffer_replies(client->control);
     client->control->upgrade(client->control, client);
 }
 

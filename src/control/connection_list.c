@@ -1,9 +1,10 @@
-/* `connections` and `kill`: a sweep that writes each matching connection into the reply. */
+/* `connections` and `kill`: writes each matching connection into the reply. */
 #include "base/record.h"
+#include "connection/pipeline.h"
 #include "control/commands.h"
 
 struct listing {
-    struct sweep sweep;
+    struct connection_visit visit;
     struct client *client;
     struct filter filter;
     struct selector server;
@@ -28,8 +29,7 @@ static bool matches(const struct listing *listing, struct connection *connection
     const struct filter *filter = &listing->filter;
     const struct ip client = connection_client_ip(connection);
     return (filter->id == 0 || filter->id == connection->id) &&
-           (!filter->listener ||
-            strcmp(filter->listener, connection->listener->config->name) == 0) &&
+           (!filter->listener || strcmp(filter->listener, connection->terms->name) == 0) &&
            (!filter->has_client || cidr_contains(&filter->client, &client)) &&
            (!filter->server ||
             (connection->server && server_matches(connection->server, &listing->server))) &&
@@ -39,11 +39,11 @@ static bool matches(const struct listing *listing, struct connection *connection
 /* The side that is not taking what is sent to it. */
 static const char *stalled_side(const struct connection *connection) {
     static const char *const names[] = {NULL, "client", "server", "both"};
-    const struct channel *client = &connection->channels[CLIENT];
-    const struct channel *server = &connection->channels[SERVER];
+    const struct channel *client = &connection->io.channels[CLIENT];
+    const struct channel *server = &connection->io.channels[SERVER];
     if (connection->setup)
         return NULL;
-    return names[!client->writable + 2 * (!connection->is_echo && !server->writable)];
+    return names[!client->writable + 2 * (!connection->terms->is_echo && !server->writable)];
 }
 
 static void write_row(struct buffer *out, const struct connection *connection) {
@@ -51,12 +51,12 @@ static void write_row(struct buffer *out, const struct connection *connection) {
     char client[ADDRESS_TEXT_MAX];
     struct record row = record_begin(out, FORMAT_JSON);
     record_number(&row, "id", connection->id);
-    record_text(&row, "listener", connection->listener->config->name);
+    record_text(&row, "listener", connection->terms->name);
     record_text(&row, "client", peer_format(&connection->client, client));
     record_text(&row, "server", server ? server->label : NULL);
     record_text(&row, "pool", server ? server->pool->name : NULL);
     record_text(&row, "server_name", connection->server_name);
-    record_text(&row, "state", connection_state_names[connection->state]);
+    record_text(&row, "state", pipeline_state_name(connection));
     record_number(&row, "worker", connection->worker->index);
     record_seconds(&row, "age_seconds", worker_now(connection->worker) - connection->started);
     record_seconds(&row, "idle_seconds", idle_time(connection));
@@ -66,8 +66,8 @@ static void write_row(struct buffer *out, const struct connection *connection) {
     record_end(&row);
 }
 
-static void visit(struct sweep *sweep, struct connection *connection) {
-    struct listing *listing = container_of(sweep, struct listing, sweep);
+static void list_if_matching(struct connection_visit *visit, struct connection *connection) {
+    struct listing *listing = container_of(visit, struct listing, visit);
     if (!matches(listing, connection))
         return;
     if (listing->count++ > 0)
@@ -77,8 +77,8 @@ static void visit(struct sweep *sweep, struct connection *connection) {
         connection_close(connection, CLOSED_KILLED);
 }
 
-static void on_done(struct sweep *sweep) {
-    cleanup_free struct listing *listing = container_of(sweep, struct listing, sweep);
+static void on_done(struct connection_visit *visit) {
+    cleanup_free struct listing *listing = container_of(visit, struct listing, visit);
     struct client *client = listing->client;
     client->reply = listing->rows;
     buffer_puts(&client->reply, "]");
@@ -98,7 +98,7 @@ void command_connections(struct client *client) {
         client_reply(client, NULL);
         return;
     }
-    *listing = (struct listing){.sweep = {.visit = visit, .done = on_done},
+    *listing = (struct listing){.visit = {.each = list_if_matching, .done = on_done},
                                 .client = client,
                                 .filter = client->request.filter,
                                 .kills = client->request.command == COMMAND_KILL &&
@@ -106,6 +106,5 @@ void command_connections(struct client *client) {
     if (listing->filter.server)
         selector_parse(listing->filter.server, &listing->server);
     buffer_puts(&listing->rows, "{\"connections\":[");
-    struct service *service = client->control->service;
-    workers_sweep(&service->workers, &listing->sweep, service->loop);
+    service_for_each_connection(client->control->service, &listing->visit);
 }

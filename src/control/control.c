@@ -5,6 +5,7 @@
 
 #include "control/commands.h"
 #include "control/http.h"
+#include "control/location.h"
 
 #define MAX_CLIENTS 256
 
@@ -268,18 +269,18 @@ static void accept_client(struct control *control, struct acceptor *acceptor) {
         client_fail(client, "%d commands are under way already; try again", MAX_CLIENTS);
 }
 
-static void on_clients_waiting(struct front_desk *desk, enum entrance_role role,
+static void on_clients_waiting(struct admin_server *admin, enum listen_role role,
                                struct acceptor *acceptor) {
-    struct control *control = container_of(desk, struct control, desk);
-    if (role == ENTRANCE_CONTROL)
+    struct control *control = container_of(admin, struct control, admin);
+    if (role == ROLE_CONTROL)
         accept_client(control, acceptor);
     else
         http_accept(control->http, acceptor);
 }
 
 int control_init(struct control *control) {
-    control->desk.clients_waiting = on_clients_waiting;
-    control->service->desk = &control->desk;
+    control->admin = (struct admin_server){on_clients_waiting, control_default_location};
+    control->service->admin = &control->admin;
     TAILQ_INIT(&control->clients);
     for (size_t i = 0; i < CONTROL_SPARES; i++)
         control->spares[i] = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);

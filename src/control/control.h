@@ -45,7 +45,7 @@ struct control {
     /* Must answer the client, now or later. */
     void (*upgrade)(struct control *control, struct client *client);
 
-    struct front_desk desk;
+    struct admin_server admin;
     struct http *http;
     TAILQ_HEAD(client_list, client) clients; /* the oldest first */
     size_t client_count;
@@ -63,6 +63,12 @@ struct client *control_add_client(struct control *control, int fd);
  * Clients whose replies do not fit the memory limit are dropped.
  */
 void control_buffer_replies(struct control *control);
+
+/* In client_state.c. Commands that were under way run again; it returns the one that asked, if any.
+ */
+void control_save(struct control *control, const struct client *asking,
+                  struct state_writer *writer);
+struct client *control_restore(struct control *control, const struct state_reader *reader);
 
 /* Each of these answers the client, which the caller must not touch afterwards. */
 void client_reply(struct client *client, json_t *reply); /* consumes it; NULL is out of memory */

@@ -3,7 +3,7 @@
 #include "control/drain_wait.h"
 
 struct pacing {
-    struct sweep sweep;
+    struct connection_visit visit;
     struct client *client;
     struct selector selector;
     nanos start;
@@ -14,7 +14,7 @@ struct pacing {
 
 static uint64_t count_connections_left(const struct stats *stats) {
     struct drain_wait wait = {0};
-    const struct server_stats *servers = (const void *)stats->servers.data;
+    const struct server_row *servers = (const void *)stats->servers.data;
     for (size_t i = 0; i < stats->servers.length / sizeof *servers; i++)
         drain_wait_add(&wait, servers[i].state, servers[i].active);
     return wait.connections_left;
@@ -34,8 +34,8 @@ static void reply_when_ready(struct client *client) {
     }
 }
 
-static void pace(struct sweep *sweep, struct connection *connection) {
-    struct pacing *pacing = container_of(sweep, struct pacing, sweep);
+static void pace(struct connection_visit *visit, struct connection *connection) {
+    struct pacing *pacing = container_of(visit, struct pacing, visit);
     if (!connection->server || !server_matches(connection->server, &pacing->selector))
         return;
     pacing->paced++;
@@ -45,8 +45,8 @@ static void pace(struct sweep *sweep, struct connection *connection) {
     connection_schedule(connection);
 }
 
-static void on_paced(struct sweep *sweep) {
-    cleanup_free struct pacing *pacing = container_of(sweep, struct pacing, sweep);
+static void on_paced(struct connection_visit *visit) {
+    cleanup_free struct pacing *pacing = container_of(visit, struct pacing, visit);
     reply_when_ready(pacing->client);
 }
 
@@ -58,7 +58,7 @@ void command_drain(struct client *client) {
         client_reply(client, NULL);
         return;
     }
-    *pacing = (struct pacing){.sweep = {.visit = pace, .done = on_paced},
+    *pacing = (struct pacing){.visit = {.each = pace, .done = on_paced},
                               .client = client,
                               .start = loop_now(service->loop),
                               .duration = client->request.duration};
@@ -78,5 +78,5 @@ void command_drain(struct client *client) {
     else if (drained && pacing->duration == 0)
         reply_when_ready(client);
     else
-        workers_sweep(&service->workers, &take_pointer(pacing)->sweep, service->loop);
+        service_for_each_connection(service, &take_pointer(pacing)->visit);
 }

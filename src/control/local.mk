@@ -1,13 +1,16 @@
 src_libculvert_a_SOURCES += \
+	src/control/client_state.c \
 	src/control/commands.c src/control/commands.h \
 	src/control/connection_list.c \
 	src/control/control.c src/control/control.h \
-	src/control/drain.c src/control/drain_wait.h \
+	src/control/drain.c \
+	src/control/drain_wait.h \
 	src/control/http.c src/control/http.h \
 	src/control/location.c src/control/location.h \
 	src/control/metrics.c \
 	src/control/report.c src/control/report.h \
 	src/control/request.c src/control/request.h \
 	src/control/stats.c src/control/stats.h \
-	src/control/stats_fields.c src/control/stats_format.h \
+	src/control/stats_fields.c \
+	src/control/stats_format.h \
 	src/control/stats_json.c

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/log.h"
+
 #define SOCKET_NAME "/control.sock"
 
 /* Anyone can plant a name in /tmp, so a link or another user's folder is not trusted. */
@@ -33,4 +35,19 @@ int control_user_location(struct address *address, bool create) {
     if (create && mkdir(folder, S_IRWXU) < 0 && errno != EEXIST)
         return -errno;
     return check_private(folder);
+}
+
+void control_default_location(struct address *address) {
+    const char *runtime = getenv("RUNTIME_DIRECTORY");
+    if (runtime && strcmp(runtime, CONTROL_SERVICE_FOLDER) == 0) {
+        address->local = (struct sockaddr_un){AF_UNIX, CONTROL_SERVICE_PATH};
+        return;
+    }
+    const int result = control_user_location(address, true);
+    if (result == 0)
+        return;
+    log_warning("serving without a control socket: cannot use %s: %s; name another with --control",
+                address->local.sun_path,
+                result == -EPERM ? "its folder is not private to this user" : strerror(-result));
+    address->any.sa_family = AF_UNSPEC;
 }

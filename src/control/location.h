@@ -13,3 +13,6 @@
  * another -errno. `address` is filled in either way, for messages.
  */
 int control_user_location(struct address *address, bool create);
+
+/* The daemon's choice between the two. If neither will do, it warns and leaves `address` unset. */
+void control_default_location(struct address *address);

@@ -4,7 +4,7 @@
 #include <errno.h>
 
 #include "base/sink.h"
-#include "pool/lookup.h"
+#include "pool/host_name.h"
 #include "service/service.h"
 
 void stats_free(struct stats *stats) {
@@ -31,43 +31,46 @@ static const char *copy_text(struct stats *stats, const char *text) {
     return text ? own(stats, strdup(text)) : NULL;
 }
 
-struct listener_walk {
-    struct stats *stats;
-    const struct entrances *entrances;
-    size_t next_entrance;
-};
-
-/* Listeners come in the order of their entrances, and then those that have none left. */
-static void add_listener(const struct listener *listener, const struct totals *totals,
-                         void *context) {
-    struct listener_walk *walk = context;
-    struct stats *stats = walk->stats;
-    const struct entrance *entrances = walk->entrances->items;
-    const size_t first = walk->next_entrance;
-    size_t end = first;
-    while (end < walk->entrances->count && entrances[end].listener == listener &&
-           !entrances[end].is_hidden)
-        end++;
-    walk->next_entrance = end;
-
-    const struct listener_stats row = {
-        .name = copy_text(stats, listener->config->name),
-        .mode = listener->config->mode == MODE_ECHO ? "echo" : "proxy",
-        .addresses = own(stats, calloc(end - first + 1, sizeof *row.addresses)),
-        .active = totals_active(totals),
-        .counters = *totals,
-    };
+/* `bindings` are its own. */
+static void add_listener(struct stats *stats, const struct listener_stats *listener,
+                         const struct binding *bindings, size_t binding_count) {
+    struct listener_row row = {.counters = listener_stats_totals(listener)};
+    totals_add(&stats->totals.counters, &row.counters);
+    row.active = totals_active(&row.counters);
+    if (!listener->listener && row.active == 0)
+        return;
+    row.name = copy_text(stats, listener->name);
+    row.mode = listener->is_echo ? "echo" : "proxy";
+    row.addresses = own(stats, calloc(binding_count + 1, sizeof *row.addresses));
     char text[ADDRESS_TEXT_MAX];
-    for (size_t i = first, count = 0; row.addresses && i < end; i++)
-        if (entrances[i].binding)
-            row.addresses[count++] = copy_text(stats, listen_format(&entrances[i].at, text));
+    for (size_t i = 0, count = 0; row.addresses && i < binding_count; i++)
+        if (bindings[i].socket)
+            row.addresses[count++] = copy_text(stats, listen_format(&bindings[i].at, text));
     buffer_append(&stats->listeners, &row, sizeof row);
+}
+
+/* Those in force, in the order of their bindings, then removed ones that still have connections. */
+static void add_listeners(struct stats *stats, const struct snapshot *snapshot,
+                          const struct listeners *listeners) {
+    const struct binding *bindings = snapshot->bindings.items;
+    for (size_t i = 0, first = 0, end = 0; i < snapshot->listener_count; i++, first = end) {
+        while (end < snapshot->bindings.count && bindings[end].listener == snapshot->listeners[i] &&
+               !bindings[end].is_hidden)
+            end++;
+        add_listener(stats, snapshot->listeners[i]->terms->stats, &bindings[first], end - first);
+    }
+    const struct listener_stats *removed;
+    TAILQ_FOREACH (removed, &listeners->stats.all, link)
+        if (!removed->listener)
+            add_listener(stats, removed, NULL, 0);
+    totals_add(&stats->totals.counters, &listeners->stats.retired);
+    stats->totals.active = totals_active(&stats->totals.counters);
 }
 
 static void add_loop(struct stats *stats, const struct loop *loop, const char *role,
                      size_t active) {
     const struct loop_stats counts = loop_stats(loop);
-    const struct event_loop_stats row = {
+    const struct event_loop_row row = {
         .name = copy_text(stats, loop_name(loop)),
         .role = role,
         .active = active,
@@ -86,10 +89,10 @@ static void add_server(struct stats *stats, struct server *server, const struct 
         return;
     const struct server_counts counts = server_counts(server);
     const char *state = server_state_name(server);
-    const struct server_stats row = {
+    const struct server_row row = {
         .pool = copy_text(stats, server->pool->name),
         .address = copy_text(stats, server->label),
-        .name = copy_text(stats, server->lookup ? server->lookup->label : NULL),
+        .name = copy_text(stats, server->host_name ? server->host_name->label : NULL),
         .state = state,
         .in_service = strcmp(state, "up") == 0 && !server_is_removed(server),
         .state_seconds = now - server->changed_at,
@@ -111,8 +114,8 @@ int stats_gather_servers(struct stats *stats, const struct service *service,
                          const struct selector *selector) {
     const nanos now = loop_now(service->loop);
     hash_for_each (pool, service->pools.by_name) {
-        for (size_t i = 0; i < pool->roster->count; i++)
-            add_server(stats, pool->roster->members[i].server, selector, now);
+        for (size_t i = 0; i < pool->set->count; i++)
+            add_server(stats, pool->set->members[i].server, selector, now);
         hash_for_each (server, pool->servers)
             if (!server->listed)
                 add_server(stats, server, selector, now);
@@ -127,7 +130,7 @@ int stats_gather(struct stats *stats, struct service *service) {
         .pid = (uint64_t)getpid(),
         .uptime_seconds = loop_now(service->loop) - service->started,
         .stopping = service->is_stopping,
-        .max_connections = workers->gate.limit,
+        .max_connections = workers->limit.max,
         .io = {.io_uring = true,
                .splice = service_config(service)->tuning.splice != FEATURE_OFF,
                .batched_calls = workers_count(workers, PUMP_BATCHED_CALLS),
@@ -141,13 +144,8 @@ int stats_gather(struct stats *stats, struct service *service) {
         .last_reload.ok = !service->last_reload_failed,
     };
     stats->last_reload.error = copy_text(stats, service->reload_error);
-    const struct snapshot *snapshot;
-    TAILQ_FOREACH (snapshot, &service->snapshots, link)
-        stats->snapshots++;
-
-    struct listener_walk walk = {.stats = stats, .entrances = &service->plan->entrances};
-    stats->totals.counters = service_each_listener(service, add_listener, &walk);
-    stats->totals.active = totals_active(&stats->totals.counters);
+    stats->snapshots = listeners_count_generations(&service->listeners);
+    add_listeners(stats, service->snapshot, &service->listeners);
 
     add_loop(stats, service->loop, "main", 0);
     for (size_t i = 0; i < group_size(service->boss_group); i++)
@@ -155,8 +153,8 @@ int stats_gather(struct stats *stats, struct service *service) {
     for (size_t i = 0; i < workers->count; i++) {
         const struct worker *worker = &workers->each[i];
         add_loop(stats, worker->loop, "worker", worker->load);
-        stats->buffers.bytes_held += counter_get(&worker->stock.bytes_held);
-        stats->buffers.pipes_held += counter_get(&worker->stock.pipes_held);
+        stats->buffers.bytes_held += counter_get(&worker->buffers.bytes_held);
+        stats->buffers.pipes_held += counter_get(&worker->buffers.pipes_held);
         stats->io.io_uring &= worker->pump.batch.ring != NULL;
     }
     if (stats->listeners.failed || stats->loops.failed)

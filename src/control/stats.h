@@ -10,7 +10,7 @@
 struct selector;
 struct service;
 
-struct listener_stats {
+struct listener_row {
     const char *name;
     const char *mode;
     const char **addresses; /* ends with NULL */
@@ -18,13 +18,13 @@ struct listener_stats {
     struct totals counters;
 };
 
-struct event_loop_stats {
+struct event_loop_row {
     const char *name, *role;
     uint64_t active, turns, empty_turns, tasks_refused;
     nanos busy_seconds, lag_seconds;
 };
 
-struct server_stats {
+struct server_row {
     const char *pool, *address, *state;
     const char *name, *last_check; /* may be NULL */
     bool in_service, backup, removed;
@@ -37,10 +37,10 @@ struct stats {
     bool stopping;
     uint64_t pid, max_connections, snapshots, reloads, upgrades;
     nanos uptime_seconds;
-    struct listener_stats totals; /* has only the numbers */
-    struct buffer listeners;      /* an array of struct listener_stats */
-    struct buffer loops;          /* of struct event_loop_stats */
-    struct buffer servers;        /* of struct server_stats, each pool's in file order */
+    struct listener_row totals; /* has only the numbers */
+    struct buffer listeners;    /* an array of struct listener_row */
+    struct buffer loops;        /* of struct event_loop_row */
+    struct buffer servers;      /* of struct server_row, each pool's in file order */
     struct buffer_stats {
         uint64_t bytes_held, pipes_held;
     } buffers;

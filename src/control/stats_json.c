@@ -126,7 +126,7 @@ void stats_write_json(const struct stats *stats, struct stats_cursor *cursor, st
 
 void stats_write_servers(const struct stats *stats, struct buffer *out) {
     buffer_puts(out, "{\"servers\":[");
-    for (size_t at = 0; at < stats->servers.length; at += sizeof(struct server_stats)) {
+    for (size_t at = 0; at < stats->servers.length; at += sizeof(struct server_row)) {
         buffer_puts(out, at > 0 ? "," : "");
         put_object(out, server_fields, stats->servers.data + at);
     }

@@ -1,77 +1,48 @@
 #include "daemon/daemon.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <sys/auxv.h>
 
-#include "base/sink.h"
-#include "control/location.h"
 #include "daemon/signals.h"
-#include "daemon/upgrade.h"
-#include "service/budget.h"
-
-#define EXIT_FLUSH_PATIENCE SECOND
+#include "service/cpu_count.h"
 
 static void on_upgrade_request(struct control *control, struct client *client) {
-    upgrade_start(container_of(control, struct daemon, control), client);
+    upgrade_start(&container_of(control, struct daemon, control)->upgrades, client);
 }
 
-static void locate_control(struct address *address) {
-    const char *runtime = getenv("RUNTIME_DIRECTORY");
-    if (runtime && strcmp(runtime, CONTROL_SERVICE_FOLDER) == 0) {
-        address->local = (struct sockaddr_un){AF_UNIX, CONTROL_SERVICE_PATH};
-        return;
-    }
-    const int result = control_user_location(address, true);
-    if (result == 0)
-        return;
-    log_warning("serving without a control socket: cannot use %s: %s; name another with --control",
-                address->local.sun_path,
-                result == -EPERM ? "its folder is not private to this user" : strerror(-result));
-    address->any.sa_family = AF_UNSPEC;
+static int explain(int result, struct buffer *errors) {
+    return result == 0 ? 0 : buffer_fail(errors, result, "cannot start: %s\n", strerror(-result));
 }
 
-bool daemon_init(struct daemon *daemon, const struct threads_config *threads,
-                 struct buffer *errors) {
-    budget_claim_descriptors();
-    struct loop *loop = loop_new("main", clock_now);
-    int result = loop ? 0 : -errno;
+/* All that belongs to the main loop. It opens only what `handed` lacks. */
+static int init(struct daemon *daemon, const struct handover *handed) {
+    descriptor_limit_raise();
+    struct loop *loop;
+    const int result = loop_new("main", clock_now,
+                                handed->main_loop.epoll >= 0 ? &handed->main_loop : NULL, &loop);
+    if (result < 0)
+        return result;
     service_init(&daemon->service, loop);
-    daemon->service.locate_control = locate_control;
     daemon->service.reloaded = systemd_status;
     daemon->control = (struct control){
         .service = &daemon->service, .flags = daemon->flags, .upgrade = on_upgrade_request};
-    if (result == 0)
-        result = signals_watch(daemon);
-    if (result == 0)
-        result = control_init(&daemon->control);
-    if (result == 0)
-        result = log_start();
-    if (result == 0)
-        result = service_start_threads(&daemon->service, threads);
-    if (result < 0)
-        buffer_printf(errors, "cannot start: %s\n", strerror(-result));
-    return result == 0;
+    daemon->upgrades.service = &daemon->service;
+    daemon->upgrades.control = &daemon->control;
+    daemon->upgrades.signalled_reloads = &daemon->hangups;
+    return signals_watch(daemon, handed->signal_fd) ?: control_init(&daemon->control) ?: log_start();
 }
 
-bool daemon_check(struct config *config, struct buffer *errors) {
-    struct plan *plan = plan_new(shared_config_new(config), PLAN_CHECK, NULL, errors);
+int daemon_check(struct config *config, struct buffer *errors) {
+    struct snapshot *snapshot = NULL;
     struct service service;
-    service_init(&service, plan ? loop_new("check", clock_now) : NULL);
-    if (plan && !service.loop)
-        buffer_printf(errors, "cannot check: %s\n", strerror(errno));
-    const bool ok = service.loop && plan_prepare(plan, &service, errors) == 0;
-    plan_free(&plan);
-    loop_free(service.loop);
-    return ok;
-}
-
-void daemon_flush_logs(const struct daemon *daemon, nanos patience) {
-    const nanos deadline = clock_now() + patience;
-    if (daemon->service.access_sink)
-        sink_flush(daemon->service.access_sink, deadline);
-    if (log_sink())
-        sink_flush(log_sink(), deadline);
+    struct loop *loop = NULL;
+    int result = snapshot_load(config, FOR_CHECK, NULL, &snapshot, errors)
+                     ?: explain(loop_new("check", clock_now, NULL, &loop), errors);
+    service_init(&service, loop);
+    result = result ?: snapshot_prepare(snapshot, &service, errors);
+    snapshot_free(&snapshot);
+    loop_free(loop);
+    return result;
 }
 
 /* Links stay unresolved, so that an upgrade follows one that was pointed at a new release. */
@@ -84,57 +55,70 @@ static char *find_own_path(void) {
     return asprintf(&joined, "%s/%s", folder ? folder : ".", path) < 0 ? NULL : joined;
 }
 
-static void on_published(struct change *change) {
-    struct daemon *daemon = container_of(change, struct daemon, start);
+static void announce_ready(struct daemon *daemon) {
     struct service *service = &daemon->service;
-    if (daemon->started)
-        daemon->started(daemon);
+    const struct workers *workers = &service->workers;
     log_info("ready: culvert " PACKAGE_VERSION ", %zu worker%s, up to %zu connections",
-             service->workers.count, service->workers.count == 1 ? "" : "s",
-             (size_t)service->workers.gate.limit);
+             workers->count, workers->count == 1 ? "" : "s", (size_t)workers->limit.max);
     systemd_ready(&daemon->watchdog, service);
     signals_enable(daemon);
 }
 
-void daemon_publish(struct daemon *daemon, struct plan *plan) {
-    daemon->start.done = on_published;
-    service_publish(&daemon->service, plan, &daemon->start);
-}
-
-enum exit_status daemon_serve(struct daemon *daemon) {
-    struct service *service = &daemon->service;
-    loop_run(service->loop);
-    upgrade_abandon(daemon);
-    service_stop_threads(service);
-    entrances_clear(&service->plan->entrances, &service->bindings);
+static enum exit_status serve(struct daemon *daemon) {
+    loop_run(daemon->service.loop);
+    upgrade_abandon(&daemon->upgrades);
+    service_close(&daemon->service);
     log_info("stopped");
-    daemon_flush_logs(daemon, EXIT_FLUSH_PATIENCE);
+    service_flush_logs(&daemon->service);
     return EXIT_OK;
 }
 
-static enum exit_status prepare(struct daemon *daemon, struct config *config,
-                                struct buffer *errors) {
-    log_set_format(config->log.format);
-    log_set_level(config->log.level);
-    daemon->binary_path = find_own_path();
-    cleanup_plan struct plan *plan = plan_new(shared_config_new(config), PLAN_SERVE, NULL, errors);
-    if (!plan || !daemon_init(daemon, &config->threads, errors) ||
-        !systemd_take_sockets(&daemon->service.bindings, errors))
-        return EXIT_RUNTIME;
-    const int result = plan_prepare(plan, &daemon->service, errors);
-    if (result < 0)
-        return result == -EINVAL ? EXIT_USAGE : EXIT_RUNTIME;
-    daemon_publish(daemon, take_pointer(plan));
-    return EXIT_OK;
+static void on_published(struct change *change) {
+    announce_ready(container_of(change, struct daemon, start));
 }
 
 enum exit_status daemon_start(struct daemon *daemon, struct config *config) {
+    struct service *service = &daemon->service;
     cleanup_buffer struct buffer errors = {0};
     signals_block();
-    const enum exit_status status = prepare(daemon, config, &errors);
-    if (status == EXIT_OK)
-        return daemon_serve(daemon);
-    log_lines(LEVEL_ERROR, "", buffer_text(&errors));
-    daemon_flush_logs(daemon, EXIT_FLUSH_PATIENCE);
-    return status;
+    log_set_format(config->log.format);
+    log_set_level(config->log.level);
+    daemon->upgrades.program = find_own_path();
+    const struct thread_counts threads = {cpu_count_workers(&config->threads),
+                                          config->threads.boss};
+    struct snapshot *snapshot = NULL;
+    const int result = snapshot_load(config, FOR_SERVICE, NULL, &snapshot, &errors)
+        ?: explain(init(daemon, &(struct handover)HANDOVER_EMPTY) ?: service_start_threads(service, threads, NULL, NULL), &errors)
+        ?: systemd_take_sockets(&service->sockets, &errors)
+        ?: snapshot_prepare(snapshot, service, &errors);
+    if (result < 0) {
+        snapshot_free(&snapshot);
+        log_lines(LEVEL_ERROR, "", buffer_text(&errors));
+        service_flush_logs(service);
+        return result == -EDEADLK ? EXIT_USAGE : EXIT_RUNTIME;
+    }
+    daemon->start.done = on_published;
+    service_publish(service, snapshot, &daemon->start);
+    service_unpark(service);
+    return serve(daemon);
+}
+
+static void on_taken_over(struct takeover *takeover) {
+    announce_ready(container_of(takeover, struct daemon, takeover));
+}
+
+enum exit_status daemon_take_over(struct daemon *daemon, struct buffer *errors) {
+    struct takeover *takeover = &daemon->takeover;
+    takeover->upgrades = &daemon->upgrades;
+    takeover->serving = on_taken_over;
+    signals_block();
+    if (takeover_open(takeover, errors) < 0 || !daemon->flags ||
+        explain(init(daemon, &takeover->state.handover), errors) < 0 ||
+        takeover_restore(takeover, errors) < 0) {
+        takeover_fail(takeover, buffer_text(errors));
+        service_flush_logs(&daemon->service);
+        return EXIT_RUNTIME;
+    }
+    takeover_commit(takeover);
+    return serve(daemon);
 }

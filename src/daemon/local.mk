@@ -1,13 +1,8 @@
 src_libculvert_a_SOURCES += \
 	src/daemon/daemon.c src/daemon/daemon.h \
-	src/daemon/fallback.c src/daemon/fallback.h \
-	src/daemon/handover.c src/daemon/handover.h \
-	src/daemon/rehearsal.c src/daemon/rehearsal.h \
-	src/daemon/resume.c src/daemon/resume.h \
 	src/daemon/signals.c src/daemon/signals.h \
 	src/daemon/stop.c src/daemon/stop.h \
-	src/daemon/systemd.c src/daemon/systemd.h \
-	src/daemon/upgrade.c src/daemon/upgrade.h
+	src/daemon/systemd.c src/daemon/systemd.h
 
 sbin_PROGRAMS += src/culvertd
 src_culvertd_SOURCES = src/daemon/main.c

@@ -3,7 +3,8 @@
 #include <stdio.h>
 #include <sys/prctl.h>
 
-#include "daemon/resume.h"
+#include "daemon/daemon.h"
+#include "upgrade/rehearse.h"
 
 /* A socket that landed on a closed standard descriptor would get the log's lines. */
 static void fill_standard_descriptors(void) {
@@ -34,7 +35,7 @@ static enum exit_status run_with_config(struct daemon *daemon) {
         return daemon_start(daemon, take_pointer(config));
     if (action == ACTION_PRINT_CONFIG)
         config_print(config, &text);
-    else if (daemon_check(take_pointer(config), &text))
+    else if (daemon_check(take_pointer(config), &text) == 0)
         buffer_puts(&text, "the configuration is valid\n");
     else
         return refuse(&text);
@@ -48,12 +49,15 @@ int main(int argc, char *argv[]) {
     /* After an exec by descriptor, the kernel's name for the process is a number. */
     prctl(PR_SET_NAME, "culvertd");
 
-    daemon.argv = argv;
+    daemon.upgrades.argv = argv;
     daemon.flags = flags_parse(argc, argv, &text);
-    if (resume_is_due())
-        return (int)resume(&daemon, buffer_text(&text));
+    const bool has_state = handover_descriptor(HANDOVER_STATE) >= 0;
+    if (has_state && !getenv(HANDOVER_REHEARSE))
+        return (int)daemon_take_over(&daemon, &text);
     if (!daemon.flags)
         return (int)refuse(&text);
+    if (has_state)
+        return (int)(rehearse(daemon.flags, &text) < 0 ? refuse(&text) : EXIT_OK);
     if (flags_action(daemon.flags) == ACTION_HELP)
         flags_help(&text);
     else if (flags_action(daemon.flags) == ACTION_VERSION)

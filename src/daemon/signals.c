@@ -5,8 +5,7 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
-#include "daemon/upgrade.h"
-#include "service/access.h"
+#include "service/access_log_reopen.h"
 
 static sigset_t handled_signals(void) {
     static const int handled[] = {SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2, SIGCHLD};
@@ -27,12 +26,10 @@ void signals_block(void) {
 
 static void reload_on_hangup(struct daemon *daemon);
 
-/* One more reload serves for all the signals that came during the last. */
 static void on_reloaded(struct reload *reload, bool ok, const char *lines) {
     (void)ok, (void)lines;
     struct daemon *daemon = container_of(reload, struct daemon, hangup);
-    daemon->hangups_due = daemon->hangups_due > 1;
-    if (daemon->hangups_due > 0)
+    if (rerun_finish(&daemon->hangups))
         reload_on_hangup(daemon);
 }
 
@@ -47,18 +44,18 @@ static void reap_children(struct daemon *daemon) {
     int status;
     pid_t child;
     while ((child = waitpid(-1, &status, WNOHANG)) > 0)
-        upgrade_note_exit(daemon, child, status);
+        upgrade_note_exit(&daemon->upgrades, child, status);
 }
 
 static void act_on(struct daemon *daemon, uint32_t number) {
     if (number == SIGTERM || number == SIGINT)
         stop_request(&daemon->stop, &daemon->service);
-    else if (number == SIGHUP && daemon->hangups_due++ == 0)
+    else if (number == SIGHUP && rerun_request(&daemon->hangups))
         reload_on_hangup(daemon);
     else if (number == SIGUSR1)
         access_log_reopen(&daemon->service);
     else if (number == SIGUSR2)
-        upgrade_start(daemon, NULL);
+        upgrade_start(&daemon->upgrades, NULL);
     else if (number == SIGCHLD)
         reap_children(daemon);
 }
@@ -67,17 +64,17 @@ static void on_signals(struct watch *watch, uint32_t events) {
     (void)events;
     struct daemon *daemon = container_of(watch, struct daemon, signal_watch);
     struct signalfd_siginfo info;
-    while (read(daemon->signal_fd, &info, sizeof info) == sizeof info)
+    while (read(daemon->upgrades.signal_fd, &info, sizeof info) == sizeof info)
         act_on(daemon, info.ssi_signo);
 }
 
-int signals_watch(struct daemon *daemon) {
+int signals_watch(struct daemon *daemon, int fd) {
+    struct loop *loop = daemon->service.loop;
     const sigset_t set = handled_signals();
-    daemon->signal_fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
-    if (daemon->signal_fd < 0)
-        return -errno;
-    return loop_watch(daemon->service.loop, daemon->signal_fd, EPOLLIN | EPOLLET,
-                      &daemon->signal_watch);
+    if (fd >= 0) /* an image that failed to take over may have registered it */
+        epoll_ctl(loop_descriptors(loop).epoll, EPOLL_CTL_DEL, fd, NULL);
+    fd = daemon->upgrades.signal_fd = signalfd(fd, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+    return fd < 0 ? -errno : loop_watch(loop, fd, EPOLLIN | EPOLLET, &daemon->signal_watch);
 }
 
 void signals_enable(struct daemon *daemon) {

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "service/change.h"
+#include "service/publish.h"
 
 /* Starts out zeroed. */
 struct stop {
@@ -12,14 +12,14 @@ struct stop {
     enum {
         STOP_NOT_ASKED,
         STOP_DELAYING,
-        STOP_SWEEPING, /* a change or a sweep is going round the loops */
+        STOP_VISITING, /* the loops are closing listeners, or going through their connections */
         STOP_DRAINING,
     } phase;
     bool is_urgent;
     nanos deadline;
     struct timer timer;
     struct change change;
-    struct sweep sweep;
+    struct connection_visit visit;
 };
 
 /* A second request ends the connections at once. */

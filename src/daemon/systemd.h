@@ -8,11 +8,11 @@ struct watchdog {
     struct service *service;
     nanos interval;
     struct timer timer;
-    struct tour tour;
+    struct loop_visit visit;
 };
 
-/* Takes the sockets of socket activation. Returns false after appending to `errors`. */
-bool systemd_take_sockets(struct bindings *bindings, struct buffer *errors);
+/* Takes the sockets of socket activation. */
+int systemd_take_sockets(struct listen_sockets *sockets, struct buffer *errors);
 
 /* Says READY, and starts the watchdog if systemd asks for one. */
 void systemd_ready(struct watchdog *watchdog, struct service *service);

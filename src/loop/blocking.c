@@ -36,7 +36,7 @@ static void *run_jobs(void *argument) {
         job->work(job);
         pthread_mutex_lock(&blocking->lock);
         blocking->unfinished--;
-        loop_post(job->home, &job->completion);
+        loop_post(job->caller, &job->completion);
     }
     return NULL;
 }
@@ -57,8 +57,8 @@ static void complete(struct task *task) {
     job->done(job);
 }
 
-int blocking_submit(struct blocking *blocking, struct job *job, struct loop *home) {
-    job->home = home;
+int blocking_submit(struct blocking *blocking, struct job *job, struct loop *caller) {
+    job->caller = caller;
     job->completion = (struct task){.run = complete};
 
     pthread_mutex_lock(&blocking->lock);

@@ -15,11 +15,11 @@ struct job {
 
     TAILQ_ENTRY(job) link;
     struct task completion;
-    struct loop *home;
+    struct loop *caller;
 };
 
 /* Returns NULL when out of memory. */
 struct blocking *blocking_new(const char *thread_name, size_t max_threads);
 
 /* Returns 0, or -errno if there is no thread and none can be started. */
-int blocking_submit(struct blocking *blocking, struct job *job, struct loop *home);
+int blocking_submit(struct blocking *blocking, struct job *job, struct loop *caller);

@@ -12,6 +12,10 @@
 
 #define MAX_EVENTS 256
 
+/* The eventfd's, which has no watch. */
+#define WAKE_SLOT 0
+#define MAX_SLOTS (1U << 26)
+
 /* How long the longest turn stands as the loop's lag. */
 #define LAG_WINDOW (5 * SECOND)
 
@@ -27,16 +31,26 @@ struct inbox {
     counter refused;
 };
 
+/* The watches by slot. A free slot below `next_unused` is in `released`. */
+struct slots {
+    struct watch **watches;
+    uint32_t *released;
+    uint32_t released_count;
+    uint32_t next_unused;
+    uint32_t count;
+    uint32_t capacity;
+};
+
 struct loop {
     char name[16];
     nanos (*clock)(void);
-    int epoll_fd;
-    int wake_fd;
+    struct loop_descriptors fds;
     _Atomic bool running;
     _Atomic unsigned io_ratio;
     _Atomic size_t max_pending_tasks;
 
     _Alignas(CACHE_LINE) nanos now;
+    struct slots slots;
     struct heap timers;
     struct task_list deferred;
     struct io_step *io_step;
@@ -53,36 +67,46 @@ struct loop {
 
 static _Thread_local const struct loop *current;
 
-struct loop *loop_new(const char *name, nanos (*clock)(void)) {
+/* Edge-triggered, an eventfd reports every write and never needs reading. */
+static int open_descriptors(struct loop_descriptors *fds) {
+    struct epoll_event event = {.events = EPOLLIN | EPOLLET, .data.u64 = WAKE_SLOT};
+    const bool ok = (fds->epoll = epoll_create1(EPOLL_CLOEXEC)) >= 0 &&
+                    (fds->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) >= 0 &&
+                    epoll_ctl(fds->epoll, EPOLL_CTL_ADD, fds->wake, &event) == 0;
+    return ok ? 0 : -errno;
+}
+
+int loop_new(const char *name, nanos (*clock)(void), const struct loop_descriptors *inherited,
+             struct loop **made) {
     struct loop *loop = alloc_isolated(sizeof *loop);
     if (!loop)
-        return NULL;
+        return -ENOMEM;
     snprintf(loop->name, sizeof loop->name, "%s", name);
     loop->clock = clock;
     loop->now = clock();
+    loop->slots.next_unused = WAKE_SLOT + 1;
     loop_tune(loop, 100, SIZE_MAX);
     TAILQ_INIT(&loop->deferred);
     TAILQ_INIT(&loop->inbox.tasks);
     pthread_mutex_init(&loop->inbox.lock, NULL);
 
-    /* Edge-triggered, an eventfd reports every write and never needs reading. */
-    static struct watch wake_watch;
-    loop->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-    loop->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (loop->epoll_fd < 0 || loop->wake_fd < 0 ||
-        loop_watch(loop, loop->wake_fd, EPOLLIN | EPOLLET, &wake_watch) < 0) {
+    loop->fds = inherited ? *inherited : (struct loop_descriptors){-1, -1};
+    const int result = inherited ? 0 : open_descriptors(&loop->fds);
+    if (result < 0)
         loop_free(loop);
-        return NULL;
-    }
-    return loop;
+    else
+        *made = loop;
+    return result;
 }
 
 void loop_free(struct loop *loop) {
     if (!loop)
         return;
-    fd_close(&loop->epoll_fd);
-    fd_close(&loop->wake_fd);
+    fd_close(&loop->fds.epoll);
+    fd_close(&loop->fds.wake);
     pthread_mutex_destroy(&loop->inbox.lock);
+    free(loop->slots.watches);
+    free(loop->slots.released);
     free(loop);
 }
 
@@ -109,8 +133,8 @@ const char *loop_name(const struct loop *loop) {
     return loop->name;
 }
 
-int loop_epoll_fd(const struct loop *loop) {
-    return loop->epoll_fd;
+struct loop_descriptors loop_descriptors(const struct loop *loop) {
+    return loop->fds;
 }
 
 bool loop_is_mine(const struct loop *loop) {
@@ -125,6 +149,10 @@ nanos loop_now(const struct loop *loop) {
     return loop->now;
 }
 
+nanos loop_clock(const struct loop *loop) {
+    return loop->clock();
+}
+
 void loop_set_io_step(struct loop *loop, struct io_step *step) {
     loop->io_step = step;
 }
@@ -133,16 +161,64 @@ void loop_stay_awake(struct loop *loop) {
     loop->io_pending = true;
 }
 
+static struct watch *watch_in(const struct slots *slots, uint64_t slot) {
+    return slot < slots->count ? slots->watches[slot] : NULL;
+}
+
+static int fill_slot(struct slots *slots, uint32_t slot, struct watch *watch) {
+    if (slot >= slots->capacity) {
+        const uint32_t capacity = 2 * slot + 64;
+        struct watch **watches = reallocarray(slots->watches, capacity, sizeof *watches);
+        slots->watches = watches ?: slots->watches;
+        uint32_t *released = reallocarray(slots->released, capacity, sizeof *released);
+        slots->released = released ?: slots->released;
+        if (!watches || !released)
+            return -ENOMEM;
+        slots->capacity = capacity;
+    }
+    while (slots->count <= slot)
+        slots->watches[slots->count++] = NULL;
+    slots->watches[slot] = watch;
+    watch->slot = slot;
+    return 0;
+}
+
+static void release_slot(struct slots *slots, struct watch *watch) {
+    slots->watches[watch->slot] = NULL;
+    if (watch->slot < slots->next_unused)
+        slots->released[slots->released_count++] = watch->slot;
+    watch->slot = 0;
+}
+
 int loop_watch(struct loop *loop, int fd, uint32_t events, struct watch *watch) {
     assert(loop_is_mine(loop));
-    struct epoll_event event = {.events = events, .data.ptr = watch};
-    return epoll_ctl(loop->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0 ? -errno : 0;
+    struct slots *slots = &loop->slots;
+    while (watch_in(slots, slots->next_unused)) /* adopted watches lie anywhere */
+        slots->next_unused++;
+    const uint32_t slot =
+        slots->released_count > 0 ? slots->released[--slots->released_count] : slots->next_unused;
+    if (fill_slot(slots, slot, watch) < 0)
+        return -ENOMEM;
+    struct epoll_event event = {.events = events, .data.u64 = slot};
+    if (epoll_ctl(loop->fds.epoll, EPOLL_CTL_ADD, fd, &event) == 0)
+        return 0;
+    release_slot(slots, watch);
+    return -errno;
+}
+
+int loop_adopt_watch(struct loop *loop, struct watch *watch) {
+    assert(loop_is_mine(loop) && loop->slots.released_count == 0);
+    if (watch->slot == WAKE_SLOT || watch->slot >= MAX_SLOTS || watch_in(&loop->slots, watch->slot))
+        return -EBADMSG;
+    return fill_slot(&loop->slots, watch->slot, watch);
 }
 
 void loop_unwatch(struct loop *loop, int fd, struct watch *watch) {
     assert(loop_is_mine(loop));
-    if (watch->ready)
-        epoll_ctl(loop->epoll_fd, EPOLL_CTL_DEL, fd, NULL);
+    if (watch->slot != 0) {
+        epoll_ctl(loop->fds.epoll, EPOLL_CTL_DEL, fd, NULL);
+        release_slot(&loop->slots, watch);
+    }
     watch->ready = NULL;
 }
 
@@ -162,7 +238,7 @@ void loop_advance_timer(struct loop *loop, struct timer *timer, nanos deadline) 
 /* Of all who post while the loop sleeps, only the first pays for the system call. */
 static void wake(struct loop *loop) {
     if (loop->inbox.sleeping && atomic_exchange(&loop->inbox.sleeping, false))
-        eventfd_write(loop->wake_fd, 1);
+        eventfd_write(loop->fds.wake, 1);
 }
 
 static int enqueue(struct loop *loop, struct task *task, bool may_refuse) {
@@ -242,25 +318,50 @@ static int sleep_time(struct loop *loop) {
     return (int)MIN(howmany(MAX(deadline - loop->now, 0), MILLISECOND), INT_MAX);
 }
 
-/* Phases 1 to 3. Returns whether there was anything to do. */
-static bool run_io(struct loop *loop, bool may_sleep) {
-    struct epoll_event events[MAX_EVENTS];
-    const int timeout = may_sleep ? sleep_time(loop) : 0;
-    const int count = epoll_wait(loop->epoll_fd, events, MAX_EVENTS, timeout);
-    atomic_store_explicit(&loop->inbox.sleeping, false, memory_order_relaxed);
-    loop->now = loop->clock();
-    counter_set(&loop->turn_started, (uint64_t)loop->now);
-
-    bool worked = loop->io_pending;
+/* Phase 2. Returns whether there was anything to do. */
+static bool tell_watches(struct loop *loop, struct epoll_event *events, int count) {
+    /* A callback may release a slot and take it again, so all are looked up first. */
+    for (int i = 0; i < count; i++)
+        events[i].data.ptr = watch_in(&loop->slots, events[i].data.u64);
+    bool worked = false;
     for (int i = 0; i < count; i++) {
         struct watch *watch = events[i].data.ptr;
-        if (watch->ready) {
+        if (watch && watch->ready) {
             watch->ready(watch, events[i].events);
             worked = true;
         }
     }
+    return worked;
+}
+
+/* Phases 1 to 3. Returns whether there was anything to do. */
+static bool run_io(struct loop *loop, bool may_sleep) {
+    struct epoll_event events[MAX_EVENTS];
+    const int timeout = may_sleep ? sleep_time(loop) : 0;
+    const int count = epoll_wait(loop->fds.epoll, events, MAX_EVENTS, timeout);
+    atomic_store_explicit(&loop->inbox.sleeping, false, memory_order_relaxed);
+    loop->now = loop->clock();
+    counter_set(&loop->turn_started, (uint64_t)loop->now);
+
+    const bool was_pending = loop->io_pending;
+    const bool worked = tell_watches(loop, events, count) || was_pending;
     loop->io_pending = loop->io_step && loop->io_step->run(loop->io_step);
     return worked;
+}
+
+/*
+ * After SIGSTOP, a paused machine or a long turn, more is ready than one wait reports. epoll
+ * reports the oldest first, so one event for each watch covers all that was ready at `loop->now`.
+ */
+static void run_all_ready_io(struct loop *loop) {
+    struct epoll_event events[MAX_EVENTS];
+    const size_t watches = loop->slots.count;
+    int count = MAX_EVENTS;
+    for (size_t seen = 0; count == MAX_EVENTS && seen <= watches; seen += MAX_EVENTS) {
+        count = (int)TEMP_FAILURE_RETRY(epoll_wait(loop->fds.epoll, events, MAX_EVENTS, 0));
+        if (tell_watches(loop, events, count) && loop->io_step)
+            loop->io_pending = loop->io_step->run(loop->io_step);
+    }
 }
 
 /* The clock is read only once in LOOP_MIN_TASKS steps, so that many always run. */
@@ -297,6 +398,8 @@ static bool run_timers_and_tasks(struct loop *loop) {
     const nanos ratio = loop->io_ratio;
     const nanos budget = (loop->now - io_started) * (100 - ratio) / ratio;
     const nanos until = ratio == 100 ? NEVER : loop->now + budget;
+    if (next_deadline(loop) <= loop->now)
+        run_all_ready_io(loop);
     run_timers(loop, until);
     run_tasks(loop, until);
     return true;

@@ -4,7 +4,8 @@
  *   1. wait, but not at all if a task or the I/O step has work left
  *   2. tell each ready watch
  *   3. run the I/O step, which moves bytes for all of them together
- *   4. fire due timers and run queued tasks, within `io_ratio`
+ *   4. fire due timers and run queued tasks, within `io_ratio`; before any timer, repeat 2 and 3
+ *      for all that is ready, so that bytes which have arrived count before a timeout does
  *   5. run what was deferred, which frees what was closed
  *
  * Only the functions marked "any thread" may be called from outside the loop while it runs.
@@ -24,8 +25,18 @@
 
 struct loop;
 
+/* Packed, so that its owner's descriptor fits behind it: there are two to each connection. */
+#pragma pack(push, 4)
 struct watch {
     void (*ready)(struct watch *watch, uint32_t events);
+    uint32_t slot; /* what epoll knows it by, which unlike a pointer outlasts an exec; 0 if none */
+};
+#pragma pack(pop)
+
+/* All that a loop has in the kernel. An upgrade passes these on with the registrations in them. */
+struct loop_descriptors {
+    int epoll;
+    int wake;
 };
 
 struct timer {
@@ -52,8 +63,9 @@ struct loop_stats {
     nanos lag; /* the longest recent turn, which is how long an event may have waited */
 };
 
-/* `clock` is clock_now, except in tests. Returns NULL with errno set. */
-struct loop *loop_new(const char *name, nanos (*clock)(void));
+/* `clock` is clock_now, except in tests. With `inherited`, which may be NULL, it opens nothing. */
+int loop_new(const char *name, nanos (*clock)(void), const struct loop_descriptors *inherited,
+             struct loop **made);
 void loop_free(struct loop *loop);
 
 /* Turns on the calling thread until loop_stop(). */
@@ -67,7 +79,7 @@ void loop_stop(struct loop *loop);
 void loop_tune(struct loop *loop, unsigned io_ratio, size_t max_pending_tasks);
 struct loop_stats loop_stats(const struct loop *loop);
 const char *loop_name(const struct loop *loop);
-int loop_epoll_fd(const struct loop *loop);
+struct loop_descriptors loop_descriptors(const struct loop *loop);
 
 /* Whether the calling thread may touch the loop's objects: it runs the loop, or nobody does. */
 bool loop_is_mine(const struct loop *loop);
@@ -78,13 +90,19 @@ void loop_set_parked(struct loop *loop, bool parked);
 /* The time at the start of the present phase. */
 nanos loop_now(const struct loop *loop);
 
+/* The time itself, for a timeout that starts at a system call: the process may have been stopped.
+ */
+nanos loop_clock(const struct loop *loop);
+
 void loop_set_io_step(struct loop *loop, struct io_step *step);
 
 /* Keeps the next turn from sleeping, for I/O work that was queued outside phase 2. */
 void loop_stay_awake(struct loop *loop);
 
-/* Returns 0 or -errno. */
 int loop_watch(struct loop *loop, int fd, uint32_t events, struct watch *watch);
+
+/* For a descriptor that an inherited epoll set has already, under `watch->slot`. */
+int loop_adopt_watch(struct loop *loop, struct watch *watch);
 
 /*
  * Call it before closing `fd`: a close alone leaves the watch in place while a spawned child holds

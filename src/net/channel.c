@@ -26,6 +26,7 @@ void channel_close(struct channel *channel, struct loop *loop, bool orderly) {
     if (orderly && !channel->is_unix)
         socket_set_abortive(channel->fd, false);
     fd_close(&channel->fd);
+    free(take_pointer(channel->transport));
 }
 
 /*
@@ -71,7 +72,7 @@ static void note_end(struct channel *channel, nanos now) {
     channel->read_at = now;
 }
 
-size_t channel_note_recv(struct channel *channel, ssize_t result, size_t asked, nanos now) {
+static size_t note_recv(struct channel *channel, ssize_t result, size_t asked, nanos now) {
     if (result > 0) {
         if ((size_t)result < asked && !channel->needs_eagain && !channel->is_unix)
             channel->readable = false;
@@ -89,12 +90,30 @@ size_t channel_note_recv(struct channel *channel, ssize_t result, size_t asked, 
     return 0;
 }
 
-void channel_note_peek(struct channel *channel, ssize_t result, nanos now) {
-    if (result <= 0)
-        channel_note_recv(channel, result, 1, now);
+int channel_finish_read(struct channel *channel, struct transfer *transfer, nanos now) {
+    transfer->length = note_recv(channel, transfer->result, transfer->length, now);
+    const struct transport *transport = channel->transport;
+    return transport && transfer->length > 0 ? transport->type->decode(channel, transfer) : 0;
 }
 
-size_t channel_note_send(struct channel *channel, ssize_t result, nanos now) {
+void channel_finish_peek(struct channel *channel, ssize_t result, nanos now) {
+    if (result <= 0)
+        note_recv(channel, result, 1, now);
+}
+
+int channel_read(struct channel *channel, struct transfer *transfer, nanos now) {
+    transfer->fd = channel->fd;
+    batch_run(&(struct batch){}, TRANSFER_RECV, transfer, 1);
+    return channel_finish_read(channel, transfer, now);
+}
+
+int channel_prepare_write(struct channel *channel, struct transfer *transfer) {
+    const struct transport *transport = channel->transport;
+    transfer->fd = channel->fd;
+    return transport && transport->type->encode ? transport->type->encode(channel, transfer) : 0;
+}
+
+size_t channel_finish_write(struct channel *channel, ssize_t result, nanos now) {
     if (result > 0) {
         channel->bytes_written += (size_t)result;
         channel->written_at = now;
@@ -113,7 +132,7 @@ static bool is_about_the_socket(int error) {
            error != ENOSYS && error != EINVAL;
 }
 
-size_t channel_splice_in(struct channel *channel, struct unsent *pipe, size_t length, nanos now) {
+size_t channel_splice_in(struct channel *channel, struct output *pipe, size_t length, nanos now) {
     const ssize_t result =
         splice(channel->fd, NULL, pipe->pipe[1], NULL, length, SPLICE_F_NONBLOCK);
     if (result < 0 && is_about_the_socket(errno))
@@ -124,25 +143,25 @@ size_t channel_splice_in(struct channel *channel, struct unsent *pipe, size_t le
     return count_read(channel, pipe->length, now);
 }
 
-static ssize_t write_unsent(const struct channel *channel) {
-    const struct unsent *unsent = channel->unsent;
+static ssize_t write_output(const struct channel *channel) {
+    const struct output *output = channel->output;
     const ssize_t result =
-        unsent_is_pipe(unsent)
-            ? splice(unsent->pipe[0], NULL, channel->fd, NULL, unsent->length, SPLICE_F_NONBLOCK)
-            : send(channel->fd, unsent->data + unsent->offset, unsent->length,
+        output_is_pipe(output)
+            ? splice(output->pipe[0], NULL, channel->fd, NULL, output->length, SPLICE_F_NONBLOCK)
+            : send(channel->fd, output->data + output->offset, output->length,
                    MSG_DONTWAIT | MSG_NOSIGNAL);
     return result < 0 ? -errno : result;
 }
 
-size_t channel_flush(struct channel *channel, struct stock *stock, nanos now) {
+size_t channel_flush(struct channel *channel, struct buffer_pool *buffers, nanos now) {
     size_t total = 0;
-    while (channel->unsent && channel->writable && channel->error == 0) {
-        ssize_t result = write_unsent(channel);
+    while (channel->output && channel->writable && channel->error == 0) {
+        ssize_t result = write_output(channel);
         /* A splice that ends short may have swallowed the reset that this EPIPE follows. */
         if (result == -EPIPE && total > 0)
             result = -ECONNRESET;
-        const size_t written = channel_note_send(channel, result, now);
-        stock_consume(stock, &channel->unsent, written);
+        const size_t written = channel_finish_write(channel, result, now);
+        output_consume(buffers, &channel->output, written);
         total += written;
     }
     return total;
@@ -206,4 +225,76 @@ void channel_check_delivery(struct channel *channel, nanos now) {
         return;
     channel->delivery_mark = mark;
     channel->written_at = MAX(channel->written_at, last_sent_at(channel, now));
+}
+
+void channel_check_peer(struct channel *channel, nanos keepalive) {
+    if (keepalive > 0 && !channel->is_unix && socket_peer_is_dead(channel->fd, keepalive))
+        latch_error(channel, ETIMEDOUT);
+}
+
+#define OBJECT struct channel
+static const struct state_field channel_fields[] = {
+    STATE_FD(1, fd),
+    STATE_NUMBER(2, bytes_read),
+    STATE_NUMBER(3, bytes_written),
+    STATE_TIME(4, read_at),
+    STATE_TIME(5, written_at),
+    STATE_NUMBER(6, delivery_mark),
+    STATE_NUMBER(7, error),
+    STATE_ENUM(8, input, INPUT_CUT),
+    STATE_FLAG(9, is_unix),
+    STATE_FLAG(10, shut),
+    STATE_NUMBER(11, watch.slot),
+    STATE_FLAG(12, readable),
+    STATE_FLAG(13, writable),
+    STATE_FLAG(14, fin_seen),
+    STATE_FLAG(15, needs_eagain),
+    {0},
+};
+#undef OBJECT
+
+#define OBJECT struct output
+static const struct state_field pipe_fields[] = {
+    STATE_FD(1, pipe[0]),
+    STATE_FD(2, pipe[1]),
+    STATE_NUMBER(3, length),
+    {0},
+};
+#undef OBJECT
+
+enum {
+    TAG_BUFFER = 16,
+    TAG_PIPE = 17
+};
+
+/* Bytes in a pipe stay there, so that nothing is lost if the upgrade is called off. */
+void channel_save(const struct channel *channel, struct state_writer *writer, uint8_t tag) {
+    const struct output *output = channel->output;
+    const size_t record = state_begin(writer, tag);
+    state_put_fields(writer, channel_fields, channel);
+    if (output && output_is_pipe(output)) {
+        const size_t pipe = state_begin(writer, TAG_PIPE);
+        state_put_fields(writer, pipe_fields, output);
+        state_end(writer, pipe);
+    } else if (output && !writer->is_rehearsal) {
+        state_put_bytes(writer, TAG_BUFFER, output->data + output->offset, output->length);
+    }
+    state_end(writer, record);
+}
+
+int channel_restore(struct channel *channel, struct buffer_pool *buffers,
+                    struct state_record record) {
+    if (state_get_fields(record, channel_fields, channel) < 0)
+        return -EBADMSG;
+    const struct state_record bytes = state_find(record, TAG_BUFFER);
+    if (bytes.length > 0)
+        return output_append(buffers, &channel->output, bytes.data, bytes.length);
+    const struct state_record saved_pipe = state_find(record, TAG_PIPE);
+    struct output pipe = {.pipe = {-1, -1}};
+    if (!saved_pipe.data)
+        return 0;
+    if (state_get_fields(saved_pipe, pipe_fields, &pipe) < 0 || pipe.length == 0)
+        return -EBADMSG;
+    channel->output = buffer_pool_adopt_pipe(buffers, pipe.pipe, pipe.length);
+    return channel->output ? 0 : -ENOMEM;
 }

@@ -3,11 +3,14 @@
  * what they mean: whether a socket is empty, and whether its stream ended or was cut.
  *
  * The socket is edge-triggered and registered once, so `readable` and `writable` stay set until a
- * call proves them wrong. Apart from the watch and the unsent bytes, a channel is plain data.
+ * call proves them wrong.
  */
 #pragma once
 
-#include "net/stock.h"
+#include "base/state.h"
+#include "net/batch.h"
+#include "net/buffer_pool.h"
+#include "net/transport.h"
 
 /* The upgrade state stores these numbers. */
 enum input {
@@ -18,12 +21,13 @@ enum input {
 
 struct channel {
     struct watch watch;
-    struct unsent *unsent; /* waits to be written to this socket */
+    int fd;
+    struct output *output;       /* waits to be written to the socket, as the socket gets it */
+    struct transport *transport; /* owned; NULL where the socket's bytes are the stream's */
     uint64_t bytes_read;
     uint64_t bytes_written;
     nanos read_at;
     nanos written_at;
-    int fd;
     uint32_t delivery_mark; /* see channel_check_delivery() */
     uint8_t error;          /* the first errno; the kernel reports each only once */
     uint8_t input;          /* enum input */
@@ -35,7 +39,6 @@ struct channel {
     bool needs_eagain; /* a short read does not prove this socket empty */
 };
 
-/* Returns 0 or -errno. */
 int channel_watch(struct channel *channel, struct loop *loop,
                   void (*ready)(struct watch *watch, uint32_t events));
 
@@ -44,18 +47,31 @@ void channel_close(struct channel *channel, struct loop *loop, bool orderly);
 
 void channel_note_events(struct channel *channel, uint32_t events);
 
-/* These take a call's result, as bytes or -errno, and return the bytes that moved. */
-size_t channel_note_recv(struct channel *channel, ssize_t result, size_t asked, nanos now);
-size_t channel_note_send(struct channel *channel, ssize_t result, nanos now);
+/*
+ * Reads and writes come in two halves, so that many can go as one batch.
+ *
+ * After a recv(), this leaves the stream's bytes in `transfer`; there may be none. It fails only if
+ * the transport refuses them.
+ */
+int channel_finish_read(struct channel *channel, struct transfer *transfer, nanos now);
 
-/* The same for a recv() with MSG_PEEK. */
-void channel_note_peek(struct channel *channel, ssize_t result, nanos now);
+/* Turns the stream's bytes in `transfer` into a send() on this channel, which has no output. */
+int channel_prepare_write(struct channel *channel, struct transfer *transfer);
+
+/* After a send(), given its result as bytes or -errno. Returns the bytes that the socket took. */
+size_t channel_finish_write(struct channel *channel, ssize_t result, nanos now);
+
+/* After a recv() with MSG_PEEK. */
+void channel_finish_peek(struct channel *channel, ssize_t result, nanos now);
+
+/* Both halves of one read, into `transfer->data` and of at most `transfer->length` bytes. */
+int channel_read(struct channel *channel, struct transfer *transfer, nanos now);
 
 /* Moves up to `length` bytes into an empty pipe. Returns how many; few or none proves nothing. */
-size_t channel_splice_in(struct channel *channel, struct unsent *pipe, size_t length, nanos now);
+size_t channel_splice_in(struct channel *channel, struct output *pipe, size_t length, nanos now);
 
-/* Writes unsent bytes until they are gone or the socket is full. Returns how many it wrote. */
-size_t channel_flush(struct channel *channel, struct stock *stock, nanos now);
+/* Writes the output until it is gone or the socket is full. Returns how many it wrote. */
+size_t channel_flush(struct channel *channel, struct buffer_pool *buffers, nanos now);
 
 /* About how much a write could take now. After 0, an event says when there is room again. */
 size_t channel_room(struct channel *channel);
@@ -71,3 +87,11 @@ bool channel_has_unread(const struct channel *channel);
 
 /* Moves `written_at` forward if bytes have left the kernel's send queue since the last check. */
 void channel_check_delivery(struct channel *channel, nanos now);
+
+/* Gives the channel the error ETIMEDOUT if its peer has left bytes unacknowledged for too long. */
+void channel_check_peer(struct channel *channel, nanos keepalive);
+
+/* All but the transport, which its handler saves. Restoring touches no descriptor. */
+void channel_save(const struct channel *channel, struct state_writer *writer, uint8_t tag);
+int channel_restore(struct channel *channel, struct buffer_pool *buffers,
+                    struct state_record record);

@@ -30,32 +30,26 @@ static void sort_unique(struct address_list *list) {
     list->count = kept;
 }
 
-static const char *copy_answer(const struct addrinfo *found, uint16_t port,
-                               struct address_list *answer) {
+int resolve_host(const struct endpoint *host, struct address_list *answer, struct buffer *errors) {
+    *answer = (struct address_list){0};
+    const struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
+    struct addrinfo *found;
+    const int error = getaddrinfo(host->name, NULL, &hints, &found);
+    if (error != 0)
+        return buffer_fail(errors, -EHOSTUNREACH, "%s", gai_strerror(error));
     size_t count = 0;
     for (const struct addrinfo *entry = found; entry; entry = entry->ai_next)
         count++;
     answer->items = alloc_array(count, sizeof answer->items[0]);
-    if (!answer->items)
-        return gai_strerror(EAI_MEMORY);
-    for (const struct addrinfo *entry = found; entry; entry = entry->ai_next) {
+    for (const struct addrinfo *entry = found; entry && answer->items; entry = entry->ai_next) {
         const struct peer peer = peer_of(entry->ai_addr);
-        answer->items[answer->count++] = address_from_ip(&peer.ip, port);
+        answer->items[answer->count++] = address_from_ip(&peer.ip, host->port);
     }
-    sort_unique(answer);
-    return NULL;
-}
-
-const char *resolve_host(const struct endpoint *host, struct address_list *answer) {
-    *answer = (struct address_list){0};
-    const struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
-    struct addrinfo *found;
-    const int result = getaddrinfo(host->name, NULL, &hints, &found);
-    if (result != 0)
-        return gai_strerror(result);
-    const char *error = copy_answer(found, host->port, answer);
     freeaddrinfo(found);
-    return error;
+    if (!answer->items)
+        return buffer_fail(errors, -ENOMEM, "%s", gai_strerror(EAI_MEMORY));
+    sort_unique(answer);
+    return 0;
 }
 
 int resolve_local(struct address_list *answer) {

@@ -65,12 +65,16 @@ static int bind_source(int fd, const struct peer *source) {
     return bind(fd, &address.any, address_length(&address)) < 0 ? -errno : 0;
 }
 
-/* Dialling a closed local port can pick that same port as the source, and TCP then connects. */
+/*
+ * Dialling a closed port of this host can pick that same port as the source, and TCP then connects
+ * the socket to itself. The kernel takes a wildcard as the destination to mean the source address.
+ */
 static bool is_connected_to_itself(int fd, const struct address *to) {
-    const struct peer peer = address_peer(to);
-    struct address own;
-    return ip_is_loopback(&peer.ip) && socket_local_address(fd, &own) == 0 &&
-           address_equal(&own, to);
+    struct address local;
+    if (address_is_unix(to) || socket_local_address(fd, &local) < 0)
+        return false;
+    const struct peer own = address_peer(&local), other = address_peer(to);
+    return own.port == other.port && (ip_equal(&own.ip, &other.ip) || ip_is_wildcard(&other.ip));
 }
 
 int socket_connect(int fd, const struct address *to, const struct peer *source) {
@@ -82,7 +86,27 @@ int socket_connect(int fd, const struct address *to, const struct peer *source) 
         return result;
     if (connect(fd, &target.any, address_length(to)) < 0 && errno != EINPROGRESS)
         return -errno;
-    return is_connected_to_itself(fd, to) ? -ECONNREFUSED : 0;
+    if (!is_connected_to_itself(fd, to))
+        return 0;
+    socket_set_abortive(fd, true); /* in TIME_WAIT it would keep the server from its port */
+    return -ECONNREFUSED;
+}
+
+/*
+ * TCP_USER_TIMEOUT would do this, but it also cuts a live peer whose window stays closed. Such a
+ * peer answers each window probe, however far apart those have grown.
+ */
+bool socket_peer_is_dead(int fd, nanos keepalive) {
+    struct tcp_info info;
+    socklen_t length = sizeof info;
+    if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length) < 0)
+        return false;
+    const nanos silent = MIN(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) * MILLISECOND;
+    const nanos since_sent = info.tcpi_last_data_sent * MILLISECOND;
+    const bool ignores_data = info.tcpi_retransmits > 0 && since_sent < silent &&
+                              since_sent > 2 * (info.tcpi_rtt * MICROSECOND);
+    return silent >= 2 * roundup(keepalive, SECOND) &&
+           (ignores_data || info.tcpi_probes > KEEPALIVE_PROBES);
 }
 
 bool socket_error_is_local(int error) {

@@ -32,6 +32,12 @@ int socket_local_address(int fd, struct address *address);
  */
 int socket_connect(int fd, const struct address *to, const struct peer *source);
 
+/*
+ * The kernel sends no keepalive probes while bytes are unacknowledged. This says whether such a
+ * socket's peer has been silent for as long as keepalive would have allowed.
+ */
+bool socket_peer_is_dead(int fd, nanos keepalive);
+
 /* Whether the errno says that this host is short of something, and nothing about the other end. */
 bool socket_error_is_local(int error);
 

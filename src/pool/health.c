@@ -2,15 +2,17 @@
 
 #include <stdio.h>
 
-#include "pool/lookup.h"
+#include "pool/host_name.h"
 #include "pool/probe.h"
 
 /* Clients wait for first results, so those checks are only this far apart, within one window. */
 #define FIRST_CHECK_GAP (500 * MICROSECOND)
 #define FIRST_CHECK_WINDOW (500 * MILLISECOND)
 
+#define CA_POLL_INTERVAL (20 * MILLISECOND)
+
 static const struct check_config *check_of(const struct server *server) {
-    return &server->pool->roster->settings.config->check;
+    return &server->pool->set->config->check;
 }
 
 static struct loop *loop_of(const struct server *server) {
@@ -41,8 +43,20 @@ static void count_result(struct server *server, bool healthy) {
     server_set_health(server, seen, server->last_check);
 }
 
-static void on_result(struct server *server, enum probe_result result, const char *cause) {
+static void check_in(struct server *server, nanos delay) {
+    loop_set_timer(loop_of(server), &server->check_timer, loop_now(loop_of(server)) + delay);
+}
+
+static void end_probe(struct server *server) {
+    struct pools *pools = server->pool->pools;
     server->probe = NULL;
+    pools->probe_count--;
+    if (!TAILQ_EMPTY(&pools->checks_due))
+        loop_post(pools->loop, &pools->start_checks);
+}
+
+static void on_result(struct server *server, enum probe_result result, const char *cause) {
+    end_probe(server);
     snprintf(server->last_check, sizeof server->last_check, "%s", cause);
     /* Clients wait for a first result, so that one cannot be put off. */
     if (result == PROBE_NO_VERDICT && server->health != HEALTH_UNKNOWN)
@@ -50,27 +64,50 @@ static void on_result(struct server *server, enum probe_result result, const cha
                             cause);
     else
         count_result(server, result == PROBE_HEALTHY);
-    loop_set_timer(loop_of(server), &server->check_timer,
-                   loop_now(loop_of(server)) + next_delay(server));
+    check_in(server, next_delay(server));
+}
+
+/* Checks queue rather than take the descriptors that are kept for reloads and clients. */
+static void start_due_checks(struct task *task) {
+    struct pools *pools = container_of(task, struct pools, start_checks);
+    struct server *server;
+    while ((server = TAILQ_FIRST(&pools->checks_due)) &&
+           pools->probe_count < pools->hooks->probe_limit(pools)) {
+        TAILQ_REMOVE(&pools->checks_due, server, due_link);
+        server->is_check_due = false;
+        struct ca_file *ca = server->pool->set->ca;
+        if (ca && ca_file_is_loading(ca, pools->files, pools->loop)) {
+            check_in(server, CA_POLL_INTERVAL);
+            continue;
+        }
+        pools->probe_count++;
+        server->probe = probe_start(server, on_result);
+        if (!server->probe)
+            on_result(server, PROBE_NO_VERDICT, "out of memory");
+    }
 }
 
 static void on_check_due(struct timer *timer) {
     struct server *server = container_of(timer, struct server, check_timer);
+    struct pools *pools = server->pool->pools;
     if (server_is_forgotten(server) && server->health != HEALTH_UNKNOWN) {
         server->checked = false; /* so that it needs a fresh result if it comes back */
         return;
     }
-    server->probe = probe_start(server, on_result);
-    if (!server->probe)
-        on_result(server, PROBE_NO_VERDICT, "out of memory");
+    server->is_check_due = true;
+    TAILQ_INSERT_TAIL(&pools->checks_due, server, due_link);
+    pools->start_checks.run = start_due_checks;
+    start_due_checks(&pools->start_checks);
 }
 
-static void configure_stand_in(struct server *server) {
-    const struct lookup *lookup = server->lookup;
-    if (!lookup->asked)
+/* Such a server stands in for a host name that has no address. */
+static void configure_unresolved(struct server *server) {
+    const struct host_name *name = server->host_name;
+    if (!name || !name->has_result)
         return;
     snprintf(server->last_check, sizeof server->last_check, "its name does not resolve: %s",
-             lookup->error ? lookup->error : "no address of the family that `source` has");
+             name->error.length > 0 ? name->error.data
+                                    : "no address of the family that `source` has");
     if (server->health != HEALTH_DOWN)
         log_warning("server %s/%s is down: %s", server->pool->name, server->label,
                     server->last_check);
@@ -81,7 +118,7 @@ void health_configure(struct server *server) {
     const bool was_checked = server->checked;
     server->checked = has_address(server) && check_of(server)->enabled;
     if (!has_address(server)) {
-        configure_stand_in(server);
+        configure_unresolved(server);
     } else if (!server->checked) {
         server->health = HEALTH_UP;
         server->last_check[0] = '\0';
@@ -95,7 +132,7 @@ void health_start(struct server *server, size_t position) {
         health_stop(server);
         return;
     }
-    if (server->probe)
+    if (server->probe || server->is_check_due)
         return;
     const bool is_first = server->health == HEALTH_UNKNOWN;
     const nanos delay =
@@ -106,5 +143,11 @@ void health_start(struct server *server, size_t position) {
 
 void health_stop(struct server *server) {
     loop_set_timer(loop_of(server), &server->check_timer, NEVER);
-    probe_cancel(take_pointer(server->probe));
+    if (server->is_check_due)
+        TAILQ_REMOVE(&server->pool->pools->checks_due, server, due_link);
+    server->is_check_due = false;
+    if (server->probe) {
+        probe_cancel(server->probe);
+        end_probe(server);
+    }
 }

@@ -3,9 +3,9 @@
 
 #include "pool/pool.h"
 
-/* Fits the server's health to the pool's new roster. Needs the pool's lock. */
+/* Fits the server's health to the pool's new server set. Needs the pool's lock. */
 void health_configure(struct server *server);
 
-/* Starts or stops checking, as the roster says. `position` spreads out the first checks. */
+/* Starts or stops checking, as that set says. `position` spreads out the first checks. */
 void health_start(struct server *server, size_t position);
 void health_stop(struct server *server);

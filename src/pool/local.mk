@@ -1,9 +1,12 @@
 src_libculvert_a_SOURCES += \
 	src/pool/balance.c src/pool/balance.h \
+	src/pool/ca_file.c src/pool/ca_file.h \
 	src/pool/health.c src/pool/health.h \
-	src/pool/lookup.c src/pool/lookup.h \
+	src/pool/host_name.c src/pool/host_name.h \
 	src/pool/pool.c src/pool/pool.h \
+	src/pool/pool_state.c \
 	src/pool/probe.c src/pool/probe.h \
 	src/pool/rendezvous.c src/pool/rendezvous.h \
 	src/pool/reply.c src/pool/reply.h \
-	src/pool/server.c src/pool/server.h
+	src/pool/server.c src/pool/server.h \
+	src/pool/server_set.c src/pool/server_set.h

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include "net/socket.h"
-#include "pool/lookup.h"
+#include "pool/host_name.h"
 #include "pool/reply.h"
 #include "wire/proxy.h"
 
@@ -25,12 +25,13 @@ struct probe {
     struct server *server;
     probe_callback *done;
     struct loop *loop;
-    struct shared_config *owner;
+    struct config_part *settings;
     const struct pool_config *config;
     int fd;
     SSL *tls;
     struct watch watch;
     struct timer timer;
+    nanos deadline; /* NEVER once it was put off */
     struct task release;
     enum step step;
     struct buffer request;
@@ -39,27 +40,6 @@ struct probe {
     enum probe_result result;
     char cause[CAUSE_MAX];
 };
-
-static const char *tls_error_text(void) {
-    const unsigned long error = ERR_peek_error();
-    if (ERR_SYSTEM_ERROR(error))
-        return strerror(ERR_GET_REASON(error));
-    const char *reason = ERR_reason_error_string(error);
-    return reason ? reason : "the connection broke";
-}
-
-SSL_CTX *probe_tls_new(const struct check_config *check, const char **error) {
-    ERR_clear_error();
-    SSL_CTX *context = SSL_CTX_new(TLS_client_method());
-    if (!context || (check->ca && !SSL_CTX_load_verify_file(context, check->ca))) {
-        *error = tls_error_text();
-        SSL_CTX_free(context);
-        return NULL;
-    }
-    SSL_CTX_set_verify(context, check->ca ? SSL_VERIFY_PEER : SSL_VERIFY_NONE, NULL);
-    SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
-    return context;
-}
 
 static printf_like(3, 4) void conclude(struct probe *probe, enum probe_result result,
                                        const char *format, ...) {
@@ -77,9 +57,9 @@ static void conclude_with_error(struct probe *probe, int error) {
 }
 
 static struct address target_of(const struct probe *probe) {
-    const struct peer peer = address_peer(&probe->server->address);
-    const unsigned port = probe->config->check.port;
-    return port && peer.has_ip ? address_from_ip(&peer.ip, (uint16_t)port) : probe->server->address;
+    const struct address *address = &probe->server->address;
+    const uint16_t port = (uint16_t)probe->config->check.port;
+    return port && !address_is_unix(address) ? address_with_port(address, port) : *address;
 }
 
 /* Turns an OpenSSL result into bytes, 0 at the end of the stream, or -EAGAIN. */
@@ -127,7 +107,7 @@ static bool finish_connect(struct probe *probe) {
     return true;
 }
 
-static bool shake_hands(struct probe *probe) {
+static bool do_handshake(struct probe *probe) {
     const ssize_t result = tls_outcome(probe, SSL_connect(probe->tls));
     if (result == 0)
         conclude(probe, PROBE_FAILED, "TLS: the server closed the connection");
@@ -181,15 +161,21 @@ static void report(struct probe *probe) {
 }
 
 static void on_ready(struct watch *watch, uint32_t events) {
-    static bool (*const steps[])(struct probe *) = {finish_connect, shake_hands, send_request,
+    static bool (*const steps[])(struct probe *) = {finish_connect, do_handshake, send_request,
                                                     receive_reply};
     (void)events;
     struct probe *probe = container_of(watch, struct probe, watch);
     do
         ERR_clear_error();
     while (probe->step != STEP_DONE && steps[probe->step](probe));
-    if (probe->step == STEP_DONE)
+    if (probe->step == STEP_DONE) {
         report(probe);
+    } else if (loop_clock(probe->loop) >= probe->deadline) {
+        /* This process was too late to take its step, which says nothing about the server. */
+        probe->deadline = NEVER;
+        loop_set_timer(probe->loop, &probe->timer,
+                       loop_clock(probe->loop) + probe->config->check.timeout);
+    }
 }
 
 static void on_timer(struct timer *timer) {
@@ -203,15 +189,15 @@ static void on_timer(struct timer *timer) {
 
 static void write_request(struct probe *probe, const struct address *target) {
     const struct check_config *check = &probe->config->check;
-    const struct lookup *lookup = probe->server->lookup;
+    const struct host_name *name = probe->server->host_name;
     char text[ADDRESS_TEXT_MAX];
     if (!check->http) {
         buffer_append(&probe->request, check->send.data, check->send.length);
         return;
     }
     buffer_printf(&probe->request, "GET %s HTTP/1.1\r\nHost: ", check->http);
-    if (lookup)
-        buffer_printf(&probe->request, "%s:%u", lookup->host.name, address_peer(target).port);
+    if (name)
+        buffer_printf(&probe->request, "%s:%u", name->host.name, address_peer(target).port);
     else
         buffer_puts(&probe->request,
                     address_is_unix(target) ? "localhost" : address_format(target, text));
@@ -220,10 +206,10 @@ static void write_request(struct probe *probe, const struct address *target) {
 
 /* The certificate must be for the server as the file names it. */
 static bool name_peer(const struct probe *probe) {
-    struct lookup *lookup = probe->server->lookup;
-    if (lookup)
-        return SSL_set_tlsext_host_name(probe->tls, lookup->host.name) &&
-               SSL_set1_host(probe->tls, lookup->host.name);
+    struct host_name *name = probe->server->host_name;
+    if (name)
+        return SSL_set_tlsext_host_name(probe->tls, name->host.name) &&
+               SSL_set1_host(probe->tls, name->host.name);
     const struct peer peer = address_peer(&probe->server->address);
     char text[ADDRESS_TEXT_MAX];
     return !peer.has_ip ||
@@ -231,7 +217,7 @@ static bool name_peer(const struct probe *probe) {
 }
 
 static void begin_tls(struct probe *probe) {
-    SSL_CTX *context = probe->server->pool->roster->settings.tls;
+    SSL_CTX *context = probe->server->pool->set->ca->context;
     if (!context) {
         conclude(probe, PROBE_FAILED, "TLS: the CA file could not be loaded");
         return;
@@ -261,14 +247,14 @@ static int begin(struct probe *probe) {
 
 static void release(struct task *task) {
     struct probe *probe = container_of(task, struct probe, release);
-    shared_config_unref(probe->owner);
+    config_part_put(probe->settings);
     buffer_free(&probe->request);
     buffer_free(&probe->reply);
     free(probe);
 }
 
 struct probe *probe_start(struct server *server, probe_callback *done) {
-    const struct pool_settings *settings = &server->pool->roster->settings;
+    const struct server_set *set = server->pool->set;
     struct probe *probe = malloc(sizeof *probe);
     if (!probe)
         return NULL;
@@ -276,8 +262,8 @@ struct probe *probe_start(struct server *server, probe_callback *done) {
         .server = server,
         .done = done,
         .loop = server->pool->pools->loop,
-        .owner = shared_config_ref(settings->owner),
-        .config = settings->config,
+        .settings = config_part_get(set->settings),
+        .config = set->config,
         .fd = -1,
         .timer.fire = on_timer,
         .release.run = release,
@@ -285,14 +271,14 @@ struct probe *probe_start(struct server *server, probe_callback *done) {
     const int result = begin(probe);
     if (result < 0)
         conclude_with_error(probe, -result);
-    const nanos wait = probe->step == STEP_DONE ? 0 : probe->config->check.timeout;
-    loop_set_timer(probe->loop, &probe->timer, loop_now(probe->loop) + wait);
+    probe->deadline = probe->step == STEP_DONE
+                          ? loop_now(probe->loop)
+                          : loop_clock(probe->loop) + probe->config->check.timeout;
+    loop_set_timer(probe->loop, &probe->timer, probe->deadline);
     return probe;
 }
 
 void probe_cancel(struct probe *probe) {
-    if (!probe)
-        return;
     if (probe->tls && probe->result == PROBE_HEALTHY && SSL_is_init_finished(probe->tls))
         SSL_shutdown(probe->tls);
     SSL_free(probe->tls);

@@ -17,8 +17,5 @@ typedef void probe_callback(struct server *server, enum probe_result result, con
  */
 struct probe *probe_start(struct server *server, probe_callback *done);
 
-/* Ends a probe, if there is one, without a result. */
+/* Ends a probe without a result. */
 void probe_cancel(struct probe *probe);
-
-/* The TLS client settings for a check. It reads `ca`, so it may block. NULL: see `*error`. */
-SSL_CTX *probe_tls_new(const struct check_config *check, const char **error);

@@ -7,15 +7,16 @@
 
 #include "pool/pool.h"
 
-/* Clients hash into this many slots, and a roster remembers each slot's winner. */
+/* Clients hash into this many slots, and a set remembers each slot's winner. */
 #define RENDEZVOUS_SLOTS 65536
 
-struct ticket;
+struct server_request;
 
 /* The winner among all servers, whatever their state. Needs the pool's lock. */
-struct server *rendezvous_winner(struct roster *roster, const struct ip *client);
+struct server *rendezvous_winner(struct server_set *set, const struct ip *client);
 
 /* The winner among those that `admits`, or NULL. Needs the pool's lock. */
-struct server *rendezvous_among(const struct roster *roster, const struct ip *client,
-                                bool (*admits)(const struct server *, const struct ticket *),
-                                const struct ticket *ticket);
+struct server *rendezvous_among(const struct server_set *set, const struct ip *client,
+                                bool (*admits)(const struct server *,
+                                               const struct server_request *),
+                                const struct server_request *request);

@@ -2,9 +2,30 @@
 
 #include <stdio.h>
 #include <strings.h>
+#include <xxhash.h>
 
 #include "pool/balance.h"
-#include "pool/lookup.h"
+#include "pool/host_name.h"
+
+struct server *server_get(struct pool *pool, const char *label, const struct address *address) {
+    const size_t length = strlen(label);
+    struct server *server;
+    HASH_FIND(hh, pool->servers, label, length, server);
+    if (server || !(server = calloc(1, sizeof *server + length + 1)))
+        return server;
+    memcpy(server->label, label, length + 1);
+    server->pool = pool;
+    server->id = ++pool->pools->last_server_id;
+    server->seed = XXH3_64bits(label, length);
+    server->weight = 1;
+    server->changed_at = loop_now(pool->pools->loop);
+    if (address)
+        server->address = *address;
+    HASH_ADD_KEYPTR(hh, pool->servers, server->label, length, server);
+    if (!hash_added(server))
+        free(take_pointer(server));
+    return server;
+}
 
 void selector_parse(const char *text, struct selector *selector) {
     const char *slash = strncmp(text, "unix:/", 6) == 0 ? NULL : strchr(text, '/');
@@ -33,7 +54,8 @@ static bool starts_with_part(const char *text, const char *wanted,
 }
 
 static bool matches_name(const struct server *server, const struct selector *selector) {
-    return server->lookup && starts_with_part(server->lookup->label, selector->host, strncasecmp);
+    return server->host_name &&
+           starts_with_part(server->host_name->label, selector->host, strncasecmp);
 }
 
 bool server_matches(struct server *server, const struct selector *selector) {
@@ -54,17 +76,23 @@ struct server_counts server_counts(struct server *server) {
     return counts;
 }
 
+bool server_is_in_use(struct server *server) {
+    pthread_mutex_lock(&server->pool->lock);
+    const bool in_use = server->active > 0 || server->tried_by > 0;
+    pthread_mutex_unlock(&server->pool->lock);
+    return in_use;
+}
+
 bool server_is_lost(struct server *server) {
     struct pool *pool = server->pool;
     pthread_mutex_lock(&pool->lock);
-    const bool lost =
-        server->health == HEALTH_DOWN && pool->roster->settings.config->on_down == ON_DOWN_CLOSE;
+    const bool lost = server->health == HEALTH_DOWN && pool->set->config->on_down == ON_DOWN_CLOSE;
     pthread_mutex_unlock(&pool->lock);
     return lost;
 }
 
 bool server_is_removed(const struct server *server) {
-    return !server->listed || pool_is_removed(server->pool);
+    return !server->listed || server->pool->is_removed;
 }
 
 bool server_is_forgotten(struct server *server) {
@@ -86,25 +114,25 @@ void server_set_health(struct server *server, enum health health, const char *ca
     server->changed_at = loop_now(pool->pools->loop);
     pthread_mutex_lock(&pool->lock);
     server->health = health;
-    balance_review(server, server->changed_at);
+    balance_update(server, server->changed_at);
     pthread_mutex_unlock(&pool->lock);
 
     log_write(health == HEALTH_UP ? LEVEL_INFO : LEVEL_WARNING, "server %s/%s is %s: %s",
               pool->name, server->label, health == HEALTH_UP ? "up" : "down", cause);
     if (server_is_lost(server))
-        pool->pools->server_lost(pool->pools);
+        pool->pools->hooks->server_lost(pool->pools);
 }
 
 void server_set_drained(struct server *server, const struct selector *selector, bool drained) {
     struct pool *pool = server->pool;
     if (matches_name(server, selector))
-        server->lookup->drained = drained;
+        server->host_name->drained = drained;
     if (server->drained == drained)
         return;
     server->changed_at = loop_now(pool->pools->loop);
     pthread_mutex_lock(&pool->lock);
     server->drained = drained;
-    balance_review(server, server->changed_at);
+    balance_update(server, server->changed_at);
     pthread_mutex_unlock(&pool->lock);
     log_info("server %s/%s is %s", pool->name, server->label,
              drained ? "taken out of service" : "back in service");

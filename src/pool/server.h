@@ -15,11 +15,11 @@ enum health {
 };
 
 /* What the balancer can do with a server. */
-enum standing {
-    STANDING_OUT,
-    STANDING_READY,
-    STANDING_BUSY,    /* worth waiting for */
-    STANDING_RESTING, /* unchecked, and a connect failed a moment ago */
+enum availability {
+    SERVER_UNAVAILABLE,
+    SERVER_READY,
+    SERVER_BUSY,        /* full, or without a first result: worth waiting for */
+    SERVER_BACKING_OFF, /* unchecked, and a connect failed a moment ago */
 };
 
 struct server {
@@ -35,6 +35,8 @@ struct server {
     bool staged;
     struct timer check_timer;
     struct probe *probe;
+    bool is_check_due;
+    TAILQ_ENTRY(server) due_link;
     bool checked;
     bool has_phase;            /* its checks have been spread out from the others' */
     unsigned contrary_results; /* in a row, against the present health */
@@ -42,7 +44,7 @@ struct server {
     char last_check[CAUSE_MAX];
 
     /* Under the pool's lock. Only the main loop changes the first group, so it reads it freely. */
-    struct lookup *lookup;
+    struct host_name *host_name;
     bool listed;
     bool backup;
     bool drained;
@@ -52,13 +54,15 @@ struct server {
     unsigned max_connections;
 
     unsigned active;
+    unsigned tried_by; /* requests that have failed to reach it, and still seek a server */
+    struct server_request *queue_skip; /* every waiting request up to this one has tried it */
     uint64_t connections;
     uint64_t failures;
-    enum standing standing;
-    nanos resting_until;
+    enum availability availability;
+    nanos back_off_until;
     int64_t next_turn;
     struct heap_node ready_node;
-    TAILQ_ENTRY(server) resting_link;
+    TAILQ_ENTRY(server) back_off_link;
 
     char label[]; /* its address as text, or the name that it stands for */
 };
@@ -75,11 +79,15 @@ struct selector {
     char host[ENDPOINT_TEXT_MAX];
 };
 
+/* Finds it in the pool, or adds it. `address` is NULL for a name without an answer. */
+struct server *server_get(struct pool *pool, const char *label, const struct address *address);
+
 void selector_parse(const char *text, struct selector *selector);
 
-/* Any thread may call these three. */
+/* Any thread may call these four. */
 bool server_matches(struct server *server, const struct selector *selector);
 struct server_counts server_counts(struct server *server);
+bool server_is_in_use(struct server *server);
 bool server_is_lost(struct server *server); /* down, in a pool with `on_down: close` */
 
 /* Whether it has left the configuration; and whether it also has no connections any more. */

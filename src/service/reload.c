@@ -1,78 +1,67 @@
 #include "service/reload.h"
 
-static void record_outcome(struct service *service, bool ok, const char *lines) {
-    free(service->reload_error);
-    service->reload_error = ok ? NULL : strdup(lines);
-    service->last_reload_failed = !ok;
-    service->reloads += ok;
-    if (service->reloaded)
-        service->reloaded(service);
-    if (ok) {
-        log_lines(LEVEL_INFO, "reload: ", lines);
-        log_info(lines[0] ? "reloaded" : "reloaded; nothing has changed");
-    } else {
-        log_lines(LEVEL_ERROR, "", lines);
-        log_error("reload failed; the configuration in force stays");
-    }
-}
-
 static void finish(struct reload *reload, bool ok) {
     struct service *service = reload->service;
-    cleanup_buffer struct buffer lines = reload->lines;
-    reload->lines = (struct buffer){0};
-    const char *text = ok || lines.length > 0 ? buffer_text(&lines) : "out of memory";
-    plan_free(&reload->plan);
-    if (!reload->is_dry_run)
-        record_outcome(service, ok, text);
+    cleanup_buffer struct buffer changes = reload->changes;
+    cleanup_buffer struct buffer errors = reload->errors;
+    const char *lines = ok                  ? buffer_text(&changes)
+                        : errors.length > 0 ? errors.data
+                                            : "out of memory";
+    snapshot_free(&reload->snapshot);
+    if (!reload->is_dry_run) {
+        service_note_reload(service, ok ? NULL : lines);
+        if (ok)
+            log_lines(LEVEL_INFO, reload->text ? "upgrade: " : "reload: ", lines);
+    }
+    if (!reload->is_dry_run && !reload->text) {
+        service->reloads += ok;
+        if (ok) {
+            log_info(lines[0] ? "reloaded" : "reloaded; nothing has changed");
+        } else {
+            log_lines(LEVEL_ERROR, "", lines);
+            log_error("reload failed; the configuration in force stays");
+        }
+    }
     service_end_operation(service);
-    reload->done(reload, ok, text);
+    reload->done(reload, ok, lines);
 }
 
 static void on_published(struct change *change) {
     finish(container_of(change, struct reload, change), true);
 }
 
-static bool prepare(struct reload *reload) {
-    const struct config *before = service_config(reload->service);
-    const struct config *after = reload->plan->snapshot->config;
-    if (reload->service->is_stopping) {
-        buffer_puts(&reload->lines, "the daemon is stopping\n");
-        return false;
-    }
-    if (before->threads.boss != after->threads.boss ||
-        before->threads.workers != after->threads.workers) {
-        buffer_puts(&reload->lines, "a reload cannot change threads; run upgrade, which keeps "
-                                    "every connection\n");
-        return false;
-    }
-    cleanup_buffer struct buffer changes = {0};
-    config_diff(before, after, &changes);
-    if (changes.failed || plan_prepare(reload->plan, reload->service, &reload->lines) < 0)
-        return false;
-    buffer_free(&reload->lines);
-    reload->lines = changes;
-    changes = (struct buffer){0};
-    return true;
+static int prepare(struct reload *reload) {
+    struct service *service = reload->service;
+    const struct threads_config *before = &service_config(service)->threads;
+    const struct threads_config *after = &reload->snapshot->source->threads;
+    if (service->is_stopping)
+        return buffer_fail(&reload->errors, -ESHUTDOWN, "the daemon is stopping\n");
+    if (!reload->text && (before->boss != after->boss || before->workers != after->workers))
+        return invalid(&reload->errors, "a reload cannot change threads; run upgrade, which keeps "
+                                        "every connection\n");
+    return snapshot_diff(service->snapshot, reload->snapshot, &reload->changes)
+               ?: snapshot_prepare(reload->snapshot, service, &reload->errors);
 }
 
 static void on_loaded(struct job *job) {
     struct reload *reload = container_of(job, struct reload, job);
-    const bool ok = reload->plan && prepare(reload);
+    const bool ok = reload->snapshot && prepare(reload) == 0;
     if (!ok || reload->is_dry_run) {
         finish(reload, ok);
         return;
     }
     reload->change.done = on_published;
-    service_publish(reload->service, take_pointer(reload->plan), &reload->change);
+    service_publish(reload->service, take_pointer(reload->snapshot), &reload->change);
 }
 
 static void load(struct job *job) {
     struct reload *reload = container_of(job, struct reload, job);
-    struct config *config = flags_load_config(reload->flags, &reload->lines);
+    struct config *config =
+        reload->text ? config_parse(NULL, reload->text, strlen(reload->text), &reload->errors)
+                     : flags_load_config(reload->flags, &reload->errors);
     if (config)
-        reload->plan =
-            plan_new(shared_config_new(config), reload->is_dry_run ? PLAN_DRY_RUN : PLAN_SERVE,
-                     NULL, &reload->lines);
+        snapshot_load(config, reload->is_dry_run ? FOR_DRY_RUN : FOR_SERVICE, reload->prepared,
+                      &reload->snapshot, &reload->errors);
 }
 
 static void on_turn(struct operation *operation) {
@@ -80,7 +69,7 @@ static void on_turn(struct operation *operation) {
     reload->job = (struct job){.work = load, .done = on_loaded};
     const int result = blocking_submit(reload->service->files, &reload->job, reload->service->loop);
     if (result < 0) {
-        buffer_printf(&reload->lines, "cannot start a thread: %s\n", strerror(-result));
+        buffer_printf(&reload->errors, "cannot start a thread: %s\n", strerror(-result));
         finish(reload, false);
     }
 }

@@ -2,12 +2,17 @@
 #pragma once
 
 #include "config/flags.h"
-#include "service/change.h"
+#include "service/publish.h"
 
 struct reload {
     struct service *service;
     const struct flags *flags;
     bool is_dry_run;
+
+    /* For the last step of an upgrade: the file as it was rehearsed. It does not count as a reload.
+     */
+    const char *text;
+    struct prepared *prepared;
 
     /* Gets one line per change if `ok`, else one per error. The reload may be freed in it. */
     void (*done)(struct reload *reload, bool ok, const char *lines);
@@ -15,9 +20,10 @@ struct reload {
     struct operation operation;
     struct job job;
     struct change change;
-    struct plan *plan;
-    struct buffer lines;
+    struct snapshot *snapshot;
+    struct buffer errors;
+    struct buffer changes;
 };
 
-/* Fill in the first four fields, and zero the rest. The outcome is logged too. */
+/* Fill in the fields up to `done`, and zero the rest. A reload's outcome is logged too. */
 void reload_start(struct reload *reload);

@@ -1,135 +1,292 @@
 #include "service/snapshot.h"
 
-#include <errno.h>
-#include <openssl/ssl.h>
+#include <stdio.h>
 
+#include "base/log_file.h"
 #include "base/memory.h"
-#include "pool/probe.h"
+#include "base/sink.h"
+#include "listen/bind.h"
+#include "service/listener_identity.h"
+#include "service/proxy_loop.h"
 #include "service/service.h"
 
-static bool build_listeners(struct snapshot *snapshot) {
-    for (size_t i = 0; i < snapshot->config->listener_count; i++) {
-        struct listener *listener = &snapshot->listeners[i];
-        const struct listener_config *config = &snapshot->config->listeners[i];
-        if (listener_init(listener, config, &snapshot->lease) < 0)
-            return false;
-        HASH_ADD_KEYPTR(hh, snapshot->by_name, config->name, strlen(config->name), listener);
-        if (!hash_added(listener))
-            return false;
-    }
-    return true;
+int prepared_init(struct prepared *prepared, const struct service *service,
+                  const struct config *settings) {
+    *prepared = (struct prepared){.bound_names.failed = &prepared->out_of_memory,
+                                  .access_log = settings->log.access,
+                                  .access_log_fd = -1};
+    hash_for_each (socket, service->sockets.by_key)
+        if (socket->source[0])
+            names_add(&prepared->bound_names, socket->source, socket);
+    return prepared->out_of_memory ? -ENOMEM : 0;
 }
 
-struct snapshot *snapshot_new(struct shared_config *owner) {
-    struct snapshot *snapshot = owner ? calloc(1, sizeof *snapshot) : NULL;
-    if (!snapshot) {
-        shared_config_unref(owner);
+void prepared_free(struct prepared *prepared) {
+    names_free(&prepared->bound_names);
+    ca_files_clear(&prepared->ca_files);
+    fd_close(&prepared->access_log_fd);
+}
+
+struct snapshot *snapshot_new(size_t listener_count, size_t pool_count) {
+    cleanup_snapshot struct snapshot *snapshot = malloc(sizeof *snapshot);
+    if (!snapshot)
         return NULL;
-    }
-    const struct config *config = owner->config;
-    snapshot->owner = owner;
-    snapshot->config = config;
-    snapshot->listeners = alloc_array(config->listener_count, sizeof snapshot->listeners[0]);
-    snapshot->pools = alloc_array(config->pool_count, sizeof(struct pool *));
-    snapshot->tls = alloc_array(config->pool_count, sizeof(SSL_CTX *));
-    if (!snapshot->listeners || !snapshot->pools || !snapshot->tls || !build_listeners(snapshot))
-        snapshot_free(take_pointer(snapshot));
-    return snapshot;
+    *snapshot =
+        (struct snapshot){.purpose = FOR_SERVICE,
+                          .listeners = alloc_array(listener_count, sizeof(struct listener *)),
+                          .pools = alloc_array(pool_count, sizeof(struct pool *)),
+                          .pool_settings = alloc_array(pool_count, sizeof(struct config_part *)),
+                          .access_log_fd = -1};
+    if (!snapshot->listeners || !snapshot->pools || !snapshot->pool_settings)
+        return NULL;
+    snapshot->listener_count = listener_count;
+    snapshot->pool_count = pool_count;
+    return take_pointer(snapshot);
 }
 
-bool snapshot_load_tls(struct snapshot *snapshot, struct buffer *errors) {
-    bool ok = true;
-    for (size_t i = 0; i < snapshot->config->pool_count; i++) {
-        const struct check_config *check = &snapshot->config->pools[i].check;
-        const char *error = NULL;
-        if (check->enabled && check->tls)
-            snapshot->tls[i] = probe_tls_new(check, &error);
-        if (error)
-            config_error(errors, &check->origin, "cannot load %s: %s",
-                         check->ca ? check->ca : "TLS", error);
-        ok = ok && !error;
-    }
-    return ok;
+static int copy_parts(struct snapshot *snapshot) {
+    const struct config *config = snapshot->source;
+    bool ok = (snapshot->settings = config_part_copy(PART_GLOBALS, config));
+    for (size_t i = 0; ok && i < config->listener_count; i++)
+        ok = (snapshot->listeners[i] =
+                  listener_new(config_part_copy(PART_LISTENER, &config->listeners[i])));
+    for (size_t i = 0; ok && i < config->pool_count; i++)
+        ok = (snapshot->pool_settings[i] = config_part_copy(PART_POOL, &config->pools[i]));
+    return ok ? 0 : -ENOMEM;
 }
 
-int snapshot_stage(struct snapshot *snapshot, struct service *service) {
-    const struct config *config = snapshot->config;
-    snapshot->service = service;
-    for (size_t i = 0; i < config->pool_count; i++) {
-        const struct pool_settings settings = {&config->pools[i], snapshot->owner,
-                                               snapshot->tls[i]};
-        snapshot->pools[i] = pools_get(&service->pools, config->pools[i].name);
-        if (!snapshot->pools[i] || pool_stage(snapshot->pools[i], &settings) < 0)
+static int load_ca_files(struct snapshot *snapshot, struct buffer *errors) {
+    int result = 0;
+    for (size_t i = 0; i < snapshot->pool_count; i++) {
+        const struct check_config *check = &snapshot->source->pools[i].check;
+        if (!check->enabled || !check->tls)
+            continue;
+        struct ca_file *file = ca_files_add(&snapshot->ca_files, check->ca);
+        if (!file)
+            return -ENOMEM;
+        char reason[256];
+        const int error = ca_file_load(file, &BUFFER_OVER(reason));
+        if (error < 0)
+            config_error(errors, &check->origin, "cannot load %s: %s", check->ca ?: "TLS", reason);
+        result = error ?: result;
+    }
+    return result;
+}
+
+static int add_binding(struct snapshot *snapshot, struct binding binding,
+                       const struct prepared *prepared, struct buffer *errors) {
+    char source[ENDPOINT_TEXT_MAX];
+    const enum endpoint_kind kind = binding.endpoint->kind;
+    if (kind == ENDPOINT_UNSET ||
+        (snapshot->purpose == FOR_CHECK && (kind == ENDPOINT_HOST || kind == ENDPOINT_SYSTEMD)))
+        return 0;
+    if (kind == ENDPOINT_SYSTEMD ||
+        (kind == ENDPOINT_HOST && prepared &&
+         names_find(&prepared->bound_names, endpoint_format(binding.endpoint, source))))
+        return bindings_add(&snapshot->bindings, &binding);
+    return bindings_add_endpoint(&snapshot->bindings, binding, errors);
+}
+
+static int add_bindings(struct snapshot *snapshot, const struct prepared *prepared,
+                        struct buffer *errors) {
+    const struct config *config = snapshot->source;
+    int result = 0;
+    for (size_t i = 0; i < config->listener_count; i++) {
+        for (size_t j = 0; j < config->listeners[i].listen_count; j++) {
+            const struct listen_config *listen = &config->listeners[i].listen[j];
+            const struct binding binding = {.role = ROLE_LISTENER,
+                                            .listener = snapshot->listeners[i],
+                                            .endpoint = &listen->address,
+                                            .position = j,
+                                            .origin = listen->origin};
+            result = add_binding(snapshot, binding, prepared, errors) ?: result;
+        }
+    }
+    const struct binding metrics = {.role = ROLE_METRICS, .endpoint = &config->metrics};
+    return add_binding(snapshot, metrics, prepared, errors) ?: result;
+}
+
+static int check_io_uring(const struct snapshot *snapshot, struct buffer *errors) {
+    if (snapshot->source->tuning.io_uring != FEATURE_ON || snapshot->purpose == FOR_CHECK)
+        return 0;
+    struct batch batch = {};
+    const int result = batch_open_ring(&batch);
+    batch_close_ring(&batch);
+    return result == 0 ? 0
+                       : buffer_fail(errors, result,
+                                     "tuning.io_uring is on, but io_uring is not available: %s\n",
+                                     strerror(-result));
+}
+
+static int open_access_log(struct snapshot *snapshot, struct prepared *prepared,
+                           struct buffer *errors) {
+    const char *destination = snapshot->source->log.access;
+    if (!destination || snapshot->purpose == FOR_CHECK)
+        return 0;
+    if (prepared && prepared->access_log && strcmp(prepared->access_log, destination) == 0) {
+        snapshot->access_log_fd = fd_take(&prepared->access_log_fd);
+        return 0;
+    }
+    const int result = snapshot->purpose == FOR_DRY_RUN
+                           ? log_file_check(destination)
+                           : (snapshot->access_log_fd = log_file_open(destination));
+    return result >= 0 ? 0
+                       : buffer_fail(errors, result, "cannot open the access log %s: %s\n",
+                                     destination, strerror(-result));
+}
+
+/* Most steps leave it to this to say that memory ran out. */
+static int explain(int result, struct buffer *errors) {
+    return result == -ENOMEM ? buffer_fail(errors, result, "out of memory\n") : result;
+}
+
+int snapshot_load(struct config *config, enum snapshot_purpose purpose, struct prepared *prepared,
+                  struct snapshot **made, struct buffer *errors) {
+    cleanup_snapshot struct snapshot *snapshot =
+        snapshot_new(config->listener_count, config->pool_count);
+    if (!snapshot) {
+        config_free(&config);
+        return explain(-ENOMEM, errors);
+    }
+    snapshot->purpose = purpose;
+    snapshot->source = config;
+    snapshot->ca_files = prepared ? take_pointer(prepared->ca_files) : NULL;
+    if (copy_parts(snapshot) < 0)
+        return explain(-ENOMEM, errors);
+    int result = load_ca_files(snapshot, errors);
+    result = add_bindings(snapshot, prepared, errors) ?: result;
+    result = check_io_uring(snapshot, errors) ?: result ?: open_access_log(snapshot, prepared, errors);
+    if (result == 0)
+        *made = take_pointer(snapshot);
+    return explain(result, errors);
+}
+
+static int stage_pools(struct snapshot *snapshot, struct pools *pools) {
+    for (size_t i = 0; i < snapshot->pool_count; i++) {
+        const struct pool_config *config = snapshot->pool_settings[i]->pool;
+        struct ca_file *ca =
+            config->check.tls ? ca_files_add(&snapshot->ca_files, config->check.ca) : NULL;
+        snapshot->pools[i] = pools_get(pools, config->name);
+        if (!snapshot->pools[i] ||
+            pool_stage(snapshot->pools[i], snapshot->pool_settings[i], ca) < 0)
             return -ENOMEM;
     }
-    for (size_t i = 0; i < config->listener_count; i++)
-        listener_link(&snapshot->listeners[i], &service->pools);
-    return 0;
+    int result = 0;
+    for (size_t i = 0; i < snapshot->listener_count && result == 0; i++)
+        result = listener_link_pools(snapshot->listeners[i], pools);
+    return result;
 }
 
-int snapshot_set_account(struct snapshot *snapshot, size_t index, struct account *account) {
-    if (!account)
-        account = account_new(snapshot->service->workers.count);
-    if (!account)
-        return -ENOMEM;
-    account->users++;
-    snapshot->listeners[index].account = account;
-    return 0;
-}
-
-static void on_lease_ended(struct task *task) {
-    struct snapshot *snapshot = container_of(task, struct snapshot, lease.ended);
-    TAILQ_REMOVE(&snapshot->service->snapshots, snapshot, link);
-    snapshot_free(snapshot);
-}
-
-void snapshot_publish(struct snapshot *snapshot) {
-    struct service *service = snapshot->service;
-    snapshot->generation = ++service->pools.generation;
-    for (size_t i = 0; i < snapshot->config->pool_count; i++) {
-        snapshot->pools[i]->generation = snapshot->generation;
-        pool_commit(snapshot->pools[i]);
+static int add_control_binding(struct snapshot *snapshot, const struct admin_server *admin) {
+    const char *path = snapshot->source->control;
+    struct binding binding = {.role = ROLE_CONTROL, .is_optional = !path};
+    struct address *address = &binding.at.address;
+    if (path) {
+        address->local.sun_family = AF_UNIX;
+        snprintf(address->local.sun_path, sizeof address->local.sun_path, "%s", path);
+    } else if (admin) {
+        admin->locate_control(address);
     }
-    for (size_t i = 0; i < snapshot->config->listener_count; i++)
-        snapshot->listeners[i].account->counts_sources =
-            snapshot->config->listeners[i].limits.per_source > 0;
-    snapshot->lease = (struct lease){1, service->loop, {.run = on_lease_ended}};
-    TAILQ_INSERT_HEAD(&service->snapshots, snapshot, link);
+    return address_is_unix(address) ? bindings_add(&snapshot->bindings, &binding) : 0;
 }
 
-/* The totals keep what a listener counted, so that they never run backwards. */
-static void release_account(struct service *service, struct account *account) {
-    if (!account || --account->users > 0)
-        return;
-    const struct totals totals = account_totals(account);
-    totals_add(&service->retired, &totals);
-    account_free(account);
+/* A name that loops is only taken out of service, like any other that resolves badly. */
+static int refuse_proxy_loops(const struct snapshot *snapshot, struct buffer *errors) {
+    proxy_loops_mark(&snapshot->bindings, snapshot->pools, snapshot->pool_count);
+    for (size_t i = 0; i < snapshot->pool_count; i++) {
+        const struct server_set *set = pool_latest_set(snapshot->pools[i]);
+        for (const struct member *member = set->members; member < set->members + set->count;
+             member++) {
+            if (!member->looping || member->host_name)
+                continue;
+            config_error(errors, &snapshot->source->pools[i].servers[member->entry].origin,
+                         "proxy loop: server %s is this daemon's own listener, and leads back to "
+                         "pool %s",
+                         member->server->label, snapshot->pools[i]->name);
+            return -EDEADLK;
+        }
+    }
+    return 0;
 }
 
-void snapshot_free(struct snapshot *snapshot) {
+int snapshot_add_acceptors(struct snapshot *snapshot) {
+    const struct bindings *bindings = &snapshot->bindings;
+    size_t admin_bindings = 0;
+    for (size_t i = 0; i < bindings->count; i++)
+        admin_bindings += bindings->items[i].role != ROLE_LISTENER;
+    snapshot->admin_acceptors = alloc_array(admin_bindings, sizeof(struct admin_acceptor));
+    snapshot->boss_acceptors =
+        alloc_array(snapshot->service->boss_count * bindings->count, sizeof(struct boss_acceptor));
+    return snapshot->admin_acceptors && snapshot->boss_acceptors ? 0 : -ENOMEM;
+}
+
+static int start_access_sink(struct snapshot *snapshot, struct service *service) {
+    if (snapshot->access_log_fd < 0 || service->access_sink)
+        return 0;
+    service->access_sink = sink_new(snapshot->access_log_fd, "access-log");
+    if (service->access_sink)
+        snapshot->access_log_fd = -1;
+    return service->access_sink ? 0 : -ENOMEM;
+}
+
+int snapshot_prepare(struct snapshot *snapshot, struct service *service, struct buffer *errors) {
+    struct bindings *bindings = &snapshot->bindings;
+    snapshot->service = service;
+    int result =
+        stage_pools(snapshot, &service->pools) ?: add_control_binding(snapshot, service->admin);
+    if (result == 0 && snapshot->purpose != FOR_CHECK)
+        result = bind_sockets(bindings, &service->sockets, errors);
+    result = result ?: bindings_index(bindings) ?: refuse_proxy_loops(snapshot, errors);
+    /* Listening comes last, so that no client connects to a socket that a failure then takes away.
+     */
+    if (result == 0 && snapshot->purpose == FOR_SERVICE)
+        result = snapshot_add_acceptors(snapshot) ?: listeners_match(snapshot, &service->listeners)
+                 ?: start_access_sink(snapshot, service) ?: bind_listen(bindings, &service->sockets, errors);
+    return explain(result, errors);
+}
+
+int snapshot_diff(const struct snapshot *before, const struct snapshot *after, struct buffer *out) {
+    cleanup_free struct listener_config *listeners =
+        alloc_array(before->listener_count, sizeof *listeners);
+    cleanup_free struct pool_config *pools = alloc_array(before->pool_count, sizeof *pools);
+    if (!listeners || !pools)
+        return -ENOMEM;
+    struct config whole = *before->settings->globals;
+    whole.listeners = listeners;
+    whole.pools = pools;
+    for (; whole.listener_count < before->listener_count; whole.listener_count++)
+        listeners[whole.listener_count] = *before->listeners[whole.listener_count]->config;
+    for (; whole.pool_count < before->pool_count; whole.pool_count++)
+        pools[whole.pool_count] = *before->pools[whole.pool_count]->set->config;
+    config_diff(&whole, after->source, out);
+    return out->failed ? -ENOMEM : 0;
+}
+
+void snapshot_drop_source(struct snapshot *snapshot) {
+    for (size_t i = 0; snapshot->pool_settings && i < snapshot->pool_count; i++)
+        config_part_put(snapshot->pool_settings[i]);
+    free(take_pointer(snapshot->pool_settings));
+    ca_files_clear(&snapshot->ca_files);
+    fd_close(&snapshot->access_log_fd);
+    config_free(&snapshot->source);
+}
+
+void snapshot_free(struct snapshot **snapshot_pointer) {
+    cleanup_free struct snapshot *snapshot = take_pointer(*snapshot_pointer);
     if (!snapshot)
         return;
-    HASH_CLEAR(hh, snapshot->by_name);
-    for (size_t i = 0; snapshot->listeners && i < snapshot->config->listener_count; i++) {
-        release_account(snapshot->service, snapshot->listeners[i].account);
-        listener_clear(&snapshot->listeners[i]);
-    }
-    for (size_t i = 0; snapshot->pools && snapshot->tls && i < snapshot->config->pool_count; i++) {
-        if (snapshot->pools[i] && snapshot->generation == 0)
+    bindings_clear(&snapshot->bindings, snapshot->service ? &snapshot->service->sockets : NULL);
+    for (size_t i = 0; i < snapshot->listener_count; i++)
+        listener_put(snapshot->listeners[i]);
+    for (size_t i = 0; i < snapshot->pool_count; i++) {
+        if (snapshot->pools[i] && snapshot->pools[i]->staged)
             pool_discard(snapshot->pools[i]);
         pool_put(snapshot->pools[i]);
-        SSL_CTX_free(snapshot->tls[i]);
     }
+    snapshot_drop_source(snapshot);
+    config_part_put(snapshot->settings);
     free(snapshot->listeners);
     free(snapshot->pools);
-    free(snapshot->tls);
-    buffer_free(&snapshot->text);
-    shared_config_unref(snapshot->owner);
-    free(snapshot);
-}
-
-const struct listener *snapshot_find_listener(const struct snapshot *snapshot, const char *name) {
-    const struct listener *listener;
-    HASH_FIND_STR(snapshot->by_name, name, listener);
-    return listener;
+    free(snapshot->boss_acceptors);
+    free(snapshot->admin_acceptors);
 }

@@ -1,44 +1,81 @@
 /*
- * One configuration, ready for connections to use. It never changes once published, and it lives
- * as long as a connection that began under it. Apart from its lease, the main loop owns it.
+ * One configuration, on its way into service and then in it. Every step that can fail comes before
+ * service_publish(), and freeing the snapshot undoes them all. The next one replaces it whole:
+ * connections hold only their own listener's part.
  */
 #pragma once
 
-#include "connection/listener.h"
+#include "config/names.h"
+#include "listen/boss.h"
+#include "service/descriptor_limit.h"
 
 struct service;
 
-struct snapshot {
-    struct lease lease;
-    struct shared_config *owner;
-    const struct config *config;
-    struct listener *listeners; /* in the config's order */
-    struct listener *by_name;
-    struct pool **pools; /* in the config's order */
-    SSL_CTX **tls;       /* for each pool's checks */
-    struct buffer text;  /* the config in normal form, once an upgrade has needed it */
-    struct service *service;
-    uint64_t generation; /* counts from 1; 0 until it is published */
-    uint32_t number;     /* in the upgrade state that is being written */
-    TAILQ_ENTRY(snapshot) link;
+enum snapshot_purpose {
+    FOR_CHECK,   /* binds and resolves nothing */
+    FOR_DRY_RUN, /* binds, but does not listen or open the access log */
+    FOR_SERVICE,
 };
 
-/* Any thread. Takes over the reference, even if it fails. NULL, in or out, is out of memory. */
-struct snapshot *snapshot_new(struct shared_config *owner);
+/* A control or metrics socket, as the main loop accepts from it. */
+struct admin_acceptor {
+    struct acceptor acceptor;
+    enum listen_role role;
+    struct admin_server *admin;
+};
 
-/* Any thread; it reads CA files. Returns false after appending to `errors`. */
-bool snapshot_load_tls(struct snapshot *snapshot, struct buffer *errors);
+struct snapshot {
+    enum snapshot_purpose purpose;
+    struct service *service;
+    struct config_part *settings; /* the top-level ones */
+    struct listener **listeners;
+    size_t listener_count;
+    struct pool **pools;
+    size_t pool_count;
+    struct bindings bindings;
+    struct boss_acceptor *boss_acceptors; /* for each accepting loop, one per binding */
+    struct admin_acceptor *admin_acceptors;
+    size_t admin_count;
 
-/* Joins the service, and stages its pools there. Returns 0 or -ENOMEM. */
-int snapshot_stage(struct snapshot *snapshot, struct service *service);
+    /* Only until it is published. One that an upgrade has restored has none of these. */
+    struct config *source;
+    struct config_part **pool_settings;
+    struct ca_file *ca_files;
+    int access_log_fd;
+};
 
-/* Gives a listener `account`, or a new one if that is NULL. Returns 0 or -ENOMEM. */
-int snapshot_set_account(struct snapshot *snapshot, size_t index, struct account *account);
+/* What an upgrade has resolved, read and opened before its pause, so that it is not done twice. */
+struct prepared {
+    struct names bound_names; /* host names that have their sockets */
+    bool out_of_memory;
+    struct ca_file *ca_files;
+    const char *access_log; /* a destination that is open, or NULL */
+    int access_log_fd;      /* its descriptor; -1 if the service has it */
+};
 
-/* Commits the pools. The caller now holds the lease, once, and no longer frees the snapshot. */
-void snapshot_publish(struct snapshot *snapshot);
+#define cleanup_snapshot cleanup(snapshot_free)
 
-/* For a snapshot that was not published, or NULL. */
-void snapshot_free(struct snapshot *snapshot);
+/* Starts from what the service has open now. */
+int prepared_init(struct prepared *prepared, const struct service *service,
+                  const struct config *settings);
+void prepared_free(struct prepared *prepared);
 
-const struct listener *snapshot_find_listener(const struct snapshot *snapshot, const char *name);
+/* An empty one with room for that many. Returns NULL when out of memory. */
+struct snapshot *snapshot_new(size_t listener_count, size_t pool_count);
+
+/*
+ * The part that may block, on any thread: names, CA files, the access log. It takes over `config`,
+ * and what it needs of `prepared`, which may be NULL.
+ */
+int snapshot_load(struct config *config, enum snapshot_purpose purpose, struct prepared *prepared,
+                  struct snapshot **made, struct buffer *errors);
+
+/* The rest, on the main loop: pools, sockets, counters. -EDEADLK is a proxy loop. */
+int snapshot_prepare(struct snapshot *snapshot, struct service *service, struct buffer *errors);
+int snapshot_add_acceptors(struct snapshot *snapshot);
+
+/* Appends one line per difference from `before`, which is in force, to `after`, which is loaded. */
+int snapshot_diff(const struct snapshot *before, const struct snapshot *after, struct buffer *out);
+
+void snapshot_drop_source(struct snapshot *snapshot);
+void snapshot_free(struct snapshot **snapshot);

@@ -1,6 +1,6 @@
 #include <criterion/criterion.h>
 
-#include "connection/account.h"
+#include "connection/listener_stats.h"
 
 Test(counters, every_counter_is_described_under_a_name_of_its_own) {
     for (size_t i = 0; i < NAMED_COUNTERS; i++) {
@@ -13,11 +13,11 @@ Test(counters, every_counter_is_described_under_a_name_of_its_own) {
 
 Test(counters, active_is_what_was_accepted_and_has_not_ended_on_any_worker) {
     struct account *account = account_new(2);
-    tally_add(&account->tallies[0], COUNT_ACCEPTED, 5);
-    tally_add(&account->tallies[1], COUNT_ACCEPTED, 4);
-    tally_add(&account->tallies[0], COUNT_BYTES_IN, 100);
-    tally_add(&account->tallies[0], REJECTED_DENIED, 1);
-    tally_add(&account->tallies[1], CLOSED_NO_RESOURCES, 2);
+    counters_add(&account->tallies[0], COUNT_ACCEPTED, 5);
+    counters_add(&account->tallies[1], COUNT_ACCEPTED, 4);
+    counters_add(&account->tallies[0], COUNT_BYTES_IN, 100);
+    counters_add(&account->tallies[0], REJECTED_DENIED, 1);
+    counters_add(&account->tallies[1], CLOSED_NO_RESOURCES, 2);
     const struct totals totals = account_totals(account);
     cr_expect_eq(totals_active(&totals), 6);
     account_free(account);
@@ -26,11 +26,11 @@ Test(counters, active_is_what_was_accepted_and_has_not_ended_on_any_worker) {
 Test(counters, a_bucket_includes_its_bound) {
     for (enum histogram_id id = 0; id < HISTOGRAM_COUNT; id++) {
         const struct histogram_info *histogram = &histogram_table[id];
-        struct tally tally = {0};
+        struct worker_counters tally = {0};
         uint64_t sum = 0;
         for (size_t i = 0; i < HISTOGRAM_BUCKETS; i++) {
-            tally_observe(&tally, id, histogram->bounds[i]);
-            tally_observe(&tally, id, histogram->bounds[i] + 1);
+            counters_observe(&tally, id, histogram->bounds[i]);
+            counters_observe(&tally, id, histogram->bounds[i] + 1);
             sum += 2 * (uint64_t)(histogram->bounds[i] / MICROSECOND);
         }
         const counter *values = &tally.values[histogram->first];

@@ -1,4 +1,4 @@
-#include "connection/gate.h"
+#include "connection/connection_limit.h"
 
 #include <criterion/criterion.h>
 #include <pthread.h>

@@ -76,7 +76,7 @@ Test(idle, write_idle_goes_by_what_is_sent_to_the_client_alone) {
 }
 
 static void stall(void) {
-    for (size_t sent = 0; !newest()->channels[CLIENT].unsent; turn())
+    for (size_t sent = 0; !newest()->channels[CLIENT].output; turn())
         stream_send(client, &sent, SIZE_MAX);
 }
 

@@ -18,7 +18,7 @@ static void start_worker(const struct tuning_config *tuning) {
     cr_assert_eq(workers_init(&workers, 1, MAX_PIPES, simulated_loop), 0);
     workers.gate.limit = SIZE_MAX;
     worker = &workers.each[0];
-    worker->loop = worker->stock.loop = worker->pump.loop = simulated_loop;
+    worker->loop = worker->buffers.loop = worker->pump.loop = simulated_loop;
     loop_set_io_step(simulated_loop, &worker->pump.step);
     pump_tune(&worker->pump, tuning);
 }

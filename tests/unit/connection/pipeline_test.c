@@ -59,7 +59,7 @@ Test(pipeline, a_dribbled_header_is_cut_at_the_handshake_timeout) {
         put_text(client, (char[]){*letter, '\0'});
         let_pass(SECOND);
     }
-    cr_expect(count(CLOSED_HANDSHAKE_TIMEOUT) == 1 && worker->stock.bytes_held == 0);
+    cr_expect(count(CLOSED_HANDSHAKE_TIMEOUT) == 1 && worker->buffers.bytes_held == 0);
 }
 
 Test(pipeline, a_route_is_the_exact_name_then_the_longest_wildcard_then_any) {

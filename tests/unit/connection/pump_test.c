@@ -93,12 +93,12 @@ Test(pump, a_flow_changes_between_copying_and_splicing_with_its_reads) {
     const uint64_t before = *spliced;
     exchange(&talker, 10);
     cr_expect_eq(*spliced, before);
-    cr_expect(worker->stock.bytes_held == 0 && worker->stock.pipes_held == 0);
+    cr_expect(worker->buffers.bytes_held == 0 && worker->buffers.pipes_held == 0);
 }
 
 Test(pump, copying_takes_over_when_there_is_no_pipe) {
     start_echo();
-    worker->stock.max_pipes = 0;
+    worker->buffers.max_pipes = 0;
     struct talker talker = {.fd = open_unix_client()};
     exchange(&talker, 4 * MIB);
     cr_expect_eq(worker->pump.counts[PUMP_COPIED_BYTES], 4 * MIB);
@@ -149,7 +149,7 @@ static int reset_behind_a_stalled_client(size_t *due) {
     start_listener("to: server");
     const int client = open_tcp_client("127.0.0.1");
     const int server = accept_server();
-    while (!newest()->channels[CLIENT].unsent) {
+    while (!newest()->channels[CLIENT].output) {
         stream_send(server, due, *due + 64 * KIB);
         turn();
     }
@@ -176,5 +176,5 @@ Test(pump, a_reset_waits_only_so_long_for_a_client_that_does_not_read) {
     cr_expect(newest());
     let_pass(8 * SECOND);
     cr_expect_eq(count(CLOSED_SERVER_RESET), 1);
-    cr_expect(worker->stock.bytes_held == 0 && worker->stock.pipes_held == 0);
+    cr_expect(worker->buffers.bytes_held == 0 && worker->buffers.pipes_held == 0);
 }

@@ -14,7 +14,7 @@ static unsigned times_seen[CONNECTIONS + 1];
 static bool is_done;
 
 /* Closes the connection and the one that the sweep would come to next. */
-static void close_two(struct sweep *sweep, struct connection *connection) {
+static void close_two(struct connection_visit *sweep, struct connection *connection) {
     (void)sweep;
     times_seen[connection->id]++;
     struct connection *next = LIST_NEXT(connection, link);
@@ -22,7 +22,7 @@ static void close_two(struct sweep *sweep, struct connection *connection) {
     connection_close(next, CLOSED_KILLED);
 }
 
-static void note_done(struct sweep *sweep) {
+static void note_done(struct connection_visit *sweep) {
     (void)sweep;
     is_done = true;
 }
@@ -31,9 +31,9 @@ Test(worker, a_sweep_takes_several_turns_and_survives_closes) {
     start_listener("mode: echo");
     for (int i = 0; i < CONNECTIONS; i++)
         open_unix_client();
-    struct sweep sweep = {.visit = close_two, .done = note_done};
+    struct connection_visit sweep = {.visit = close_two, .done = note_done};
     struct loop *toured = group_loop(workers.group, 0);
-    workers_sweep(&workers, &sweep, simulated_loop);
+    workers_for_each_connection(&workers, &sweep, simulated_loop);
     loop_turn(toured, false);
     cr_expect(newest() && count(CLOSED_KILLED) > 0);
     turn_until((loop_turn(toured, false), is_done));

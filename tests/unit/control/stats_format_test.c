@@ -12,7 +12,7 @@ static struct buffer out;
 
 static void add_listeners(const char *name, size_t count) {
     static const char *addresses[] = {"[::1]:1", "unix:/a", NULL};
-    struct listener_stats row = {.name = name, .mode = "echo", .addresses = addresses};
+    struct listener_row row = {.name = name, .mode = "echo", .addresses = addresses};
     for (; row.active < count; row.active++)
         buffer_append(&stats.listeners, &row, sizeof row);
 }

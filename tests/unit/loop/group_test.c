@@ -89,7 +89,7 @@ static char route[16];
 static uint64_t turns_seen[sizeof route];
 
 /* Asks to stay a second turn on the middle loop. */
-static bool visit(struct tour *tour, size_t index) {
+static bool visit(struct loop_visit *tour, size_t index) {
     const struct loop *loop = group_loop(tour->group, index);
     turns_seen[strlen(route)] = loop_stats(loop).turns;
     route[strlen(route)] = (char)(loop_is_mine(loop) ? '0' + index : '?');
@@ -98,23 +98,23 @@ static bool visit(struct tour *tour, size_t index) {
 
 static bool is_home;
 
-static void come_home(struct tour *tour) {
+static void come_home(struct loop_visit *tour) {
     (void)tour;
     is_home = gettid() == getpid();
 }
 
 Test(group, a_tour_visits_each_loop_on_its_own_thread_and_ends_at_home) {
-    struct tour tour = {.visit = visit, .done = come_home};
-    group_tour(group, &tour, simulated_loop);
+    struct loop_visit tour = {.visit = visit, .done = come_home};
+    group_for_each_loop(group, &tour, simulated_loop);
     turn_until(is_home);
     cr_expect_str_eq(route, "0112");
     cr_expect_gt(turns_seen[2], turns_seen[1]);
 }
 
 Test(group, a_tour_without_a_visit_waits_for_earlier_tasks) {
-    struct tour tour = {.done = come_home};
+    struct loop_visit tour = {.done = come_home};
     post_to_all();
-    group_tour(group, &tour, simulated_loop);
+    group_for_each_loop(group, &tour, simulated_loop);
     turn_until(is_home);
     cr_expect_eq(total_runs(), SIZE);
 }
@@ -124,8 +124,8 @@ Test(group, an_empty_group_parks_and_is_toured) {
     cr_assert(empty && group_start(empty) == 0);
     group_park(empty);
     group_unpark(empty);
-    struct tour tour = {.visit = visit, .done = come_home};
-    group_tour(empty, &tour, simulated_loop);
+    struct loop_visit tour = {.visit = visit, .done = come_home};
+    group_for_each_loop(empty, &tour, simulated_loop);
     cr_expect(!is_home, "the caller must not be called back before it returns");
     turn();
     cr_expect(is_home && route[0] == '\0');

@@ -13,8 +13,8 @@
 #include "unit/simulation.h"
 
 static struct channel channel;
-static struct stock stock;
-static struct unsent *pipe_in_use;
+static struct buffer_pool buffers;
+static struct output *pipe_in_use;
 static int peer;
 static char got[64];
 
@@ -26,7 +26,7 @@ static void use(struct pair pair, bool is_unix) {
 static void set_up(void) {
     signal(SIGPIPE, SIG_IGN);
     simulation_start();
-    stock_init(&stock, simulated_loop, 1);
+    buffer_pool_init(&buffers, simulated_loop, 1);
     use(tcp_pair(), false);
 }
 
@@ -55,10 +55,10 @@ static void write_once(void) {
 }
 
 static size_t splice_once(void) {
-    pipe_in_use = stock_take_pipe(&stock);
+    pipe_in_use = buffer_pool_take_pipe(&buffers);
     const size_t moved = channel_splice_in(&channel, pipe_in_use, KIB, simulated_now);
     cr_assert(moved == 0 || read(pipe_in_use->pipe[0], got + strlen(got), moved) > 0);
-    stock_consume(&stock, &pipe_in_use, moved);
+    output_consume(&buffers, &pipe_in_use, moved);
     return moved;
 }
 
@@ -185,29 +185,29 @@ Test(channel, shutting_a_socket_that_was_reset_keeps_its_error) {
 }
 
 static void expect_flush_to_deliver(size_t length) {
-    channel_flush(&channel, &stock, simulated_now);
-    cr_assert(channel.unsent && !channel.writable, "the socket should have filled up");
+    channel_flush(&channel, &buffers, simulated_now);
+    cr_assert(channel.output && !channel.writable, "the socket should have filled up");
     size_t received = 0;
-    while (channel.unsent) {
+    while (channel.output) {
         stream_receive(peer, &received);
         notice(POLLOUT);
-        channel_flush(&channel, &stock, simulated_now);
+        channel_flush(&channel, &buffers, simulated_now);
     }
     stream_receive(peer, &received);
     cr_expect(received == length && channel.bytes_written == length);
-    cr_expect(stock.bytes_held == 0 && stock.pipes_held == 0);
+    cr_expect(buffers.bytes_held == 0 && buffers.pipes_held == 0);
 }
 
 Test(channel, a_buffer_and_a_pipe_are_flushed_as_room_comes) {
     static char data[PIPE_CAPACITY];
     stream_fill(data, sizeof data, 0);
     use(unix_pair(), true);
-    cr_assert_eq(stock_append(&stock, &channel.unsent, data, sizeof data), 0);
+    cr_assert_eq(output_append(&buffers, &channel.output, data, sizeof data), 0);
     expect_flush_to_deliver(sizeof data);
 
     use(unix_pair(), true);
-    channel.unsent = stock_take_pipe(&stock);
-    channel.unsent->length = (size_t)write(channel.unsent->pipe[1], data, sizeof data);
+    channel.output = buffer_pool_take_pipe(&buffers);
+    channel.output->length = (size_t)write(channel.output->pipe[1], data, sizeof data);
     expect_flush_to_deliver(sizeof data);
 }
 

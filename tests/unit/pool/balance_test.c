@@ -107,7 +107,7 @@ Test(balance, without_checks_a_failed_connect_leads_to_the_backups_in_order) {
     cr_expect_eq(fail_and_retry(&clients[0]), 'c');
     cr_expect_eq(fail_and_retry(&clients[0]), 'd');
     cr_expect_str_eq(visits(2), "dd");
-    pass_time(REST_TIME);
+    pass_time(BACK_OFF_TIME);
     cr_expect_str_eq(visits(2), "aa");
 }
 
@@ -126,7 +126,7 @@ Test(balance, an_unchecked_server_rests_after_a_failed_connect) {
     configure("servers: [1, 2]");
     arrive(&clients[0]);
     cr_expect_eq(fail_and_retry(&clients[0]), 'b');
-    pass_time(REST_TIME - 1);
+    pass_time(BACK_OFF_TIME - 1);
     cr_expect_str_eq(visits(4), "bbbb");
     pass_time(1);
     cr_expect_eq(count_of('a', visits(4)), 2);
@@ -138,14 +138,14 @@ Test(balance, when_all_rest_they_are_tried_in_turn) {
     fail_and_retry(&clients[0]);
     cr_expect_eq(fail_and_retry(&clients[0]), '-');
     cr_expect_eq(arrive(&clients[1]), 'a');
-    balance_fail(&clients[1].ticket, server('a'), true, simulated_now);
+    balance_fail(&clients[1].request, server('a'), true, simulated_now);
     cr_expect_eq(arrive(&clients[2]), 'b');
 }
 
 Test(balance, a_shortage_on_this_host_is_not_held_against_the_server) {
     configure("servers: [1, 2]");
     arrive(&clients[0]);
-    balance_fail(&clients[0].ticket, server('a'), false, simulated_now);
+    balance_fail(&clients[0].request, server('a'), false, simulated_now);
     cr_expect_str_eq(visits(2), "ba");
     cr_expect_eq(server('a')->failures, 0);
 }
@@ -153,8 +153,8 @@ Test(balance, a_shortage_on_this_host_is_not_held_against_the_server) {
 Test(balance, a_grant_carries_the_pools_way_of_dialling) {
     configure("servers: [1], retries: 5, send_proxy: v2, source: 127.0.0.9");
     arrive(&clients[0]);
-    const struct ticket *ticket = &clients[0].ticket;
+    const struct server_request *request = &clients[0].request;
     const struct ip source = ip_of("127.0.0.9");
-    cr_expect(ticket->retries == 5 && ticket->send_proxy == SEND_PROXY_V2);
-    cr_expect(ticket->source.has_ip && ip_equal(&ticket->source.ip, &source));
+    cr_expect(request->retries == 5 && request->send_proxy == SEND_PROXY_V2);
+    cr_expect(request->source.has_ip && ip_equal(&request->source.ip, &source));
 }

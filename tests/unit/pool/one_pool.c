@@ -61,7 +61,7 @@ void set_drained(char letter, bool drained) {
 }
 
 static void on_answered(struct task *task) {
-    container_of(task, struct client, ticket.answered)->is_answered = true;
+    container_of(task, struct client, request.answered)->is_answered = true;
 }
 
 static char letter_of(const struct server *granted) {
@@ -69,30 +69,30 @@ static char letter_of(const struct server *granted) {
 }
 
 char arrive(struct client *client) {
-    struct ticket *ticket = &client->ticket;
-    ticket->pool = pool;
-    ticket->loop = ticket->loop ? ticket->loop : simulated_loop;
-    ticket->answered.run = on_answered;
+    struct server_request *request = &client->request;
+    request->pool = pool;
+    request->loop = request->loop ? request->loop : simulated_loop;
+    request->answered.run = on_answered;
     client->is_answered = false;
-    if (balance_acquire(ticket, simulated_now) == ANSWER_WAIT)
+    if (balance_acquire(request, simulated_now) == ANSWER_WAIT)
         return '?';
-    return letter_of(ticket->server);
+    return letter_of(request->server);
 }
 
 char fail_and_retry(struct client *client) {
-    balance_fail(&client->ticket, client->ticket.server, true, simulated_now);
+    balance_fail(&client->request, client->request.server, true, simulated_now);
     return arrive(client);
 }
 
 char outcome(const struct client *client) {
-    loop_turn(client->ticket.loop, false);
-    return (char)(client->is_answered ? letter_of(client->ticket.server) : '?');
+    loop_turn(client->request.loop, false);
+    return (char)(client->is_answered ? letter_of(client->request.server) : '?');
 }
 
 void leave(struct client *client) {
-    balance_withdraw(&client->ticket);
-    if (client->ticket.server)
-        balance_release(take_pointer(client->ticket.server), simulated_now);
+    balance_withdraw(&client->request);
+    if (client->request.server)
+        balance_release(take_pointer(client->request.server), simulated_now);
 }
 
 const char *visits(size_t count) {

@@ -25,7 +25,7 @@ void set_health(const char *letters, enum health health);
 void set_drained(char letter, bool drained);
 
 struct client {
-    struct ticket ticket;
+    struct server_request request;
     bool is_answered;
 };
 

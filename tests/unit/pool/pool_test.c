@@ -1,5 +1,5 @@
 /* Rosters: what a reload or a new answer for a name changes, and what it keeps. */
-#include "pool/lookup.h"
+#include "pool/host_name.h"
 #include "unit/pool/one_pool.h"
 
 static struct client client;
@@ -26,10 +26,10 @@ static bool selects(const char *text, const char *label) {
 Test(pool, a_staged_roster_has_no_effect_and_a_discarded_one_leaves_no_trace) {
     configure("servers: [1, 2]");
     stage("servers: [{address: 1, weight: 9}, 3, 'db.example:5']");
-    cr_expect_eq(pool_roster(pool)->count, 3);
+    cr_expect_eq(pool_latest_set(pool)->count, 3);
     cr_expect_str_eq(visits(4), "abab");
     pool_discard(pool);
-    cr_expect(pool_roster(pool)->count == 2 && HASH_COUNT(pool->servers) == 2 && !pool->lookups);
+    cr_expect(pool_latest_set(pool)->count == 2 && HASH_COUNT(pool->servers) == 2 && !pool->lookups);
     cr_expect_str_eq(visits(4), "abab");
 }
 
@@ -88,7 +88,7 @@ Test(pool, a_drained_server_is_draining_while_it_has_connections) {
 Test(pool, a_server_that_leads_back_here_gets_no_client) {
     capture_stderr();
     stage("servers: [1, 2]");
-    pool_roster(pool)->members[0].looping = true;
+    pool_latest_set(pool)->members[0].looping = true;
     pool_commit(pool);
     cr_expect_str_eq(visits(2), "bb");
     cr_expect(strstr(captured_stderr(), "db/127.0.0.1:1 is down: it leads back"));

@@ -12,7 +12,7 @@ struct choices {
 TestSuite(rendezvous, .init = one_pool_start);
 
 static struct client client_number(size_t number) {
-    return (struct client){.ticket.client = ip_from_v4(
+    return (struct client){.request.client = ip_from_v4(
                                (const uint8_t[]){10, 0, (uint8_t)(number >> 8), (uint8_t)number})};
 }
 

@@ -49,9 +49,9 @@ Test(waiting, one_who_gives_up_leaves_the_queue) {
 Test(waiting, a_grant_that_crosses_a_withdrawal_stands) {
     fill_and_queue_two();
     leave(&holder);
-    balance_withdraw(&first.ticket);
+    balance_withdraw(&first.request);
     turn();
-    cr_expect(!first.is_answered && first.ticket.server == server('a'));
+    cr_expect(!first.is_answered && first.request.server == server('a'));
 }
 
 Test(waiting, all_are_told_when_no_server_is_left) {
@@ -96,11 +96,11 @@ static _Atomic unsigned inside[2];
 static _Atomic bool limit_broken;
 
 static void visit_once(struct loop *loop) {
-    struct client client = {.ticket.loop = loop};
+    struct client client = {.request.loop = loop};
     if (arrive(&client) == '?')
         while (!client.is_answered)
             loop_turn(loop, true);
-    _Atomic unsigned *count = &inside[client.ticket.server == server('b')];
+    _Atomic unsigned *count = &inside[client.request.server == server('b')];
     if (++*count > 1)
         limit_broken = true;
     usleep(1); /* long enough for others to find it full */

@@ -1,0 +1,312 @@
+/*
+ * Gets the connection a server. Nothing is written to one until it has answered, so moving on to
+ * the next loses no byte. A client that leaves meanwhile is still served: what it sent is due.
+ */
+#include <netinet/tcp.h>
+
+#include "connection/pipeline.h"
+#include "connection/worker.h"
+#include "net/socket.h"
+#include "pool/balance.h"
+#include "wire/proxy.h"
+
+#define RETRY_PAUSE (50 * MILLISECOND)
+
+/* With `connection->server` it is connecting, and without one it waits in the pool's queue. */
+struct dial {
+    struct connection *connection;
+    struct server_request request;
+    uint8_t failures;
+    nanos started;
+    nanos deadline; /* of the wait for a server, or of the connect */
+    nanos retry_at; /* 0 unless it is held up by something that sends no event */
+};
+
+enum {
+    TAG_SERVER = HANDLER_FIRST_TAG,
+    TAG_TRIED = HANDLER_FIRST_TAG + 1
+};
+
+#define OBJECT struct dial
+static const struct state_field dial_fields[] = {
+    STATE_ENUM(HANDLER_FIRST_TAG + 2, failures, CONFIG_MAX_RETRIES),
+    STATE_TIME(HANDLER_FIRST_TAG + 3, started),
+    STATE_DEADLINE(HANDLER_FIRST_TAG + 4, deadline),
+    STATE_TIME(HANDLER_FIRST_TAG + 5, retry_at),
+    {0},
+};
+#undef OBJECT
+
+/* It holds the connection's place at its server until the end. */
+extern const struct handler dial_handler;
+
+static void ask_for_server(struct dial *dial);
+
+static nanos now_of(const struct dial *dial) {
+    return worker_now(dial->connection->worker);
+}
+
+static void start_timeout(struct dial *dial) {
+    struct connection *connection = dial->connection;
+    dial->deadline = clock_deadline(loop_clock(connection->worker->loop),
+                                    connection->setup->listener->config->timeouts.connect);
+    dial->retry_at = 0;
+    connection_schedule(connection);
+}
+
+static int open_socket(struct dial *dial) {
+    struct connection *connection = dial->connection;
+    const struct address *address = &connection->server->address;
+    const int fd = socket_open(address);
+    if (fd < 0)
+        return fd;
+    struct channel *server = connection_channel(connection, SERVER);
+    *server = (struct channel){.fd = fd,
+                               .output = server->output,
+                               .is_unix = address_is_unix(address),
+                               .read_at = now_of(dial),
+                               .written_at = now_of(dial)};
+    /* On a socket that connects, TCP_DEFER_ACCEPT lets the handshake's last ACK ride on the data.
+     */
+    const int result = server->is_unix ? 0
+                                       : socket_tune(fd, connection->terms->keepalive)
+                                             ?: socket_set_option(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, 1);
+    return result ?: socket_connect(fd, address, &dial->request.source)
+                  ?: connection_watch(connection, SERVER);
+}
+
+/* Gives up on the present server, and tries another if it may. */
+static void fail_attempt(struct dial *dial, int error) {
+    struct connection *connection = dial->connection;
+    struct server *server = take_pointer(connection->server);
+    channel_close(connection_channel(connection, SERVER), connection->worker->loop, false);
+    if (socket_error_is_local(error))
+        log_warning_limited("cannot dial %s/%s: %s", server->pool->name, server->label,
+                            socket_error_text(error));
+    else
+        log_warning_every(SECOND, "cannot connect to %s/%s: %s", server->pool->name, server->label,
+                          socket_error_text(error));
+    /* Without a `source`, this one is about the destination: IPv6 on a host that has none. */
+    const bool is_servers_fault =
+        !socket_error_is_local(error) || (error == EADDRNOTAVAIL && !dial->request.source.has_ip);
+    balance_fail(&dial->request, server, is_servers_fault, now_of(dial));
+    connection->setup->failed_server = server->label;
+    connection->drain_at = NEVER;
+
+    if (error == EMFILE || error == ENFILE)
+        connection_close(connection, CLOSED_NO_RESOURCES);
+    else if (++dial->failures > dial->request.retries)
+        connection_close(connection, CLOSED_CONNECT_FAILED);
+    else
+        ask_for_server(dial);
+}
+
+/* Descriptors come free, and a Unix server's backlog empties, with no event to say so. */
+static void after_opening(struct dial *dial, int error) {
+    struct connection *connection = dial->connection;
+    if ((error == EMFILE || error == ENFILE || error == EAGAIN) && now_of(dial) < dial->deadline) {
+        channel_close(connection_channel(connection, SERVER), connection->worker->loop, false);
+        dial->retry_at = now_of(dial) + RETRY_PAUSE;
+        connection_schedule(connection);
+    } else if (error != 0) {
+        fail_attempt(dial, error);
+    }
+}
+
+static void take_answer(struct task *task) {
+    struct dial *dial = container_of(task, struct dial, request.answered);
+    struct connection *connection = dial->connection;
+    connection->server = take_pointer(dial->request.server);
+    if (!connection->server) {
+        connection_close(connection, dial->failures > 0 ? CLOSED_CONNECT_FAILED : CLOSED_NO_SERVER);
+        return;
+    }
+    connection->retries = dial->failures;
+    counters_add(connection_counters(connection), COUNT_RETRIES, dial->failures > 0);
+    const int error = -open_socket(dial);
+    start_timeout(dial);
+    after_opening(dial, error);
+}
+
+static void ask_for_server(struct dial *dial) {
+    if (balance_acquire(&dial->request, now_of(dial)) == ANSWER_WAIT)
+        start_timeout(dial);
+    else
+        take_answer(&dial->request.answered);
+}
+
+static int queue_proxy_header(struct connection *connection, enum send_proxy version) {
+    struct proxy_header header = {connection->client, connection->setup->destination};
+    if (header.source.has_ip && !header.destination.has_ip) {
+        struct address dialled;
+        const int result =
+            socket_local_address(connection_channel(connection, CLIENT)->fd, &dialled);
+        if (result < 0)
+            return result;
+        header.destination = address_peer(&dialled);
+    }
+    uint8_t bytes[PROXY_ENCODE_MAX];
+    const size_t length = version == SEND_PROXY_V1 ? proxy_encode_v1(&header, bytes)
+                                                   : proxy_encode_v2(&header, bytes);
+    return output_prepend(&connection->worker->buffers,
+                          &connection_channel(connection, SERVER)->output, bytes, length);
+}
+
+static void on_connected(struct dial *dial) {
+    struct connection *connection = dial->connection;
+    const struct channel *client = connection_channel(connection, CLIENT);
+    const struct channel *server = connection_channel(connection, SERVER);
+    connection->connect_time = now_of(dial) - dial->started;
+    counters_observe(connection_counters(connection), CONNECT_TIMES, connection->connect_time);
+    if (dial->request.send_proxy != SEND_PROXY_OFF &&
+        queue_proxy_header(connection, dial->request.send_proxy) < 0) {
+        connection_close(connection, CLOSED_NO_RESOURCES);
+        return;
+    }
+    /*
+     * With nothing about to go out, the held ACK must: the server may be the one to speak first.
+     * After a PROXY header, `readable` may only mean that no read has found the socket empty.
+     */
+    const bool has_bytes =
+        server->output || (client->readable && client->error == 0 &&
+                           (!connection->setup->behind_proxy || channel_has_unread(client)));
+    if (!has_bytes && !server->is_unix)
+        socket_set_option(server->fd, IPPROTO_TCP, TCP_QUICKACK, 1);
+    balance_finish(&dial->request);
+    pipeline_next(connection);
+}
+
+static void on_ready(struct connection *connection, enum side side) {
+    const struct channel *client = connection_channel(connection, CLIENT);
+    const struct channel *server = connection_channel(connection, SERVER);
+    if (side == CLIENT) {
+        if (!connection->server && client->error != 0 && !server->output &&
+            !channel_has_unread(client))
+            connection_close(connection, CLOSED_CLIENT_RESET);
+        return;
+    }
+    /* After a reset there was a connection, and the server may have sent something on it. */
+    if (server->error != 0 && server->error != ECONNRESET && server->error != EPIPE)
+        fail_attempt(pipeline_context(connection), server->error);
+    else if (server->writable)
+        on_connected(pipeline_context(connection));
+}
+
+static nanos next_deadline(const struct connection *connection) {
+    const struct dial *dial = pipeline_context(connection);
+    return dial->retry_at != 0 ? MIN(dial->retry_at, dial->deadline) : dial->deadline;
+}
+
+static void on_timeout(struct connection *connection) {
+    struct dial *dial = pipeline_context(connection);
+    if (now_of(dial) < next_deadline(connection))
+        return;
+    const bool was_held_up = dial->retry_at != 0;
+    dial->retry_at = 0;
+    if (connection->server && was_held_up) {
+        after_opening(dial, -open_socket(dial));
+    } else if (connection->server) {
+        fail_attempt(dial, ETIMEDOUT);
+    } else if (!was_held_up || balance_acquire(&dial->request, now_of(dial)) != ANSWER_WAIT) {
+        balance_withdraw(&dial->request);
+        take_answer(&dial->request.answered);
+    }
+}
+
+static struct dial *prepare(struct connection *connection) {
+    struct dial *dial = pipeline_context(connection);
+    dial->connection = connection;
+    dial->request.pool = connection->setup->pool;
+    dial->request.client = connection_client_ip(connection);
+    dial->request.loop = connection->worker->loop;
+    dial->request.answered.run = take_answer;
+    pipeline_hold(connection, &dial_handler, true);
+    return dial;
+}
+
+static void on_active(struct connection *connection) {
+    struct dial *dial = prepare(connection);
+    dial->started = now_of(dial);
+    ask_for_server(dial);
+}
+
+static const char *state_name(const struct connection *connection) {
+    return connection->server ? "connecting" : "waiting";
+}
+
+static void on_closed(struct connection *connection) {
+    if (pipeline_is_active(connection, &dial_handler)) {
+        struct dial *dial = pipeline_context(connection);
+        if (!connection->server) {
+            balance_withdraw(&dial->request);
+            connection->server = dial->request.server;
+        }
+        balance_finish(&dial->request);
+    }
+    if (connection->server)
+        balance_release(take_pointer(connection->server), worker_now(connection->worker));
+}
+
+static void save(const struct connection *connection, struct state_writer *writer) {
+    state_put_number(writer, TAG_SERVER, connection->server ? connection->server->number : 0);
+    if (!pipeline_is_active(connection, &dial_handler))
+        return;
+    const struct dial *dial = pipeline_context(connection);
+    for (unsigned i = 0; i < dial->request.tried_count; i++)
+        state_put_number(writer, TAG_TRIED, dial->request.tried[i]->number);
+}
+
+static int restore(struct connection *connection, struct state_record record,
+                   const struct state_reader *reader) {
+    struct server *server =
+        state_object(reader, STATE_SERVER, state_number(state_find(record, TAG_SERVER)));
+    struct dial *dial = pipeline_is_active(connection, &dial_handler) ? prepare(connection) : NULL;
+    connection->server = server;
+    if (server)
+        balance_restore_grant(server, dial ? &dial->request : NULL);
+    if (!dial)
+        return connection->setup ? -EBADMSG : 0;
+    if (!dial->request.pool || (server ? server->pool != dial->request.pool
+                                       : connection_channel(connection, SERVER)->fd >= 0))
+        return -EBADMSG;
+    state_for_each (number, record, TAG_TRIED) {
+        struct server *tried = state_object(reader, STATE_SERVER, state_number(number));
+        if (!tried || tried->pool != dial->request.pool)
+            return -EBADMSG;
+        balance_rule_out(&dial->request, tried);
+        connection->setup->failed_server = tried->label;
+    }
+    /* It queues again only once all connections are counted, and in the order that it came. */
+    if (!server)
+        dial->retry_at = dial->started;
+    return 0;
+}
+
+static void reconcile(struct connection *connection) {
+    if (!connection->server || !server_is_lost(connection->server))
+        return;
+    if (pipeline_is_active(connection, &dial_handler)) /* it can still go to another */
+        fail_attempt(pipeline_context(connection), EHOSTDOWN);
+    else
+        connection_close(connection, CLOSED_SERVER_DOWN);
+}
+
+static bool is_needed(const struct listener_config *config) {
+    return config->mode == MODE_PROXY;
+}
+
+const struct handler dial_handler = {
+    .name = "dial",
+    .context_size = sizeof(struct dial),
+    .fields = dial_fields,
+    .is_needed = is_needed,
+    .active = on_active,
+    .ready = on_ready,
+    .deadline = next_deadline,
+    .timeout = on_timeout,
+    .state_name = state_name,
+    .closed = on_closed,
+    .save = save,
+    .restore = restore,
+    .reconcile = reconcile,
+};

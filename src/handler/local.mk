@@ -1,0 +1,11 @@
+src_libculvert_a_SOURCES += \
+	src/handler/address_rules.c \
+	src/handler/dial.c \
+	src/handler/idle.c src/handler/idle.h \
+	src/handler/listener_limits.c \
+	src/handler/preread.c src/handler/preread.h \
+	src/handler/proxy_header.c \
+	src/handler/relay.c src/handler/relay.h \
+	src/handler/route.c \
+	src/handler/table.c \
+	src/handler/throttle.c src/handler/throttle.h

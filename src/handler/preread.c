@@ -1,0 +1,48 @@
+#include "handler/preread.h"
+
+#include "connection/worker.h"
+
+#define READ_SIZE (16 * KIB)
+
+struct preread preread_bytes(struct connection *connection) {
+    const struct output *kept = connection_target(connection, CLIENT)->output;
+    if (!kept)
+        return (struct preread){(const uint8_t *)"", 0};
+    return (struct preread){(const uint8_t *)kept->data + kept->offset, kept->length};
+}
+
+bool preread_more(struct connection *connection) {
+    struct channel *client = connection_channel(connection, CLIENT);
+    char data[READ_SIZE];
+    while (client->readable && client->input == INPUT_OPEN && !connection->is_closed) {
+        struct transfer read = {.data = data, .length = sizeof data};
+        int result = channel_read(client, &read, worker_now(connection->worker));
+        if (result == 0 && read.length > 0)
+            result = output_append(&connection->worker->buffers,
+                                   &connection_target(connection, CLIENT)->output, read.data,
+                                   read.length);
+        if (result < 0)
+            connection_close_for(connection, result, client);
+        else if (read.length > 0)
+            return true;
+    }
+    return false;
+}
+
+bool preread_has_ended(struct connection *connection) {
+    const enum input input = connection_channel(connection, CLIENT)->input;
+    if (input == INPUT_CUT)
+        connection_close(connection, CLOSED_CLIENT_RESET);
+    return input == INPUT_ENDED && !connection->is_closed;
+}
+
+void preread_discard(struct connection *connection, size_t length) {
+    output_consume(&connection->worker->buffers, &connection_target(connection, CLIENT)->output,
+                   length);
+    connection_channel(connection, CLIENT)->bytes_read -= length;
+}
+
+nanos preread_deadline(const struct connection *connection) {
+    return clock_deadline(connection->started,
+                          connection->setup->listener->config->timeouts.handshake);
+}

@@ -1,0 +1,23 @@
+/* The last handler, for proxy and echo alike. Its parts are relay.c, idle.c and throttle.c. */
+#pragma once
+
+#include "connection/pipeline.h"
+
+/* The upgrade state stores these numbers. */
+enum relay_state {
+    RELAY_OPEN,
+    RELAY_HALF_CLOSED,
+    RELAY_RESETTING, /* one side is dead; the other gets what it sent, then a reset */
+};
+
+struct relay {
+    nanos idle_seen_at;  /* idle periods up to here have been dealt with */
+    nanos paid_until[2]; /* against the bandwidth limit, by source */
+    bool is_throttled[2];
+    bool may_be_undelivered; /* bytes were written since the send queues were last seen empty */
+    uint8_t state;           /* enum relay_state */
+    uint8_t first_dead;      /* enum side, in RELAY_RESETTING */
+};
+
+/* What the workers' pumps report to. */
+void relay_on_moved(const struct pump_result *results, size_t count);

@@ -1,0 +1,220 @@
+#include "listen/bind.h"
+
+#include <stdio.h>
+
+#include "config/names.h"
+#include "net/socket.h"
+
+#define CONTROL_MODE 0660
+
+/* Like a loopback port, a listener's socket is open to local users; its folder can narrow that. */
+#define LISTENER_MODE 0666
+
+static const char *title_of(const struct binding *binding, char text[static ENDPOINT_TEXT_MAX]) {
+    if (!binding->listener)
+        return binding->role == ROLE_CONTROL ? "control socket" : "metrics";
+    snprintf(text, ENDPOINT_TEXT_MAX, "listener %s", binding->listener->config->name);
+    return text;
+}
+
+/* Finds the socket that the binding can go on with, or leaves in `key` the one for a new socket. */
+static struct listen_socket *find_socket(const struct binding *binding,
+                                         const struct listen_sockets *sockets,
+                                         char key[static SOCKET_KEY_MAX]) {
+    const struct address *address = &binding->at.address;
+    char text[ADDRESS_TEXT_MAX], title[ENDPOINT_TEXT_MAX], twin_key[SOCKET_KEY_MAX];
+    listen_format(&binding->at, text);
+    /* Port 0 is a different socket each time that it is written, so the key says where that was. */
+    if (address_port(address) == 0 && !address_is_unix(address))
+        snprintf(key, SOCKET_KEY_MAX, "%s %.100s #%zu", text, title_of(binding, title),
+                 binding->position);
+    else
+        strcpy(key, text);
+    struct listen_socket *first = listen_sockets_find(sockets, key);
+    if (!address_is_unix(address))
+        return first;
+
+    struct listen_socket *twin =
+        listen_sockets_find(sockets, listen_socket_twin_key(key, twin_key));
+    if (first && twin) /* an upgrade has bound the replacement */
+        return first->is_prebound ? first : twin;
+    if (access(address->local.sun_path, F_OK) == 0 || errno != ENOENT)
+        return first ?: twin;
+    if (first)
+        strcpy(key, twin_key);
+    return NULL;
+}
+
+static int bind_one(struct binding *binding, struct listen_sockets *sockets) {
+    char key[SOCKET_KEY_MAX];
+    struct listen_socket *socket = find_socket(binding, sockets, key);
+    if (socket && socket->is_claimed)
+        return -EADDRINUSE;
+    if (socket) {
+        socket->users++;
+    } else {
+        const mode_t mode = binding->role == ROLE_CONTROL ? CONTROL_MODE : LISTENER_MODE;
+        const int result = listen_sockets_bind(sockets, key, &binding->at, mode, &socket);
+        if (result < 0)
+            return result;
+        if (binding->endpoint && binding->endpoint->kind == ENDPOINT_HOST)
+            endpoint_format(binding->endpoint, socket->source);
+    }
+    socket->is_claimed = true;
+    binding->socket = socket;
+    binding->at = socket->at;
+    return 0;
+}
+
+/* Returns 0 if the daemon can go on without the binding, else `error`. */
+static int report_failure(struct binding *binding, struct listen_sockets *sockets, int error,
+                          struct buffer *errors) {
+    char address[ADDRESS_TEXT_MAX], title[ENDPOINT_TEXT_MAX];
+    listen_format(&binding->at, address);
+    const char *cause = listen_error_text(-error, &binding->at);
+    listen_sockets_put(sockets, take_pointer(binding->socket));
+    if (binding->is_optional)
+        log_warning("serving without a control socket: cannot listen on %s: %s; name another with "
+                    "--control",
+                    address, cause);
+    else
+        config_error(errors, &binding->origin, "%s: cannot listen on %s: %s",
+                     title_of(binding, title), address, cause);
+    return binding->is_optional ? 0 : error;
+}
+
+static int add_with_socket(struct bindings *bindings, struct binding binding,
+                           struct listen_socket *socket) {
+    binding.socket = socket;
+    binding.at = socket->at;
+    socket->is_claimed = true;
+    return bindings_add(bindings, &binding);
+}
+
+/* Replaces each binding that has only a name by the sockets under it: systemd's, or an upgrade's.
+ */
+static int expand_names(struct bindings *bindings, struct listen_sockets *sockets,
+                        struct buffer *errors) {
+    bool out_of_memory = false;
+    NAMES(last_by_source, &out_of_memory);
+    NAMES(first_by_source, &out_of_memory);
+    hash_for_each (socket, sockets->by_key) {
+        socket->is_claimed = false;
+        socket->next_with_source = NULL;
+        if (!socket->source[0])
+            continue;
+        struct listen_socket *last = names_find(&last_by_source, socket->source);
+        if (last)
+            last->next_with_source = socket;
+        names_set(&last_by_source, socket->source, socket);
+        names_add(&first_by_source, socket->source, socket);
+    }
+    if (out_of_memory)
+        return -ENOMEM;
+
+    struct bindings written = *bindings;
+    *bindings = (struct bindings){0};
+    int result = 0;
+    for (const struct binding *binding = written.items; binding < written.items + written.count;
+         binding++) {
+        if (binding->at.address.any.sa_family != AF_UNSPEC) {
+            result = bindings_add(bindings, binding) ?: result;
+            continue;
+        }
+        char source[ENDPOINT_TEXT_MAX];
+        struct listen_socket *socket =
+            names_find(&first_by_source, endpoint_format(binding->endpoint, source));
+        if (!socket) {
+            config_error(errors, &binding->origin,
+                         "systemd passed no listening socket named %s; see FileDescriptorName= in "
+                         "systemd.socket(5)",
+                         binding->endpoint->name);
+            result = -ENOENT;
+        }
+        for (; socket; socket = socket->next_with_source)
+            result =
+                (socket->is_claimed ? 0 : add_with_socket(bindings, *binding, socket)) ?: result;
+    }
+    bindings_clear(&written, sockets);
+    return result;
+}
+
+/*
+ * The kernel prefers a narrow socket to a wildcard, and closing one resets whoever is in its
+ * backlog. So one that a wildcard takes over from stays open, and serves the same listener.
+ */
+static int keep_covered(struct bindings *bindings, const struct listen_sockets *sockets) {
+    int result = bindings_index(bindings);
+    hash_for_each (socket, sockets->by_key) {
+        if (socket->is_claimed || socket->is_inherited || address_is_unix(&socket->at.address))
+            continue;
+        const struct binding *wide = bindings_find(bindings, &socket->at.address);
+        if (result < 0 || !wide || (socket->at.dual_stack && !wide->at.dual_stack))
+            continue;
+        struct binding hidden = *wide;
+        hidden.is_hidden = true;
+        result = add_with_socket(bindings, hidden, socket);
+    }
+    return result;
+}
+
+/* It carries on past a failure, so that one run reports them all. */
+int bind_sockets(struct bindings *bindings, struct listen_sockets *sockets, struct buffer *errors) {
+    int result = expand_names(bindings, sockets, errors);
+    for (size_t i = 0; i < bindings->count && result != -ENOMEM; i++) {
+        struct binding *binding = &bindings->items[i];
+        const int error = binding->socket ? 0 : bind_one(binding, sockets);
+        if (error < 0)
+            result = report_failure(binding, sockets, error, errors) ?: result;
+    }
+    return result ?: keep_covered(bindings, sockets);
+}
+
+/* Clients' sockets inherit these. Zero linger would cut a reply to a scrape short. */
+static int tune(const struct binding *binding) {
+    if (address_is_unix(&binding->at.address))
+        return 0;
+    return binding->listener
+               ? socket_tune(binding->socket->fd, binding->listener->config->keepalive)
+               : socket_set_abortive(binding->socket->fd, false);
+}
+
+int bind_listen(struct bindings *bindings, struct listen_sockets *sockets, struct buffer *errors) {
+    for (struct binding *binding = bindings->items; binding < bindings->items + bindings->count;
+         binding++) {
+        if (!binding->socket || binding->socket->is_listening)
+            continue;
+        const int error = tune(binding) ?: listen_sockets_listen(sockets, binding->socket);
+        if (error < 0 && report_failure(binding, sockets, error, errors) < 0)
+            return error;
+    }
+    return 0;
+}
+
+static void announce(const struct binding *binding) {
+    char address[ADDRESS_TEXT_MAX], title[ENDPOINT_TEXT_MAX], hint[80] = "";
+    if (binding->endpoint && binding->endpoint->bare_port)
+        snprintf(hint, sizeof hint, " (loopback only; write :%u for every address)",
+                 address_port(&binding->at.address));
+    log_info("%s: listening on %s%s", title_of(binding, title),
+             listen_format(&binding->at, address), hint);
+}
+
+void bind_activate(const struct bindings *bindings, struct listen_sockets *sockets) {
+    hash_for_each (socket, sockets->by_key) {
+        socket->role = ROLE_NONE;
+        socket->listener = NULL;
+    }
+    for (const struct binding *binding = bindings->items;
+         binding < bindings->items + bindings->count; binding++) {
+        struct listen_socket *socket = binding->socket;
+        if (!socket)
+            continue;
+        tune(binding);
+        if (!socket->is_announced && !binding->is_hidden)
+            announce(binding);
+        socket->is_announced = !binding->is_hidden;
+        socket->role = binding->role;
+        socket->listener = binding->listener;
+    }
+}

@@ -1,0 +1,52 @@
+/* The addresses that one configuration listens on, each with what it serves and its socket. */
+#pragma once
+
+#include "listen/listen_socket.h"
+
+struct binding {
+    enum listen_role role;
+    struct listener *listener; /* for ROLE_LISTENER */
+    struct listen_address at;  /* unset while it stands for the sockets under a name */
+    bool is_hidden;            /* an older, narrower socket that a wildcard covers */
+    struct listen_socket *socket;
+
+    /* Only until the configuration is in force. */
+    const struct endpoint *endpoint; /* as it was written; NULL for the control socket */
+    size_t position;                 /* in its listener's `listen` */
+    struct origin origin;
+    bool is_optional;
+};
+
+/* A listener's bindings stand together, in the listeners' order; hidden ones come last. */
+struct bindings {
+    struct binding *items;
+    size_t count;
+    size_t capacity;
+    struct port_entry {
+        uint16_t port;
+        size_t position;
+    } * by_port;
+    size_t indexed;
+};
+
+/* With a `socket`, it counts as a user of that. */
+int bindings_add(struct bindings *bindings, const struct binding *binding);
+
+/* Adds the addresses that `binding.endpoint` stands for. It blocks on a host name. */
+int bindings_add_endpoint(struct bindings *bindings, struct binding binding, struct buffer *errors);
+
+/* Makes bindings_find() know those that are there now. */
+int bindings_index(struct bindings *bindings);
+
+/* The listener's binding that covers `address`, or NULL. */
+const struct binding *bindings_find(const struct bindings *bindings, const struct address *address);
+
+/* Lets go of the listeners' sockets, or of all. */
+void bindings_close_listeners(struct bindings *bindings, struct listen_sockets *sockets);
+void bindings_clear(struct bindings *bindings, struct listen_sockets *sockets);
+
+/* All the sockets, and with them the bindings in force. Nothing is bound or resolved. */
+void bindings_save(const struct bindings *bindings, const struct listen_sockets *sockets,
+                   struct state_writer *writer);
+int bindings_restore(struct bindings *bindings, struct listen_sockets *sockets,
+                     const struct state_reader *reader);

@@ -1,0 +1,80 @@
+#include "service/proxy_loop.h"
+
+#include "net/resolve.h"
+
+struct search {
+    const struct bindings *bindings;
+    struct address_list local; /* fetched when it is first needed */
+    const struct pool *target;
+    uint64_t mark;
+};
+
+static bool is_local(struct search *search, const struct ip *ip) {
+    if (ip_is_loopback(ip))
+        return true;
+    if (!search->local.items)
+        resolve_local(&search->local);
+    for (size_t i = 0; i < search->local.count; i++) {
+        const struct peer own = address_peer(&search->local.items[i]);
+        if (ip_equal(&own.ip, ip))
+            return true;
+    }
+    return false;
+}
+
+/* The kernel takes a connect to the wildcard address as one to loopback. */
+static struct address as_dialled(const struct address *address) {
+    struct peer peer = address_peer(address);
+    if (!peer.has_ip || !ip_is_wildcard(&peer.ip))
+        return *address;
+    ip_parse(ip_is_v4(&peer.ip) ? "127.0.0.1" : "::1", &peer.ip, NULL);
+    return address_from_ip(&peer.ip, peer.port);
+}
+
+static const struct listener *listener_at(struct search *search, const struct address *address) {
+    const struct address dialled = as_dialled(address);
+    const struct binding *binding = bindings_find(search->bindings, &dialled);
+    if (!binding)
+        return NULL;
+    const struct peer peer = address_peer(&dialled);
+    const bool is_exact = address_equal(&binding->at.address, &dialled);
+    return is_exact || is_local(search, &peer.ip) ? binding->listener : NULL;
+}
+
+static bool leads_to_target(struct search *search, const struct address *address);
+
+static bool pool_leads_to_target(struct search *search, struct pool *pool) {
+    if (!pool || pool->search_mark == search->mark)
+        return false;
+    pool->search_mark = search->mark;
+    if (pool == search->target)
+        return true;
+    const struct server_set *set = pool_latest_set(pool);
+    for (size_t i = 0; i < set->count; i++)
+        if (leads_to_target(search, &set->members[i].server->address))
+            return true;
+    return false;
+}
+
+static bool leads_to_target(struct search *search, const struct address *address) {
+    const struct listener *listener = listener_at(search, address);
+    if (!listener)
+        return false;
+    for (size_t i = 0; i < listener->config->route_count; i++)
+        if (pool_leads_to_target(search, listener->routes[i].pool))
+            return true;
+    return pool_leads_to_target(search, listener->to);
+}
+
+void proxy_loops_mark(const struct bindings *bindings, struct pool *const *pools, size_t count) {
+    struct search search = {.bindings = bindings};
+    for (size_t i = 0; i < count; i++) {
+        struct server_set *set = pool_latest_set(pools[i]);
+        search.target = pools[i];
+        for (size_t j = 0; j < set->count; j++) {
+            search.mark = ++pools[i]->pools->last_search_mark;
+            set->members[j].looping = leads_to_target(&search, &set->members[j].server->address);
+        }
+    }
+    free(search.local.items);
+}

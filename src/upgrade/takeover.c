@@ -1,0 +1,121 @@
+#include "upgrade/takeover.h"
+
+#include <signal.h>
+
+#include "service/service_state.h"
+#include "upgrade/fallback.h"
+
+/* The old program needs no more memory or threads than it had, so a lack of them should pass. */
+#define RETRY_TIME (30 * SECOND)
+#define RETRY_PAUSE (100 * MILLISECOND)
+
+int takeover_open(struct takeover *takeover, struct buffer *errors) {
+    const char *failure = getenv(HANDOVER_FAILURE);
+    struct upgrades *upgrades = takeover->upgrades;
+    takeover->failure = failure && failure[0] ? failure : NULL;
+    if (!takeover->failure)
+        fallback_arm(upgrades->argv, handover_descriptor(HANDOVER_OLD_PROGRAM));
+    const int result = saved_state_open(&takeover->state, errors);
+    if (result < 0)
+        return result;
+    if (takeover->failure && clock_now() < takeover->state.handover.paused_at + RETRY_TIME)
+        fallback_arm(upgrades->argv, handover_descriptor(HANDOVER_OLD_PROGRAM));
+    upgrades->program = takeover->state.handover.program;
+    if (!takeover->failure &&
+        verdict_read(&takeover->verdict, state_first(&takeover->state.reader, STATE_VERDICT)) < 0)
+        return buffer_fail(errors, -EBADMSG, "cannot read the state: it has no configuration\n");
+    return 0;
+}
+
+int takeover_restore(struct takeover *takeover, struct buffer *errors) {
+    struct service *service = takeover->upgrades->service;
+    struct state_reader *reader = &takeover->state.reader;
+    const struct thread_counts threads =
+        takeover->failure ? service_saved_threads(reader) : takeover->verdict.threads;
+    const int result = service_start_threads(service, threads, reader, &takeover->unused)
+        ?: service_restore(service, reader, &takeover->running)
+        ?: prepared_init(&takeover->prepared, service, takeover->running->settings->globals)
+        ?: ca_files_restore(&takeover->prepared.ca_files, &takeover->verdict.reader);
+    if (result < 0)
+        return buffer_fail(errors, result, "cannot take over: %s\n", strerror(-result));
+    takeover->connections = service_open_connections(service);
+    takeover->prepared.access_log_fd = takeover->state.handover.access_log_fd;
+    if (takeover->verdict.access_log)
+        takeover->prepared.access_log = takeover->verdict.access_log;
+    return 0;
+}
+
+void takeover_fail(struct takeover *takeover, const char *cause) {
+    const struct timespec pause = clock_timespec(takeover->failure ? RETRY_PAUSE : 0);
+    if (takeover->failure)
+        nanosleep(&pause, NULL);
+    fallback_now(cause);
+    log_lines(LEVEL_ERROR, "", cause);
+    log_error("cannot go on after the upgrade; every connection is reset");
+}
+
+/* `errors` is NULL if the new file is in force. */
+static void finish(struct takeover *takeover, const char *errors) {
+    struct service *service = takeover->upgrades->service;
+    const struct handover *handover = &takeover->state.handover;
+    struct client *asking = control_restore(takeover->upgrades->control, &takeover->state.reader);
+    listen_sockets_put_prebound(&service->sockets);
+    prepared_free(&takeover->prepared);
+    saved_state_close(&takeover->state);
+    fd_close(&(int){handover_descriptor(HANDOVER_STATE)});
+    if (handover->reload_due)
+        kill(getpid(), SIGHUP);
+    if (handover->upgrade_due)
+        kill(getpid(), SIGUSR2);
+
+    if (takeover->failure) {
+        upgrade_report_failure(asking, UPGRADE_FAILED, takeover->failure);
+        return;
+    }
+    const size_t count = takeover->connections;
+    log_info("upgraded from %s to " PACKAGE_VERSION ": %zu connection%s carried, paused %.1f ms",
+             handover->old_version, count, count == 1 ? "" : "s",
+             clock_seconds(takeover->pause) * 1000);
+    if (errors)
+        upgrade_report_failure(asking,
+                               "version " PACKAGE_VERSION
+                               " has taken over, but with the settings that were in force",
+                               errors);
+    else if (asking)
+        client_reply(asking,
+                     json_pack("{sb ss ss so sf}", "ok", true, "old_version", handover->old_version,
+                               "new_version", PACKAGE_VERSION, "connections", json_count(count),
+                               "pause_seconds", clock_seconds(takeover->pause)));
+}
+
+static void on_applied(struct reload *reload, bool ok, const char *lines) {
+    reload->service->upgrades++;
+    finish(container_of(reload, struct takeover, reload), ok ? NULL : lines);
+}
+
+static void on_accepting(struct change *change) {
+    struct takeover *takeover = container_of(change, struct takeover, change);
+    takeover->pause = clock_now() - takeover->state.handover.paused_at;
+    buffer_close_descriptors(&takeover->unused);
+    fd_close(&(int){handover_descriptor(HANDOVER_OLD_PROGRAM)});
+    fd_close(&(int){handover_descriptor(HANDOVER_NEW_PROGRAM)});
+    takeover->reload = (struct reload){.service = change->service,
+                                       .text = takeover->verdict.config,
+                                       .prepared = &takeover->prepared,
+                                       .done = on_applied};
+    if (takeover->failure)
+        finish(takeover, NULL);
+    else
+        reload_start(&takeover->reload);
+    takeover->serving(takeover);
+}
+
+void takeover_commit(struct takeover *takeover) {
+    struct service *service = takeover->upgrades->service;
+    fallback_disarm();
+    service_adopt_logs(service, &takeover->state.reader);
+    takeover->change.done = on_accepting;
+    service_publish(service, take_pointer(takeover->running), &takeover->change);
+    service_unpark(service);
+    handover_seal_descriptors();
+}
