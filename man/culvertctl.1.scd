@@ -257,8 +257,8 @@ and *dry_run*.
 ## Other commands
 
 *block*, *unblock*, *blocks*
-	*blocks* is the whole list. Each has a *source* and *expires_seconds*, or null for
-	never.
+	*blocks* is the list, oldest first, and *total* its length. Each has a *source* and
+	*expires_seconds*, or null for never. *block* and *unblock* list only the newest 100.
 
 *reload*
 	*ok*, *dry_run*, and *changes*, a list of lines. An *error* has a line for each mistake.

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "base/record.h"
 #include "service/reload.h"
 
 static struct service *service_of(const struct client *client) {
@@ -24,27 +25,46 @@ static void command_servers(struct client *client) {
     client_send(client);
 }
 
-static json_t *report_block(const struct block *block, nanos now) {
-    char source[ADDRESS_TEXT_MAX];
-    const nanos left = MAX(block->expires - now, 0);
-    return json_pack("{ss so}", "source", cidr_format(&block->source, source), "expires_seconds",
-                     block->expires == NEVER ? json_null()
-                                             : json_real(clock_seconds(left - left % MICROSECOND)));
+/* Were all listed in the reply to each change, a run of changes would take quadratic time. */
+#define BLOCKS_LISTED_ON_CHANGE 100
+
+static void reply_with_blocks(struct client *client, size_t most) {
+    const struct blocklist *list = &service_of(client)->workers.blocklist;
+    const struct blocklist_entry *entry = list->entries;
+    if (list->count > most) {
+        entry = ELMT_FROM_HH(entry->hh.tbl, entry->hh.tbl->tail);
+        while (--most > 0)
+            entry = entry->hh.prev;
+    }
+    buffer_puts(&client->reply, "{\"blocks\":[");
+    for (; entry; entry = entry->hh.next) {
+        const struct block *block = &entry->block;
+        char source[ADDRESS_TEXT_MAX];
+        struct record row = record_begin(&client->reply, FORMAT_JSON);
+        record_text(&row, "source", cidr_format(&block->source, source));
+        record_seconds(&row, "expires_seconds",
+                       block->expires == NEVER ? -1
+                                               : MAX(block->expires - loop_now(list->loop), 0));
+        record_end(&row);
+        buffer_puts(&client->reply, entry->hh.next ? "," : "");
+    }
+    buffer_printf(&client->reply, "],\"total\":%zu}", (size_t)list->count);
+    client_send(client);
 }
 
 static void command_blocks(struct client *client) {
-    const struct blocklist *list = &service_of(client)->workers.blocklist;
-    json_t *blocks = json_array();
-    hash_for_each (entry, list->entries)
-        json_push(&blocks, report_block(&entry->block, loop_now(list->loop)));
-    client_reply(client, json_pack("{so so}", "blocks", blocks, "total", json_count(list->count)));
+    reply_with_blocks(client, BLOCKLIST_MAX);
 }
 
-/* `added` is NULL for `unblock`. Listing the others too would make a run of requests quadratic. */
-static void report_block_change(struct client *client, int result, const struct block *added) {
-    const struct blocklist *list = &service_of(client)->workers.blocklist;
+static void command_block(struct client *client) {
+    struct blocklist *list = &service_of(client)->workers.blocklist;
+    const struct request *request = &client->request;
+    const bool adds = request->command == COMMAND_BLOCK;
+    const struct block block = {request->source,
+                                clock_deadline(loop_now(list->loop), request->duration)};
+    const int result = adds ? blocklist_add(list, &block) : blocklist_remove(list, &block.source);
     char source[ADDRESS_TEXT_MAX];
-    cidr_format(&client->request.source, source);
+    cidr_format(&block.source, source);
     if (result == -ENOENT) {
         client_fail(client, "%s is not blocked; `blocks` lists what is", source);
     } else if (result == -E2BIG) {
@@ -53,25 +73,9 @@ static void report_block_change(struct client *client, int result, const struct 
     } else if (result < 0) {
         client_reply(client, NULL);
     } else {
-        log_info("%s %s", added ? "blocked" : "unblocked", source);
-        json_t *blocks = json_array();
-        if (added)
-            json_push(&blocks, report_block(added, loop_now(list->loop)));
-        client_reply(client,
-                     json_pack("{so so}", "blocks", blocks, "total", json_count(list->count)));
+        log_info("%s %s", adds ? "blocked" : "unblocked", source);
+        reply_with_blocks(client, BLOCKS_LISTED_ON_CHANGE);
     }
-}
-
-static void command_block(struct client *client) {
-    struct blocklist *list = &service_of(client)->workers.blocklist;
-    const struct block block = {client->request.source,
-                                clock_deadline(loop_now(list->loop), client->request.duration)};
-    report_block_change(client, blocklist_add(list, &block), &block);
-}
-
-static void command_unblock(struct client *client) {
-    struct blocklist *list = &service_of(client)->workers.blocklist;
-    report_block_change(client, blocklist_remove(list, &client->request.source), NULL);
 }
 
 struct requested_reload {
@@ -133,7 +137,7 @@ void commands_run(struct client *client) {
         [COMMAND_STATS] = command_stats,      [COMMAND_CONNECTIONS] = command_connections,
         [COMMAND_KILL] = command_connections, [COMMAND_SERVERS] = command_servers,
         [COMMAND_DRAIN] = command_drain,      [COMMAND_ENABLE] = command_drain,
-        [COMMAND_BLOCK] = command_block,      [COMMAND_UNBLOCK] = command_unblock,
+        [COMMAND_BLOCK] = command_block,      [COMMAND_UNBLOCK] = command_block,
         [COMMAND_BLOCKS] = command_blocks,    [COMMAND_RELOAD] = command_reload,
         [COMMAND_UPGRADE] = command_upgrade,  [COMMAND_LOG_LEVEL] = command_log_level,
         [COMMAND_METRICS] = command_metrics,  [COMMAND_TOP] = command_top,

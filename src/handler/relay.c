@@ -46,10 +46,20 @@ static bool is_all_passed_on(struct connection *connection, enum side side) {
            !connection_target(connection, side)->output;
 }
 
+static void note_written(struct connection *connection) {
+    struct relay *relay = pipeline_context(connection);
+    if (relay->may_be_undelivered)
+        return;
+    relay->may_be_undelivered = true;
+    connection_schedule(connection);
+}
+
 static void pass_end(struct connection *connection, enum side side) {
     struct channel *to = connection_target(connection, side);
-    if (source_of(connection, side)->input == INPUT_ENDED && !to->output && !to->shut)
+    if (source_of(connection, side)->input == INPUT_ENDED && !to->output && !to->shut) {
         channel_shut(to);
+        note_written(connection);
+    }
 }
 
 static void enter(struct connection *connection, enum relay_state state) {
@@ -132,17 +142,14 @@ static struct connection *connection_of(const struct pump_result *result) {
 }
 
 static void count_moved(struct connection *connection, const struct pump_result *result) {
-    struct relay *relay = pipeline_context(connection);
     struct worker_counters *counters = connection_counters(connection);
     if (result->flow->source == CLIENT)
         counters_add(counters, COUNT_BYTES_IN, result->read);
     if (result->flow->target == CLIENT)
         counters_add(counters, COUNT_BYTES_OUT, result->written);
     throttle_spend(connection, result->flow->source, result->read);
-    if (result->written > 0 && !relay->may_be_undelivered) {
-        relay->may_be_undelivered = true;
-        connection_schedule(connection);
-    }
+    if (result->written > 0)
+        note_written(connection);
 }
 
 /* Errors come before endings: a connection that lost bytes must not pass on an orderly end. */

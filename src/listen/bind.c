@@ -18,7 +18,7 @@ static const char *title_of(const struct binding *binding, char text[static ENDP
 }
 
 /* Finds the socket that the binding can go on with, or leaves in `key` the one for a new socket. */
-static struct listen_socket *find_socket(const struct binding *binding,
+static struct listen_socket *find_socket(const struct binding *binding, bool may_replace,
                                          const struct listen_sockets *sockets,
                                          char key[static SOCKET_KEY_MAX]) {
     const struct address *address = &binding->at.address;
@@ -38,16 +38,16 @@ static struct listen_socket *find_socket(const struct binding *binding,
         listen_sockets_find(sockets, listen_socket_twin_key(key, twin_key));
     if (first && twin) /* an upgrade has bound the replacement */
         return first->is_prebound ? first : twin;
-    if (access(address->local.sun_path, F_OK) == 0 || errno != ENOENT)
+    if (!may_replace || access(address->local.sun_path, F_OK) == 0 || errno != ENOENT)
         return first ?: twin;
     if (first)
         strcpy(key, twin_key);
     return NULL;
 }
 
-static int bind_one(struct binding *binding, struct listen_sockets *sockets) {
+static int bind_one(struct binding *binding, bool may_replace, struct listen_sockets *sockets) {
     char key[SOCKET_KEY_MAX];
-    struct listen_socket *socket = find_socket(binding, sockets, key);
+    struct listen_socket *socket = find_socket(binding, may_replace, sockets, key);
     if (socket && socket->is_claimed)
         return -EADDRINUSE;
     if (socket) {
@@ -113,7 +113,7 @@ static int expand_names(struct bindings *bindings, struct listen_sockets *socket
         return -ENOMEM;
 
     struct bindings written = *bindings;
-    *bindings = (struct bindings){0};
+    *bindings = (struct bindings){.has_sockets = written.has_sockets};
     int result = 0;
     for (const struct binding *binding = written.items; binding < written.items + written.count;
          binding++) {
@@ -163,7 +163,7 @@ int bind_sockets(struct bindings *bindings, struct listen_sockets *sockets, stru
     int result = expand_names(bindings, sockets, errors);
     for (size_t i = 0; i < bindings->count && result != -ENOMEM; i++) {
         struct binding *binding = &bindings->items[i];
-        const int error = binding->socket ? 0 : bind_one(binding, sockets);
+        const int error = binding->socket ? 0 : bind_one(binding, !bindings->has_sockets, sockets);
         if (error < 0)
             result = report_failure(binding, sockets, error, errors) ?: result;
     }

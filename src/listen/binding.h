@@ -27,6 +27,7 @@ struct bindings {
         size_t position;
     } * by_port;
     size_t indexed;
+    bool has_sockets; /* an upgrade has bound them all; one whose file has gone since is kept */
 };
 
 /* With a `socket`, it counts as a user of that. */

@@ -105,8 +105,11 @@ bool socket_peer_is_dead(int fd, nanos keepalive) {
     const nanos since_sent = info.tcpi_last_data_sent * MILLISECOND;
     const bool ignores_data = info.tcpi_retransmits > 0 && since_sent < silent &&
                               since_sent > 2 * (info.tcpi_rtt * MICROSECOND);
+    const bool has_sent_fin =
+        info.tcpi_state != TCP_ESTABLISHED && info.tcpi_state != TCP_CLOSE_WAIT;
+    const bool ignores_fin = has_sent_fin && info.tcpi_unacked == 1 && info.tcpi_retransmits > 1;
     return silent >= 2 * roundup(keepalive, SECOND) &&
-           (ignores_data || info.tcpi_probes > KEEPALIVE_PROBES);
+           (ignores_data || ignores_fin || info.tcpi_probes > KEEPALIVE_PROBES);
 }
 
 bool socket_error_is_local(int error) {

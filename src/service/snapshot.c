@@ -125,6 +125,8 @@ static int open_access_log(struct snapshot *snapshot, struct prepared *prepared,
         return 0;
     if (prepared && prepared->access_log && strcmp(prepared->access_log, destination) == 0) {
         snapshot->access_log_fd = fd_take(&prepared->access_log_fd);
+        if (snapshot->access_log_fd >= 0)
+            prepared->access_log = NULL;
         return 0;
     }
     const int result = snapshot->purpose == FOR_DRY_RUN
@@ -150,6 +152,7 @@ int snapshot_load(struct config *config, enum snapshot_purpose purpose, struct p
     }
     snapshot->purpose = purpose;
     snapshot->source = config;
+    snapshot->bindings.has_sockets = prepared && prepared->has_sockets;
     snapshot->ca_files = prepared ? take_pointer(prepared->ca_files) : NULL;
     if (copy_parts(snapshot) < 0)
         return explain(-ENOMEM, errors);

@@ -47,6 +47,7 @@ struct snapshot {
 /* What an upgrade has resolved, read and opened before its pause, so that it is not done twice. */
 struct prepared {
     struct names bound_names; /* host names that have their sockets */
+    bool has_sockets;         /* all of them, so none is made anew */
     bool out_of_memory;
     struct ca_file *ca_files;
     const char *access_log; /* a destination that is open, or NULL */

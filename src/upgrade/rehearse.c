@@ -59,7 +59,8 @@ int rehearse(const struct flags *flags, struct buffer *errors) {
     struct verdict verdict = {
         .version = PACKAGE_VERSION,
         .config = buffer_text(&text),
-        .threads = {cpu_count_workers(&config->threads), config->threads.boss}};
+        .threads = {cpu_count_workers(&config->threads), config->threads.boss},
+        .has_auto_workers = config->threads.workers == 0};
     int result = text.failed ? -ENOMEM : saved_state_open(&state, errors) ?: restore(verdict.threads, errors);
     if (result < 0)
         return result;

@@ -9,6 +9,8 @@
 #define RETRY_TIME (30 * SECOND)
 #define RETRY_PAUSE (100 * MILLISECOND)
 
+#define APPLY_ATTEMPTS 2
+
 int takeover_open(struct takeover *takeover, struct buffer *errors) {
     const char *failure = getenv(HANDOVER_FAILURE);
     struct upgrades *upgrades = takeover->upgrades;
@@ -39,6 +41,13 @@ int takeover_restore(struct takeover *takeover, struct buffer *errors) {
     if (result < 0)
         return buffer_fail(errors, result, "cannot take over: %s\n", strerror(-result));
     takeover->connections = service_open_connections(service);
+    if (takeover->failure)
+        return 0;
+    /* These are in force whatever becomes of the rest of the new file. */
+    takeover->running->settings->globals->threads = (struct threads_config){
+        .boss = threads.bosses,
+        .workers = takeover->verdict.has_auto_workers ? 0 : threads.workers};
+    takeover->prepared.has_sockets = takeover->state.version > 1;
     takeover->prepared.access_log_fd = takeover->state.handover.access_log_fd;
     if (takeover->verdict.access_log)
         takeover->prepared.access_log = takeover->verdict.access_log;
@@ -46,7 +55,7 @@ int takeover_restore(struct takeover *takeover, struct buffer *errors) {
 }
 
 void takeover_fail(struct takeover *takeover, const char *cause) {
-    const struct timespec pause = clock_timespec(takeover->failure ? RETRY_PAUSE : 0);
+    const struct timespec pause = clock_timespec(RETRY_PAUSE);
     if (takeover->failure)
         nanosleep(&pause, NULL);
     fallback_now(cause);
@@ -88,9 +97,27 @@ static void finish(struct takeover *takeover, const char *errors) {
                                "pause_seconds", clock_seconds(takeover->pause)));
 }
 
+static void apply_file(struct takeover *takeover);
+
+/* With all prepared, only a lack of memory or a port that was taken in this instant is left to
+ * fail. */
 static void on_applied(struct reload *reload, bool ok, const char *lines) {
+    struct takeover *takeover = container_of(reload, struct takeover, reload);
+    if (!ok && takeover->attempts < APPLY_ATTEMPTS) {
+        apply_file(takeover);
+        return;
+    }
     reload->service->upgrades++;
-    finish(container_of(reload, struct takeover, reload), ok ? NULL : lines);
+    finish(takeover, ok ? NULL : lines);
+}
+
+static void apply_file(struct takeover *takeover) {
+    takeover->attempts++;
+    takeover->reload = (struct reload){.service = takeover->upgrades->service,
+                                       .text = takeover->verdict.config,
+                                       .prepared = &takeover->prepared,
+                                       .done = on_applied};
+    reload_start(&takeover->reload);
 }
 
 static void on_accepting(struct change *change) {
@@ -99,14 +126,10 @@ static void on_accepting(struct change *change) {
     buffer_close_descriptors(&takeover->unused);
     fd_close(&(int){handover_descriptor(HANDOVER_OLD_PROGRAM)});
     fd_close(&(int){handover_descriptor(HANDOVER_NEW_PROGRAM)});
-    takeover->reload = (struct reload){.service = change->service,
-                                       .text = takeover->verdict.config,
-                                       .prepared = &takeover->prepared,
-                                       .done = on_applied};
     if (takeover->failure)
         finish(takeover, NULL);
     else
-        reload_start(&takeover->reload);
+        apply_file(takeover);
     takeover->serving(takeover);
 }
 

@@ -23,6 +23,7 @@ struct takeover {
     struct prepared prepared;
     struct change change;
     struct reload reload;
+    unsigned attempts; /* to apply the new file */
     size_t connections;
     nanos pause;
 };

@@ -12,6 +12,7 @@ struct verdict {
     const char *config;     /* in normal form */
     const char *access_log; /* a destination to open, or NULL */
     struct thread_counts threads;
+    bool has_auto_workers;
     size_t descriptors;         /* that must be free after the exec */
     struct state_reader reader; /* also has the sockets to bind, and the CA files */
 };

@@ -440,7 +440,8 @@ static int put_verdict(const struct converter *converter, struct buffer *errors)
     const struct verdict verdict = {
         .version = PACKAGE_VERSION,
         .config = text,
-        .threads = {cpu_count_workers(&config->threads), config->threads.boss}};
+        .threads = {cpu_count_workers(&config->threads), config->threads.boss},
+        .has_auto_workers = config->threads.workers == 0};
     const size_t record = state_begin(converter->writer, STATE_VERDICT);
     verdict_write(&verdict, converter->writer);
     state_end(converter->writer, record);

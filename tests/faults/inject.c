@@ -10,7 +10,7 @@
 #include <xxhash.h>
 
 #include "base/buffer.h"
-#include "daemon/handover.h"
+#include "upgrade/handover.h"
 #include "faults/script.h"
 
 /* fault_is_due() and the wrapper that called it. */

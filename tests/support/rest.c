@@ -53,7 +53,9 @@ static const char *watch_for_activity(const struct culvertd *daemon) {
 
     const long turns = count_turns(after, false) - count_turns(before, false);
     const long main_turns = count_turns(after, true) - count_turns(before, true);
-    const bool main_quiet = main_turns <= TURNS_PER_REQUEST && cpu <= QUIET_CPU_SECONDS;
+    /* A long reply goes out a piece to a turn. */
+    const long pieces = (long)json_array_size(json_at(after, "listeners")) / 20;
+    const bool main_quiet = main_turns <= TURNS_PER_REQUEST + pieces && cpu <= QUIET_CPU_SECONDS;
     if (turns == 0 && (main_quiet || has_periodic_work(after)))
         return NULL;
     return format("%ld turns of the main loop, %ld of the others, %.1f ms of CPU", main_turns,

@@ -28,6 +28,7 @@ SystemTest(reload_pools, a_down_and_a_drained_server_stay_so_when_the_list_is_re
     expect_visits(culvertd_address(daemon, "front"), "cccccc");
     expect_server_state(daemon, down, "down");
     expect_server_state(daemon, drained, "drained");
+    culvertd_expect_log(daemon, "reloaded");
     cr_assert_eq(culvertd_log_count(daemon, " is down"), 1);
 }
 

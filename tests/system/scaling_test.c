@@ -33,16 +33,18 @@ SystemTest(scaling, a_byte_of_a_hello_costs_the_same_however_many_came_before) {
     cr_assert_lt(large, 2 * small + 0.1, "%.2f s of CPU against %.2f s", large, small);
 }
 
-SystemTest(scaling, a_block_or_unblock_reports_only_itself) {
+SystemTest(scaling, a_block_or_unblock_lists_only_the_newest_hundred) {
     const int count = 4000;
     const struct culvertd *daemon = culvertd_start("listeners: {echo: {listen: 0, mode: echo}}");
     for (int i = 0; i < count; i++) {
         cleanup_json json_t *reply = control_ok(daemon, "block 10.0.%d.%d", i / 256, i % 256);
-        cr_assert_eq(json_array_size(json_at(reply, "blocks")), 1);
+        cr_assert_eq(json_array_size(json_at(reply, "blocks")), (size_t)MIN(i + 1, 100));
+        cr_assert_str_eq(json_text_at(reply, format("blocks.%d.source", MIN(i, 99))),
+                         format("10.0.%d.%d/32", i / 256, i % 256));
         cr_assert_eq(json_number_at(reply, "total"), i + 1);
     }
     cr_assert_eq(json_array_size(json_at(control_ok(daemon, "blocks"), "blocks")), count);
-    cr_assert_eq(json_array_size(json_at(control_ok(daemon, "unblock 10.0.0.0"), "blocks")), 0);
+    cr_assert_eq(json_array_size(json_at(control_ok(daemon, "unblock 10.0.0.0"), "blocks")), 100);
     const char *shown = run_ok(CULVERTCTL " -s %s unblock 10.0.0.1", daemon->control_path);
     expect_contains(shown, "there are other blocks");
 }
