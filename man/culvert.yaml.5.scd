@@ -226,7 +226,10 @@ as its item alone.
 
 *keepalive* [60s]
 	Send TCP keepalive probes on both sockets after this much silence, and give up
-	after as long again. It counts in whole seconds, up to about nine hours.
+	after as long again. A dead peer that leaves bytes unacknowledged is given up on
+	after the same time. A live one that does not read never is; should it die with its
+	window closed, four of the kernel's window probes must go unanswered, which can
+	take minutes. It counts in whole seconds, up to about nine hours.
 
 *allow*
 	An allowlist (ACL) of address ranges; other clients are refused.
@@ -252,7 +255,8 @@ as its item alone.
 		The connection limit for each client IP address.
 
 	*accept_rate*
-		The rate limit: new connections per second.
+		The rate limit: new connections per second. Clients that *allow*, *deny*, a
+		block or *per_source* refuses use none of it.
 
 	*bandwidth*
 		The bandwidth limit (throttle) for each connection, in each direction.
@@ -325,7 +329,8 @@ listeners:
 	skipped for a short back-off, unless it is the only one left.
 
 	*send*, *expect* and the query string of *http* may hold passwords, so a reload's
-	list of changes and error messages hide them. *--print-config* shows them.
+	list of changes and error messages hide them, and a reply that repeats them is
+	quoted only up to there. *--print-config* shows them.
 
 	*interval* [2s]
 		The time between checks.

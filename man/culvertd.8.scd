@@ -110,17 +110,23 @@ every connection carries on, in whatever state it is. So do counters, health,
 drains, blocks and idle clocks. New clients wait in the backlog meanwhile.
 
 The new program first rehearses in a child process, with a copy of the state and
-no sockets, and has 10 seconds for it. If that fails, nothing has changed. If it
-fails later, while it takes over, it starts the old program again on the same
-state. In both cases no connection is lost, and the command gives the cause.
+no sockets, and has 10 seconds for it. It loads the file, resolves the names of new
+listeners and reads CA files. The daemon then binds new addresses and sets
+descriptors aside. If any of that fails, the upgrade is refused, and traffic has not
+paused.
 
-Traffic stands still while the state is handed over, for longer the more
-connections there are and the larger the file is.
+Traffic pauses only while the state is handed over, for longer the more connections
+and listeners there are. If the new program fails, crashes or hangs meanwhile, it
+starts the old program again on the same state. That rollback needs no file, name,
+folder or free descriptor. No connection is lost, and the command gives the cause.
 
-An upgrade needs /proc. It cuts an HTTP request to the metrics port that is under
-way, and the counters of the event loops start again from zero. If the file drops
-or narrows an address, reload first: an upgrade would reset the clients that came
-to that socket during its pause.
+Once traffic runs again, the new file is applied as by a reload. Should another
+process have taken a new port in that instant, the new program serves on with the
+old settings, and the command fails and says so.
+
+An upgrade needs /proc, and about ten free descriptors; a change to *threads* needs two
+more for each thread. It cuts an HTTP request to the metrics port that is under way,
+and the counters of the event loops start again from zero.
 
 # LOG
 
@@ -131,7 +137,9 @@ Control characters are written as escapes. Trouble that traffic can repeat is
 logged at most once a second; the counters have the full number.
 
 Logging never holds up traffic. When the destination is too slow or the disk is
-full, whole lines are dropped and counted.
+full, whole lines are dropped and counted. Each log queues up to 1 MiB, which an
+upgrade carries over. Access records for syslog are dropped and counted while no
+syslog daemon runs.
 
 # ACCESS LOG
 
@@ -221,7 +229,8 @@ Prometheus's text format.
 	Those that worked, and whether the last reload did.
 
 *culvert_snapshots*
-	Configurations in use: the present one, and older ones with connections.
+	Configurations in use: the present one, and older ones whose timeouts or
+	bandwidth limit some connection still has.
 
 *culvert_buffer_bytes*, *culvert_pipes*
 	What is held for peers that are slow to read.
@@ -239,7 +248,8 @@ Prometheus's text format.
 
 The daemon raises its soft limit on descriptors to the hard one. A proxied
 connection takes two and an echoed one takes one; *max_connections: auto* is what
-fits, with a reserve for checks, pipes, reloads and upgrades.
+fits, with a reserve for health checks, pipes, reloads and upgrades. Health checks
+queue rather than go past their share.
 
 Where io_uring is refused, as it is by default in Docker, or the kernel is older
 than 6.1, the daemon says so once and uses plain system calls. Each worker holds

@@ -190,6 +190,7 @@ static void on_timer(struct timer *timer) {
 static void write_request(struct probe *probe, const struct address *target) {
     const struct check_config *check = &probe->config->check;
     const struct host_name *name = probe->server->host_name;
+    const struct peer peer = address_peer(target); /* which has no zone */
     char text[ADDRESS_TEXT_MAX];
     if (!check->http) {
         buffer_append(&probe->request, check->send.data, check->send.length);
@@ -197,10 +198,10 @@ static void write_request(struct probe *probe, const struct address *target) {
     }
     buffer_printf(&probe->request, "GET %s HTTP/1.1\r\nHost: ", check->http);
     if (name)
-        buffer_printf(&probe->request, "%s:%u", name->host.name, address_peer(target).port);
+        buffer_printf(&probe->request, "%s:%u", name->host.name, peer.port);
     else
         buffer_puts(&probe->request,
-                    address_is_unix(target) ? "localhost" : address_format(target, text));
+                    address_is_unix(target) ? "localhost" : peer_format(&peer, text));
     buffer_puts(&probe->request, "\r\nUser-Agent: culvert\r\nConnection: close\r\n\r\n");
 }
 
