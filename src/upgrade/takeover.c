@@ -41,6 +41,7 @@ int takeover_restore(struct takeover *takeover, struct buffer *errors) {
     if (result < 0)
         return buffer_fail(errors, result, "cannot take over: %s\n", strerror(-result));
     takeover->connections = service_open_connections(service);
+    takeover->prepared.access_log_fd = takeover->state.handover.access_log_fd;
     if (takeover->failure)
         return 0;
     /* These are in force whatever becomes of the rest of the new file. */
@@ -48,7 +49,6 @@ int takeover_restore(struct takeover *takeover, struct buffer *errors) {
         .boss = threads.bosses,
         .workers = takeover->verdict.has_auto_workers ? 0 : threads.workers};
     takeover->prepared.has_sockets = takeover->state.version > 1;
-    takeover->prepared.access_log_fd = takeover->state.handover.access_log_fd;
     if (takeover->verdict.access_log)
         takeover->prepared.access_log = takeover->verdict.access_log;
     return 0;
