@@ -10,7 +10,9 @@ AC_PROG_RANLIB
 
 PKG_CHECK_MODULES([JANSSON], [jansson])
 PKG_CHECK_MODULES([NCURSES], [ncursesw])
-PKG_CHECK_MODULES([DAEMON], [yaml-0.1 libsystemd libmicrohttpd openssl libxxhash])
+PKG_CHECK_MODULES([DAEMON], [yaml-0.1 libsystemd libmicrohttpd openssl libxxhash libcares])
+AC_SEARCH_LIBS([http_parser_execute], [http_parser], [],
+  [AC_MSG_ERROR([http-parser is missing (package libhttp-parser-dev)])])
 AC_CHECK_HEADER([uthash.h], [], [AC_MSG_ERROR([uthash.h is missing (package uthash-dev)])])
 AC_CHECK_PROG([SCDOC], [scdoc], [scdoc])
 AS_IF([test -z "$SCDOC"], [AC_MSG_ERROR([scdoc is missing; it builds the man pages])])

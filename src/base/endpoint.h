@@ -12,12 +12,13 @@ enum endpoint_kind {
     ENDPOINT_ANY,     /* :80 or *:80, every IPv4 and IPv6 address */
     ENDPOINT_HOST,    /* db1:80 */
     ENDPOINT_SYSTEMD, /* systemd:NAME */
+    ENDPOINT_SRV,     /* srv:_postgresql._tcp.db.internal */
 };
 
 struct endpoint {
     enum endpoint_kind kind;
     struct address address;  /* for ENDPOINT_ADDRESS */
-    char name[HOST_MAX + 1]; /* for ENDPOINT_HOST (in lower case) and ENDPOINT_SYSTEMD */
+    char name[HOST_MAX + 1]; /* for ENDPOINT_SYSTEMD, and in lower case for a host or SRV */
     uint16_t port;           /* for every kind that has one; may be 0 */
     bool bare_port;          /* written as a port alone, which means 127.0.0.1 */
 };

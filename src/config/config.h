@@ -15,6 +15,9 @@
 #define CONFIG_MAX_RETRIES 16
 #define CONFIG_MAX_WEIGHT 1000
 
+/* `timeouts.queue: auto`. */
+#define QUEUE_AUTO ((nanos)-1)
+
 /* Where a value was written, for errors that only show once the settings are put to use. */
 struct origin {
     const char *file; /* NULL for a flag */
@@ -35,21 +38,38 @@ struct cidr_list {
 };
 
 struct server_config {
-    struct endpoint address; /* ENDPOINT_ADDRESS or ENDPOINT_HOST */
+    struct endpoint address; /* ENDPOINT_ADDRESS, ENDPOINT_HOST or ENDPOINT_SRV */
+    const char *name;
     unsigned weight;
     unsigned max_connections;
     bool backup;
+    bool drain;
     struct origin origin;
+};
+
+enum check_protocol {
+    CHECK_TCP, /* a connect, with `http`, `send` and `expect` if they are set */
+    CHECK_POSTGRES,
+    CHECK_MYSQL,
+    CHECK_REDIS,
+    CHECK_REDIS_PRIMARY,
 };
 
 struct check_config {
     bool enabled;
+    enum check_protocol protocol;
+    const char *user;
+    const char *password;
+    const char *database;
     nanos interval; /* never 0 */
     nanos timeout;  /* never 0 */
     unsigned fall;
     unsigned rise;
     unsigned port;
     const char *http;
+    size_t status_count; /* 0 for any 2xx or 3xx */
+    unsigned *status;
+    const char *host;
     struct config_bytes send;
     struct config_bytes expect;
     bool tls;
@@ -61,6 +81,7 @@ enum balance {
     BALANCE_ROUND_ROBIN,
     BALANCE_LEAST_CONNECTIONS,
     BALANCE_SOURCE_HASH,
+    BALANCE_FAILOVER,
 };
 
 enum send_proxy {
@@ -80,6 +101,7 @@ struct pool_config {
     size_t server_count;
     struct server_config *servers;
     enum balance balance;
+    nanos slow_start;
     unsigned retries;
     nanos resolve_interval;
     enum send_proxy send_proxy;
@@ -100,6 +122,7 @@ struct route_config {
 
 struct timeouts_config {
     nanos connect;
+    nanos queue; /* or QUEUE_AUTO */
     nanos handshake;
     nanos idle;
     nanos read_idle;
