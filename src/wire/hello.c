@@ -99,29 +99,25 @@ static bool reader_before(const struct reader *reader, size_t end) {
     return reader_ok(reader) && reader->position < end;
 }
 
-/* Stores the name in its normal form. False if it is not a valid host name. */
-static bool name_normalize(const uint8_t *raw, size_t length, char name[static HOST_MAX + 1]) {
-    if (length > 0 && raw[length - 1] == '.')
-        length--;
-    if (length == 0 || length > HOST_MAX || raw[length - 1] == '.')
-        return false;
-    for (size_t i = 0; i < length; i++) {
-        if (raw[i] <= ' ' || raw[i] > '~')
-            return false;
-        name[i] = (char)(raw[i] >= 'A' && raw[i] <= 'Z' ? raw[i] - 'A' + 'a' : raw[i]);
-    }
-    name[length] = '\0';
-    return true;
-}
-
+/* Stores the name in its normal form. After a failure, `name` may hold part of one. */
 static void read_host_name(struct reader *reader, size_t end, char name[static HOST_MAX + 1]) {
     uint8_t raw[HOST_MAX + 1] = {0}; /* with room for a final dot */
-    const size_t length = end - reader->position;
+    size_t length = end - reader->position;
     /* A second name is refused: the server might use a different one than the route did. */
     reader_require(reader, name[0] == '\0' && length <= sizeof raw, WIRE_INVALID);
     reader_take(reader, raw, length);
-    if (reader_ok(reader))
-        reader_require(reader, name_normalize(raw, length, name), WIRE_INVALID);
+    if (!reader_ok(reader))
+        return;
+
+    if (length > 0 && raw[length - 1] == '.')
+        length--;
+    reader_require(reader, length > 0 && length <= HOST_MAX && raw[length - 1] != '.',
+                   WIRE_INVALID);
+    for (size_t i = 0; reader_ok(reader) && i < length; i++) {
+        reader_require(reader, raw[i] > ' ' && raw[i] <= '~', WIRE_INVALID);
+        name[i] = (char)(raw[i] >= 'A' && raw[i] <= 'Z' ? raw[i] - 'A' + 'a' : raw[i]);
+        name[i + 1] = '\0';
+    }
 }
 
 static void read_name_list(struct reader *reader, size_t end, char name[static HOST_MAX + 1]) {
@@ -136,7 +132,15 @@ static void read_name_list(struct reader *reader, size_t end, char name[static H
     }
 }
 
-static void read_extensions(struct reader *reader, size_t end, char name[static HOST_MAX + 1]) {
+static void read_body(struct reader *reader, size_t end, char name[static HOST_MAX + 1]) {
+    reader_require(reader, reader->position + VERSION_AND_RANDOM_LENGTH <= end, WIRE_INVALID);
+    reader_take(reader, NULL, VERSION_AND_RANDOM_LENGTH);
+    reader_skip_to(reader, reader_open_vector(reader, 1, end)); /* session id */
+    reader_skip_to(reader, reader_open_vector(reader, 2, end)); /* cipher suites */
+    reader_skip_to(reader, reader_open_vector(reader, 1, end)); /* compression methods */
+    /* Before TLS 1.3 a hello may end here. */
+    if (!reader_before(reader, end))
+        return;
     const size_t list_end = reader_open_vector(reader, 2, end);
     reader_require(reader, list_end == end, WIRE_INVALID);
     bool seen_names = false;
@@ -150,17 +154,6 @@ static void read_extensions(struct reader *reader, size_t end, char name[static 
         }
         reader_skip_to(reader, extension_end);
     }
-}
-
-static void read_body(struct reader *reader, size_t end, char name[static HOST_MAX + 1]) {
-    reader_require(reader, reader->position + VERSION_AND_RANDOM_LENGTH <= end, WIRE_INVALID);
-    reader_take(reader, NULL, VERSION_AND_RANDOM_LENGTH);
-    reader_skip_to(reader, reader_open_vector(reader, 1, end)); /* session id */
-    reader_skip_to(reader, reader_open_vector(reader, 2, end)); /* cipher suites */
-    reader_skip_to(reader, reader_open_vector(reader, 1, end)); /* compression methods */
-    /* Before TLS 1.3 a hello may end here. */
-    if (reader_before(reader, end))
-        read_extensions(reader, end, name);
 }
 
 bool hello_is_tls(const uint8_t *data, size_t length) {

@@ -1,5 +1,4 @@
 src_libculvert_a_SOURCES += \
 	src/wire/hello.c src/wire/hello.h \
 	src/wire/proxy.c src/wire/proxy.h \
-	src/wire/proxy_v1.c src/wire/proxy_v2.c src/wire/proxy_version.h \
 	src/wire/wire.h
