@@ -85,13 +85,6 @@ static int parse_zoned_ip(char *text, struct endpoint *endpoint, struct buffer *
     return 0;
 }
 
-/* getaddrinfo() would read "10.1" or "0x7f000001" as an address, so such a name is never a host. */
-static bool label_is_number(const char *label, size_t length) {
-    if (strncasecmp(label, "0x", 2) == 0)
-        return 2 + strspn(label + 2, DIGITS "abcdefABCDEF") == length;
-    return strspn(label, DIGITS) == length;
-}
-
 static int parse_host(const char *host, struct endpoint *endpoint, struct buffer *errors) {
     const char *label = host;
     size_t length = strcspn(label, ".");
@@ -101,7 +94,9 @@ static int parse_host(const char *host, struct endpoint *endpoint, struct buffer
         if (label[length] == '\0' || label[length + 1] == '\0')
             break;
     }
-    if (label_is_number(label, length))
+    /* getaddrinfo() would read "10.1" or "0x7f000001" as an address, so neither is a host. */
+    const bool is_hex = strncasecmp(label, "0x", 2) == 0;
+    if ((is_hex ? 2 + strspn(label + 2, DIGITS "abcdefABCDEF") : strspn(label, DIGITS)) == length)
         return parse_ip(host, endpoint, errors);
 
     for (size_t i = 0; host[i]; i++) {

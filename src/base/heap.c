@@ -39,22 +39,19 @@ static struct heap_node *meld_siblings(struct heap_node *siblings) {
     return root;
 }
 
-static void cut(struct heap_node *node) {
-    if (node->previous->child == node)
-        node->previous->child = node->next;
-    else
-        node->previous->next = node->next;
-    if (node->next)
-        node->next->previous = node->previous;
-}
-
 void heap_remove(struct heap *heap, struct heap_node *node) {
-    if (node->previous)
-        cut(node);
-    else if (heap->least == node)
+    if (node->previous) {
+        if (node->previous->child == node)
+            node->previous->child = node->next;
+        else
+            node->previous->next = node->next;
+        if (node->next)
+            node->next->previous = node->previous;
+    } else if (heap->least == node) {
         heap->least = NULL;
-    else
+    } else {
         return;
+    }
     heap->least = meld(heap->least, meld_siblings(node->child));
     node->child = node->next = node->previous = NULL;
 }

@@ -1,6 +1,5 @@
 #include "base/log.h"
 
-#include <errno.h>
 #include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -59,24 +58,6 @@ enum log_format log_get_format(void) {
     return current_format;
 }
 
-static void format_line(struct buffer *line, enum log_level level, const char *message) {
-    char time[TIMESTAMP_MAX];
-    if (to_journal)
-        buffer_printf(line, "<%d>", journal_priorities[level]);
-    if (current_format == FORMAT_JSON) {
-        struct record record = record_begin(line, FORMAT_JSON);
-        record_text(&record, "time", timestamp_format(time));
-        record_text(&record, "level", log_level_names[level]);
-        record_text(&record, "message", message);
-        record_end(&record);
-    } else {
-        if (!to_journal)
-            buffer_printf(line, "%s %s ", timestamp_format(time), log_level_names[level]);
-        text_escape(line, message, strlen(message));
-    }
-    buffer_puts(line, "\n");
-}
-
 void log_write(enum log_level level, const char *format, ...) {
     if (level > current_level)
         return;
@@ -88,7 +69,22 @@ void log_write(enum log_level level, const char *format, ...) {
 
     char storage[PIPE_BUF];
     struct buffer line = BUFFER_OVER(storage);
-    format_line(&line, level, message);
+    char time[TIMESTAMP_MAX];
+    if (to_journal)
+        buffer_printf(&line, "<%d>", journal_priorities[level]);
+    if (current_format == FORMAT_JSON) {
+        struct record record = record_begin(&line, FORMAT_JSON);
+        record_text(&record, "time", timestamp_format(time));
+        record_text(&record, "level", log_level_names[level]);
+        record_text(&record, "message", message);
+        record_end(&record);
+    } else {
+        if (!to_journal)
+            buffer_printf(&line, "%s %s ", timestamp_format(time), log_level_names[level]);
+        text_escape(&line, message, strlen(message));
+    }
+    buffer_puts(&line, "\n");
+
     if (!sink)
         fputs(buffer_text(&line), stderr);
     else if (line.failed)

@@ -1,6 +1,5 @@
 #include "base/sink.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
@@ -92,21 +91,19 @@ static size_t chunk_length(enum output output, const char *text, size_t length) 
     return end ? (size_t)(end - text) + 1 : whole_lines(text, limit) ?: limit;
 }
 
-/* Each message names the socket's path, so it finds a syslog daemon that has restarted. */
-static ssize_t send_to_syslog(int fd, char *line, size_t length) {
-    struct sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = _PATH_LOG};
-    char header[32];
-    snprintf(header, sizeof header, "<%d>culvertd[%d]: ", LOG_DAEMON | LOG_INFO, getpid());
-    struct iovec parts[] = {{header, strlen(header)}, {line, length - 1}};
-    const struct msghdr message = {
-        .msg_name = &address, .msg_namelen = sizeof address, .msg_iov = parts, .msg_iovlen = 2};
-    return sendmsg(fd, &message, MSG_DONTWAIT) < 0 ? -errno : (ssize_t)length;
-}
-
 /* Returns the bytes written, or -errno. */
 static ssize_t write_chunk(int fd, enum output output, char *text, size_t length) {
-    if (output == OUTPUT_SYSLOG)
-        return send_to_syslog(fd, text, length);
+    if (output == OUTPUT_SYSLOG) {
+        /* Each message names the socket's path, so it finds a syslog daemon that has restarted. */
+        struct sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = _PATH_LOG};
+        char header[32];
+        snprintf(header, sizeof header, "<%d>culvertd[%d]: ", LOG_DAEMON | LOG_INFO, getpid());
+        struct iovec parts[] = {{header, strlen(header)}, {text, length - 1}};
+        const struct msghdr message = {
+            .msg_name = &address, .msg_namelen = sizeof address, .msg_iov = parts, .msg_iovlen = 2};
+        return sendmsg(fd, &message, MSG_DONTWAIT) < 0 ? -errno : (ssize_t)length;
+    }
+
     const ssize_t count = write(fd, text, length);
     if (count <= 0)
         return count < 0 ? -errno : -EIO;
