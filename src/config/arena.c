@@ -21,31 +21,24 @@ void arena_free(struct arena *arena) {
     }
 }
 
-/* A large piece gets a chunk of its own, behind the one in use, so that no room is wasted. */
-static struct chunk *add_chunk(struct arena *arena, size_t needed) {
-    const bool large = needed > CHUNK_SIZE / 8;
-    if (!large)
-        arena->chunk_size = MIN(MAX(2 * arena->chunk_size, FIRST_CHUNK_SIZE), CHUNK_SIZE);
-    const size_t room = large ? needed : MAX(needed, arena->chunk_size);
-    struct chunk *chunk = calloc(1, sizeof *chunk + room);
-    if (!chunk) {
-        arena->failed = true;
-        return NULL;
-    }
-    struct chunk **link = large && arena->chunks ? &arena->chunks->next : &arena->chunks;
-    chunk->room = room;
-    chunk->next = *link;
-    *link = chunk;
-    return chunk;
-}
-
 void *arena_new(struct arena *arena, size_t count, size_t size) {
     const size_t needed = roundup(count * size, ALIGNMENT);
     struct chunk *chunk = arena->chunks;
-    if (!chunk || chunk->room < needed)
-        chunk = add_chunk(arena, needed);
-    if (!chunk)
-        return NULL;
+    if (!chunk || chunk->room < needed) {
+        /* A large piece gets a chunk of its own, behind the one in use, so no room is wasted. */
+        const bool large = needed > CHUNK_SIZE / 8;
+        if (!large)
+            arena->chunk_size = MIN(MAX(2 * arena->chunk_size, FIRST_CHUNK_SIZE), CHUNK_SIZE);
+        const size_t room = large ? needed : MAX(needed, arena->chunk_size);
+        chunk = calloc(1, sizeof *chunk + room);
+        if (!chunk) {
+            arena->failed = true;
+            return NULL;
+        }
+        struct chunk **link = large && arena->chunks ? &arena->chunks->next : &arena->chunks;
+        *chunk = (struct chunk){.next = *link, .room = room};
+        *link = chunk;
+    }
     chunk->room -= needed;
     return chunk->bytes + chunk->room;
 }

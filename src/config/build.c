@@ -2,28 +2,19 @@
 
 #include <string.h>
 
-#include "config/document.h"
-#include "config/link.h"
-#include "config/merge.h"
-#include "config/overlap.h"
 #include "config/read.h"
 #include "config/scalars.h"
 
-static void override_in(struct loader *loader, const struct key *section,
-                        const struct override *override, void *object) {
-    read_key(loader, key_find(section, override->key), override->value,
-             (char *)object + section->offset);
-}
-
 static void apply_override(struct loader *loader, const struct override *override) {
     struct config *config = loader->config;
-    const struct key *section =
+    const struct key *global =
         override->section ? key_find(&config_key, override->section) : &config_key;
-    if (section)
-        return override_in(loader, section, override, config);
+    const struct key *section = global ?: key_find(&listener_key, override->section);
+    const struct key *key = key_find(section, override->key);
+    if (global)
+        return read_key(loader, key, override->value, (char *)config + section->offset);
     for (size_t i = 0; i < config->listener_count; i++)
-        override_in(loader, key_find(&listener_key, override->section), override,
-                    &config->listeners[i]);
+        read_key(loader, key, override->value, (char *)&config->listeners[i] + section->offset);
 }
 
 /* Where a top-level key got its value. */
@@ -42,11 +33,12 @@ void build_config(struct loader *loader, const struct buffer *documents,
     const struct node *root = list ? merge_documents(loader, list) : NULL;
     if (!root)
         return;
-    read_key(loader, &config_key, root, loader->config);
+    struct config *config = loader->config;
+    read_key(loader, &config_key, root, config);
     for (size_t i = 0; i < override_count; i++)
         apply_override(loader, &overrides[i]);
-    for (size_t i = 0; i < loader->config->listener_count; i++) {
-        struct timeouts_config *timeouts = &loader->config->listeners[i].timeouts;
+    for (size_t i = 0; i < config->listener_count; i++) {
+        struct timeouts_config *timeouts = &config->listeners[i].timeouts;
         if (timeouts->half_closed == DURATION_AUTO)
             timeouts->half_closed = timeouts->idle;
     }
@@ -55,7 +47,7 @@ void build_config(struct loader *loader, const struct buffer *documents,
                   origin_of("metrics", root, overrides, override_count));
 
     /* A reload of a file that was cut short must not close every port. */
-    if (loader->config->listener_count == 0 && loader->problems.length == 0)
+    if (config->listener_count == 0 && loader->problems.length == 0)
         loader_error(loader, &root->origin,
                      "there are no listeners; \"listeners\" needs at least one, such as "
                      "{web: {listen: 8080, to: 80}}");

@@ -1,4 +1,4 @@
-/* The steps from parsed documents to a finished config, in order. */
+/* The steps from YAML text to a finished config, in order. Each has a file of its own. */
 #pragma once
 
 #include "config/node.h"
@@ -10,6 +10,26 @@ struct override {
     const struct node *value;
 };
 
-/* Fills `loader->config`. `documents` holds at least one root, as items. */
+/*
+ * The one document in `text`, with aliases and `<<` merges resolved and no key repeated; an empty
+ * one is an empty map. Returns NULL after a fatal error.
+ */
+const struct node *document_parse(struct loader *loader, const struct source *source,
+                                  const char *text, size_t length);
+
+/*
+ * Merges the documents and `defaults` into one tree. The first in the list gives the settings; the
+ * others add listeners and pools. Returns NULL after a fatal error.
+ */
+const struct node *merge_documents(struct loader *loader, const struct node *documents);
+
+/* Names the pools that were written in place, and points every target into the config's pools. */
+void link_pools(struct loader *loader);
+
+/* Reports addresses that cannot all be bound. The config does not keep these two origins. */
+void overlap_check(struct loader *loader, struct origin control_origin,
+                   struct origin metrics_origin);
+
+/* Runs the steps after parsing, to fill `loader->config`. `documents` has at least one item. */
 void build_config(struct loader *loader, const struct buffer *documents,
                   const struct override *overrides, size_t override_count);

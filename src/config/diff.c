@@ -45,13 +45,13 @@ static void start_line(struct differ *differ, const char *words) {
     differ->lines++;
 }
 
-/* Replaces `text` with a scalar's value or a target's name. */
+/* Replaces `text` with a scalar's value or a target's name; without `object`, with nothing. */
 static void format_value(struct differ *differ, const struct key *key, const void *object,
                          struct buffer *text) {
     buffer_clear(text);
-    if (key->shape == SHAPE_TARGET)
+    if (object && key->shape == SHAPE_TARGET)
         buffer_puts(text, key_target(key, object)->name);
-    else
+    else if (object)
         key->type->format(key, key_field(key, object), text);
     differ->out_of_memory |= text->failed;
 }
@@ -72,12 +72,8 @@ static void append_value(struct differ *differ, const struct key *key, const str
 static void diff_value(struct differ *differ, const struct key *key, const void *before,
                        const void *after) {
     struct buffer *old = &differ->before, *new = &differ->after;
-    buffer_clear(old);
-    buffer_clear(new);
-    if (key_is_set(key, before))
-        format_value(differ, key, before, old);
-    if (key_is_set(key, after))
-        format_value(differ, key, after, new);
+    format_value(differ, key, key_is_set(key, before) ? before : NULL, old);
+    format_value(differ, key, key_is_set(key, after) ? after : NULL, new);
     if (old->length == new->length && memcmp(buffer_text(old), buffer_text(new), old->length) == 0)
         return;
     start_line(differ, "");
@@ -102,9 +98,12 @@ static const char *identify(struct differ *differ, const struct key *key, const 
 }
 
 /* Writes the lines about one item. `before` or `after` is NULL if it is new or gone. */
-static void describe_item(struct differ *differ, const struct key *key, const void *before,
-                          const void *after, enum change change) {
+static void diff_item(struct differ *differ, struct collection *collection, const void *before,
+                      const void *after) {
+    const enum change change = !before ? ADDED : !after ? REMOVED : CHANGED;
+    const size_t lines = differ->lines, length = differ->out->length;
     const size_t outer = differ->subject.length;
+    const struct key *key = collection->key;
     const char *identity = identify(differ, key, before ?: after);
     buffer_printf(&differ->subject, "%s ", key->item->name);
     text_escape(&differ->subject, identity, strlen(identity));
@@ -118,27 +117,12 @@ static void describe_item(struct differ *differ, const struct key *key, const vo
         diff_value(differ, key->item, before, after);
     }
     truncate_to(&differ->subject, outer);
-}
 
-static void diff_item(struct differ *differ, struct collection *collection, const void *before,
-                      const void *after) {
-    const enum change change = !before ? ADDED : !after ? REMOVED : CHANGED;
-    const size_t lines = differ->lines, length = differ->out->length;
-    describe_item(differ, collection->key, before, after, change);
     if (lines >= collection->line_limit && differ->lines > lines) {
         collection->omitted[change]++;
         differ->lines = lines;
         truncate_to(differ->out, length);
     }
-}
-
-static void summarise_omitted(struct differ *differ, const struct collection *collection) {
-    for (size_t change = 0; change < ARRAY_SIZE(change_names); change++)
-        if (collection->omitted[change] > 0) {
-            start_line(differ, collection->key->name);
-            buffer_printf(differ->out, ": %zu more %s\n", collection->omitted[change],
-                          change_names[change]);
-        }
 }
 
 static void diff_items(struct differ *differ, const struct key *key, struct items before,
@@ -163,7 +147,12 @@ static void diff_items(struct differ *differ, const struct key *key, struct item
         reordered |= match && previous && match < previous;
         previous = match ?: previous;
     }
-    summarise_omitted(differ, &collection);
+    for (size_t change = 0; change < ARRAY_SIZE(change_names); change++)
+        if (collection.omitted[change] > 0) {
+            start_line(differ, key->name);
+            buffer_printf(differ->out, ": %zu more %s\n", collection.omitted[change],
+                          change_names[change]);
+        }
     if (reordered && key->traits & KEY_ORDERED) {
         start_line(differ, key->name);
         buffer_puts(differ->out, " reordered\n");

@@ -2,7 +2,7 @@
  * Nodes are composed here from libyaml's events. Its own composer cannot be stopped at a limit,
  * and takes quadratic time over deep nesting and over many anchors.
  */
-#include "config/document.h"
+#include "config/build.h"
 
 #include <openssl/evp.h>
 #include <string.h>
@@ -108,10 +108,6 @@ static int decode_binary(struct loader *loader, struct node *node) {
     return 0;
 }
 
-static bool is_null_word(const char *text) {
-    return text[0] == '\0' || strcmp(text, "~") == 0 || strcasecmp(text, "null") == 0;
-}
-
 static const struct node *compose_scalar(struct composer *composer) {
     const yaml_event_t *event = &composer->event;
     struct arena *scratch = &composer->loader->scratch;
@@ -129,8 +125,9 @@ static const struct node *compose_scalar(struct composer *composer) {
     node->plain = !tag && event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
     node->double_quoted = event->data.scalar.style == YAML_DOUBLE_QUOTED_SCALAR_STYLE;
     node->raw_backslashes = !node->double_quoted;
-    const bool null =
-        tag ? strcmp(tag, YAML_NULL_TAG) == 0 : node->plain && is_null_word(node->text);
+    const bool null_word =
+        !node->text[0] || strcmp(node->text, "~") == 0 || strcasecmp(node->text, "null") == 0;
+    const bool null = tag ? strcmp(tag, YAML_NULL_TAG) == 0 : node->plain && null_word;
     node->kind = null ? NODE_NULL : NODE_SCALAR;
     check_tag(composer, node, tag);
     if (tag && strcmp(tag, STANDARD_TAGS "binary") == 0 &&
@@ -162,27 +159,6 @@ static bool is_merge_key(const struct node *key) {
     return key->plain && node_is_word(key, "<<");
 }
 
-static void add_own_pair(struct loader *loader, struct names *seen, const struct node *key,
-                         const struct node *value, struct buffer *pairs) {
-    if (key->kind == NODE_LIST || key->kind == NODE_MAP || strlen(key->text) != key->length) {
-        loader_error(loader, &key->origin,
-                     "a key must be text; a value such as \"[::1]:80\" needs its quotes");
-        return;
-    }
-    char reason[REASON_MAX];
-    if (key->plain && !node_is_extension(key) &&
-        syntax_check_characters(key->text, &BUFFER_OVER(reason)) < 0) {
-        loader_error(loader, &key->origin, "%s", reason);
-        return;
-    }
-    const struct node *first = names_add(seen, key->text, key);
-    if (first)
-        loader_error(loader, &key->origin, "repeated key \"%.80s\"; it is already on line %u",
-                     key->text, first->origin.line);
-    else if (!is_merge_key(key))
-        children_add_pair(pairs, key, value);
-}
-
 /* Adds the keys that the map still lacks, so its own and those of earlier sources win. */
 static void add_merged_pairs(struct loader *loader, struct names *seen, const struct node *key,
                              const struct node *sources, struct buffer *pairs) {
@@ -205,38 +181,25 @@ static const struct node *build_map(struct loader *loader, const struct node *li
     cleanup_buffer struct buffer pairs = {.failed = children->failed};
     const struct node *const *nodes = (const void *)children->data;
     const size_t count = children->length / sizeof *nodes;
-    for (size_t i = 0; i + 1 < count; i += 2)
-        add_own_pair(loader, &seen, nodes[i], nodes[i + 1], &pairs);
+    for (size_t i = 0; i + 1 < count; i += 2) {
+        const struct node *key = nodes[i], *first;
+        char reason[REASON_MAX];
+        if (key->kind == NODE_LIST || key->kind == NODE_MAP || strlen(key->text) != key->length)
+            loader_error(loader, &key->origin,
+                         "a key must be text; a value such as \"[::1]:80\" needs its quotes");
+        else if (key->plain && !node_is_extension(key) &&
+                 syntax_check_characters(key->text, &BUFFER_OVER(reason)) < 0)
+            loader_error(loader, &key->origin, "%s", reason);
+        else if ((first = names_add(&seen, key->text, key)))
+            loader_error(loader, &key->origin, "repeated key \"%.80s\"; it is already on line %u",
+                         key->text, first->origin.line);
+        else if (!is_merge_key(key))
+            children_add_pair(&pairs, key, nodes[i + 1]);
+    }
     for (size_t i = 0; i + 1 < count; i += 2)
         if (is_merge_key(nodes[i]))
             add_merged_pairs(loader, &seen, nodes[i], nodes[i + 1], &pairs);
     return node_new(loader, like, NODE_MAP, &pairs);
-}
-
-/* Composes up to the end of the list or map, adding up its weight and height. */
-static int compose_children(struct composer *composer, struct node *parent,
-                            struct buffer *children) {
-    composer->depth++;
-    composer->key = NULL;
-    while (next_event(composer) == 0) {
-        const yaml_event_type_t type = composer->event.type;
-        if (type == YAML_SEQUENCE_END_EVENT || type == YAML_MAPPING_END_EVENT) {
-            composer->depth--;
-            parent->height++;
-            return 0;
-        }
-        const struct node *child = compose(composer);
-        if (!child)
-            break;
-        const bool is_key = parent->kind == NODE_MAP && children->length / sizeof child % 2 == 0;
-        if (is_key && child->kind == NODE_MAP) /* what YAML makes of {{ port }} */
-            return loader_error(composer->loader, &parent->origin, SYNTAX_TEMPLATE);
-        composer->key = is_key ? child : NULL;
-        parent->weight += child->weight;
-        parent->height = MAX(parent->height, child->height);
-        children_add_item(children, child);
-    }
-    return -EINVAL;
 }
 
 static const struct node *compose_collection(struct composer *composer, enum node_kind kind,
@@ -252,9 +215,32 @@ static const struct node *compose_collection(struct composer *composer, enum nod
         names_set(&composer->anchors, name, &unfinished);
 
     cleanup_buffer struct buffer children = {0};
-    if (check_limits(composer, &like.origin, 1, 1) < 0 ||
-        compose_children(composer, &like, &children) < 0)
+    if (check_limits(composer, &like.origin, 1, 1) < 0)
         return NULL;
+    composer->depth++;
+    composer->key = NULL;
+    for (;;) {
+        if (next_event(composer) < 0)
+            return NULL;
+        const yaml_event_type_t type = composer->event.type;
+        if (type == YAML_SEQUENCE_END_EVENT || type == YAML_MAPPING_END_EVENT)
+            break;
+        const struct node *child = compose(composer);
+        if (!child)
+            return NULL;
+        const bool is_key = kind == NODE_MAP && children.length / sizeof child % 2 == 0;
+        if (is_key && child->kind == NODE_MAP) { /* what YAML makes of {{ port }} */
+            loader_error(loader, &like.origin, SYNTAX_TEMPLATE);
+            return NULL;
+        }
+        composer->key = is_key ? child : NULL;
+        like.weight += child->weight;
+        like.height = MAX(like.height, child->height);
+        children_add_item(&children, child);
+    }
+    composer->depth--;
+    like.height++;
+
     const struct node *node = kind == NODE_MAP ? build_map(loader, &like, &children)
                                                : node_new(loader, &like, kind, &children);
     if (name)

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "config/document.h"
+#include "config/build.h"
 #include "config/syntax.h"
 
 struct files {
@@ -39,16 +39,14 @@ const char *files_working_directory(struct loader *loader) {
     return getcwd(path, sizeof path) ? arena_copy(&loader->scratch, path, strlen(path)) : NULL;
 }
 
-static bool names_a_descriptor(const char *path) {
-    return strcmp(path, "/dev/stdin") == 0 || strncmp(path, "/dev/fd/", strlen("/dev/fd/")) == 0 ||
-           strncmp(path, "/proc/self/fd/", strlen("/proc/self/fd/")) == 0;
-}
-
 /* Links are not followed: a file that is swapped by changing one keeps the same neighbours. */
 static const char *directory_of(struct loader *loader, const char *file) {
     const char *working = files_working_directory(loader);
     char path[PATH_MAX];
-    if (names_a_descriptor(file) || path_resolve(working, file, path, NULL) < 0)
+    const bool is_descriptor = strcmp(file, "/dev/stdin") == 0 ||
+                               strncmp(file, "/dev/fd/", strlen("/dev/fd/")) == 0 ||
+                               strncmp(file, "/proc/self/fd/", strlen("/proc/self/fd/")) == 0;
+    if (is_descriptor || path_resolve(working, file, path, NULL) < 0)
         return working;
     return arena_copy(&loader->scratch, path, (size_t)MAX(strrchr(path, '/') - path, 1));
 }
@@ -69,28 +67,6 @@ static int read_text(struct files *files, const char *path, struct buffer *text)
     return buffer_read(text, fd, files->loader->bytes_left);
 }
 
-static void report_unreadable(struct loader *loader, const char *file, int error) {
-    const struct origin origin = {.file = file};
-    char reason[128];
-    if (error == -EFBIG)
-        loader_error(loader, &origin, "too large: the limit is %zu MiB, with all included files",
-                     LIMIT_FILE_BYTES / MIB);
-    else
-        loader_error(loader, &origin, "cannot read the file: %s",
-                     strerror_r(-error, reason, sizeof reason));
-}
-
-static const struct node *parse_text(struct loader *loader, const char *file,
-                                     const struct buffer *text) {
-    struct source *source = arena_new(&loader->scratch, 1, sizeof *source);
-    if (!source)
-        return NULL;
-    *source = (struct source){
-        .file = file, .directory = directory_of(loader, file), .is_user_file = true};
-    loader->bytes_left -= text->length;
-    return document_parse(loader, source, buffer_text(text), text->length);
-}
-
 /* Returns the file's root, if it is new and could be parsed. */
 static const struct node *add_file(struct files *files, const char *path) {
     struct loader *loader = files->loader;
@@ -100,10 +76,23 @@ static const struct node *add_file(struct files *files, const char *path) {
     if (error == -EALREADY)
         return NULL;
     loader->out_of_memory |= error == -ENOMEM;
-    if (error < 0)
-        report_unreadable(loader, file, error);
 
-    const struct node *root = error < 0 ? NULL : parse_text(loader, file, &text);
+    const struct origin origin = {.file = file};
+    const struct node *root = NULL;
+    struct source *source;
+    char reason[128];
+    if (error == -EFBIG) {
+        loader_error(loader, &origin, "too large: the limit is %zu MiB, with all included files",
+                     LIMIT_FILE_BYTES / MIB);
+    } else if (error < 0) {
+        loader_error(loader, &origin, "cannot read the file: %s",
+                     strerror_r(-error, reason, sizeof reason));
+    } else if ((source = arena_new(&loader->scratch, 1, sizeof *source))) {
+        *source = (struct source){
+            .file = file, .directory = directory_of(loader, file), .is_user_file = true};
+        loader->bytes_left -= text.length;
+        root = document_parse(loader, source, buffer_text(&text), text.length);
+    }
     if (root)
         children_add_item(files->documents, root);
     files->failed |= !root;

@@ -98,6 +98,13 @@ static int report_unknown(const char *word, struct buffer *errors) {
         word);
 }
 
+static size_t count_given(const struct flags *flags, enum flag_id id) {
+    size_t count = 0;
+    for (size_t i = 0; i < flags->count; i++)
+        count += flags->given[i].flag == &table[id];
+    return count;
+}
+
 static int parse_options(struct flags *flags, int argc, char *const argv[], struct buffer *errors) {
     struct option options[ARRAY_SIZE(table) + 1] = {0};
     for (int i = 0; i < (int)ARRAY_SIZE(table); i++)
@@ -125,17 +132,7 @@ static int parse_options(struct flags *flags, int argc, char *const argv[], stru
         flags->action = MAX(flags->action, flag->action);
         flags->given[flags->count++] = (struct given){flag, optarg};
     }
-    return 0;
-}
 
-static size_t count_given(const struct flags *flags, enum flag_id id) {
-    size_t count = 0;
-    for (size_t i = 0; i < flags->count; i++)
-        count += flags->given[i].flag == &table[id];
-    return count;
-}
-
-static int check_combination(const struct flags *flags, struct buffer *errors) {
     const bool listen = count_given(flags, FLAG_LISTEN) > 0, to = count_given(flags, FLAG_TO) > 0;
     if (flags->action >= ACTION_HELP)
         return 0;
@@ -151,8 +148,7 @@ struct flags *flags_parse(int argc, char *const argv[], struct buffer *errors) {
     char text[REASON_MAX];
     struct buffer reason = BUFFER_OVER(text);
     struct flags *flags = calloc(1, sizeof *flags + (size_t)argc * sizeof(struct given));
-    if (flags && parse_options(flags, argc, argv, &reason) == 0 &&
-        check_combination(flags, &reason) == 0)
+    if (flags && parse_options(flags, argc, argv, &reason) == 0)
         return flags;
     config_error(errors, NULL, "%s", flags ? buffer_text(&reason) : "out of memory");
     free(flags);
@@ -215,40 +211,15 @@ static void add_listener(struct node_builder *builder, enum flag_id id, struct b
     children_add_pair(pairs, new_word(builder, mode), new_collection(builder, NODE_MAP, &keys));
 }
 
-/* The listeners that the flags ask for, as if they stood in one more included file. */
-static const struct node *new_document(struct node_builder *builder) {
-    struct buffer listeners = {0}, root = {0};
-    add_listener(builder, FLAG_ECHO, &listeners);
-    add_listener(builder, FLAG_LISTEN, &listeners);
-    children_add_pair(&root, new_word(builder, "listeners"),
-                      new_collection(builder, NODE_MAP, &listeners));
-    return new_collection(builder, NODE_MAP, &root);
-}
-
-static void add_overrides(struct node_builder *builder, struct buffer *overrides) {
-    for (size_t i = 0; i < builder->flags->count; i++) {
-        const struct given *given = &builder->flags->given[i];
-        if (given->flag->key) {
-            const struct override override = {given->flag->section, given->flag->key,
-                                              new_text(builder, given->flag, i, given->value)};
-            buffer_append(overrides, &override, sizeof override);
-        }
-    }
-}
-
-static const char *file_to_read(const struct flags *flags) {
-    for (size_t i = 0; i < flags->count; i++)
-        if (flags->given[i].flag == &table[FLAG_CONFIG])
-            return flags->given[i].value;
-    return count_given(flags, FLAG_ECHO) + count_given(flags, FLAG_LISTEN) > 0 ? NULL
-                                                                               : DEFAULT_FILE;
-}
-
 struct config *flags_load_config(const struct flags *flags, struct buffer *errors) {
     cleanup_buffer struct buffer documents = {0};
     cleanup_buffer struct buffer overrides = {0};
     struct loader loader;
-    const char *file = file_to_read(flags);
+    const bool has_listener = count_given(flags, FLAG_ECHO) + count_given(flags, FLAG_LISTEN) > 0;
+    const char *file = has_listener ? NULL : DEFAULT_FILE;
+    for (size_t i = flags->count; i-- > 0;)
+        if (flags->given[i].flag == &table[FLAG_CONFIG])
+            file = flags->given[i].value;
     if (loader_init(&loader) < 0 || (file && files_read(&loader, file, &documents) < 0))
         return loader_finish(&loader, errors);
 
@@ -256,8 +227,23 @@ struct config *flags_load_config(const struct flags *flags, struct buffer *error
     const char *directory = files_working_directory(&loader);
     for (size_t i = 0; i < ARRAY_SIZE(table); i++)
         builder.sources[i] = (struct source){.flag = table[i].name, .directory = directory};
-    children_add_item(&documents, new_document(&builder));
-    add_overrides(&builder, &overrides);
+
+    /* The listeners that the flags ask for count as one more included file. */
+    struct buffer listeners = {0}, root = {0};
+    add_listener(&builder, FLAG_ECHO, &listeners);
+    add_listener(&builder, FLAG_LISTEN, &listeners);
+    children_add_pair(&root, new_word(&builder, "listeners"),
+                      new_collection(&builder, NODE_MAP, &listeners));
+    children_add_item(&documents, new_collection(&builder, NODE_MAP, &root));
+
+    for (size_t i = 0; i < flags->count; i++) {
+        const struct flag *flag = flags->given[i].flag;
+        if (flag->key) {
+            const struct override override = {flag->section, flag->key,
+                                              new_text(&builder, flag, i, flags->given[i].value)};
+            buffer_append(&overrides, &override, sizeof override);
+        }
+    }
 
     loader.out_of_memory |= overrides.failed || loader.scratch.failed;
     if (!loader.out_of_memory)

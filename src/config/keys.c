@@ -207,25 +207,18 @@ struct items key_items(const struct key *key, const void *object) {
     return items;
 }
 
-static bool is_all_zero(const char *bytes, size_t size) {
-    return bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0;
-}
-
-static bool has_any_set(const struct key *section, const void *field) {
-    const struct key *key = section->keys;
-    while (key->name && !key_is_set(key, field))
-        key++;
-    return key->name != NULL;
-}
-
 bool key_is_set(const struct key *key, const void *object) {
     if (key->traits & KEY_SWITCHED)
         return *(const bool *)((const char *)object + key->switch_offset);
+    const char *field = key_field(key, object);
     switch (key->shape) {
-    case SHAPE_SCALAR:
-        return key->initial || !is_all_zero(key_field(key, object), key->type->size);
+    case SHAPE_SCALAR: /* its bytes are all zero if the first is, and each equals the next */
+        return key->initial || field[0] != 0 || memcmp(field, field + 1, key->type->size - 1) != 0;
     case SHAPE_SECTION:
-        return has_any_set(key, key_field(key, object));
+        for (const struct key *inner = key->keys; inner->name; inner++)
+            if (key_is_set(inner, field))
+                return true;
+        return false;
     case SHAPE_LIST:
     case SHAPE_MAP:
         return key_items(key, object).count > 0;

@@ -1,4 +1,5 @@
-#include "config/link.h"
+/* Joins listeners to their pools, once all of both have been read. */
+#include "config/build.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -17,21 +18,6 @@ struct linker {
     size_t name_count;
     unsigned suggestions;
 };
-
-static bool is_in_place(const struct pool_config *pool) {
-    return pool && pool->in_place;
-}
-
-static size_t count_pools(const struct config *config) {
-    size_t count = config->pool_count;
-    for (size_t i = 0; i < config->listener_count; i++) {
-        const struct listener_config *listener = &config->listeners[i];
-        count += is_in_place(listener->to);
-        for (size_t j = 0; j < listener->route_count; j++)
-            count += is_in_place(listener->routes[j].pool);
-    }
-    return count;
-}
 
 static const struct pool_config *find_named(struct linker *linker, const struct target *target) {
     const char *name = target->pool.name;
@@ -57,8 +43,13 @@ static const struct pool_config *find_named(struct linker *linker, const struct 
     return NULL;
 }
 
-static const struct pool_config *add_in_place(struct linker *linker, const struct target *target,
-                                              const char *listener, const char *route) {
+/* Returns the config's pool for what a listener's `to`, or one of its routes, was read as. */
+static const struct pool_config *link_target(struct linker *linker,
+                                             const struct pool_config *unlinked,
+                                             const char *listener, const char *route) {
+    const struct target *target = (const struct target *)unlinked;
+    if (!target || !target->pool.in_place)
+        return target ? find_named(linker, target) : NULL;
     struct loader *loader = linker->loader;
     char name[512];
     snprintf(name, sizeof name, "%s%s%s", listener, route ? ":" : "", route ?: "");
@@ -73,17 +64,16 @@ static const struct pool_config *add_in_place(struct linker *linker, const struc
     return pool;
 }
 
-static void link_target(struct linker *linker, const struct pool_config **pool,
-                        const char *listener, const char *route) {
-    const struct target *target = (const struct target *)*pool;
-    if (target)
-        *pool = target->pool.in_place ? add_in_place(linker, target, listener, route)
-                                      : find_named(linker, target);
-}
-
 void link_pools(struct loader *loader) {
     struct config *config = loader->config;
-    struct pool_config *pools = arena_new(loader->store, count_pools(config), sizeof *pools);
+    size_t count = config->pool_count;
+    for (size_t i = 0; i < config->listener_count; i++) {
+        const struct listener_config *listener = &config->listeners[i];
+        count += listener->to && listener->to->in_place;
+        for (size_t j = 0; j < listener->route_count; j++)
+            count += listener->routes[j].pool && listener->routes[j].pool->in_place;
+    }
+    struct pool_config *pools = arena_new(loader->store, count, sizeof *pools);
     struct linker linker = {
         .loader = loader,
         .by_name.failed = &loader->out_of_memory,
@@ -101,10 +91,10 @@ void link_pools(struct loader *loader) {
 
     for (size_t i = 0; i < config->listener_count; i++) {
         struct listener_config *listener = &config->listeners[i];
-        link_target(&linker, &listener->to, listener->name, NULL);
+        listener->to = link_target(&linker, listener->to, listener->name, NULL);
         for (size_t j = 0; j < listener->route_count; j++)
-            link_target(&linker, &listener->routes[j].pool, listener->name,
-                        listener->routes[j].name);
+            listener->routes[j].pool = link_target(&linker, listener->routes[j].pool,
+                                                   listener->name, listener->routes[j].name);
     }
     names_free(&linker.by_name);
 }

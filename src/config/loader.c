@@ -103,23 +103,20 @@ static int problem_compare(const void *left, const void *right) {
                ?: strcmp(a->message, b->message);
 }
 
-static void list_problems(struct loader *loader, struct buffer *errors) {
-    struct problem *problems = (void *)loader->problems.data;
-    const size_t count = MIN(problem_count(loader), LIMIT_ERRORS);
-    qsort(problems, count, sizeof *problems, problem_compare);
-    for (size_t i = 0; i < count; i++)
-        config_error(errors, &problems[i].origin, "%s", problems[i].message);
-    if (count < problem_count(loader))
-        config_error(errors, NULL, "more errors follow these %d", LIMIT_ERRORS);
-}
-
 struct config *loader_finish(struct loader *loader, struct buffer *errors) {
     const bool out_of_memory = loader->out_of_memory || loader->store->failed ||
                                loader->scratch.failed || loader->problems.failed;
-    if (out_of_memory)
+    if (out_of_memory) {
         config_error(errors, NULL, "out of memory while loading the configuration");
-    else if (problem_count(loader) > 0)
-        list_problems(loader, errors);
+    } else if (problem_count(loader) > 0) {
+        struct problem *problems = (void *)loader->problems.data;
+        const size_t count = MIN(problem_count(loader), LIMIT_ERRORS);
+        qsort(problems, count, sizeof *problems, problem_compare);
+        for (size_t i = 0; i < count; i++)
+            config_error(errors, &problems[i].origin, "%s", problems[i].message);
+        if (count < problem_count(loader))
+            config_error(errors, NULL, "more errors follow these %d", LIMIT_ERRORS);
+    }
 
     if (out_of_memory || problem_count(loader) > 0)
         config_free(&loader->config);

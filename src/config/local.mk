@@ -4,16 +4,16 @@ src_libculvert_a_SOURCES += \
 	src/config/build.c src/config/build.h \
 	src/config/config.h \
 	src/config/diff.c \
-	src/config/document.c src/config/document.h \
+	src/config/document.c \
 	src/config/files.c src/config/files.h \
 	src/config/flags.c src/config/flags.h \
 	src/config/keys.c src/config/keys.h \
-	src/config/link.c src/config/link.h \
+	src/config/link.c \
 	src/config/loader.c src/config/loader.h \
-	src/config/merge.c src/config/merge.h \
+	src/config/merge.c \
 	src/config/names.c src/config/names.h \
 	src/config/node.c src/config/node.h \
-	src/config/overlap.c src/config/overlap.h \
+	src/config/overlap.c \
 	src/config/part.c src/config/part.h \
 	src/config/print.c \
 	src/config/read.c src/config/read.h \

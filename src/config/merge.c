@@ -1,35 +1,35 @@
-#include "config/merge.h"
+/* Merges the main file, the included files and `defaults` into one tree. */
+#include "config/build.h"
 
 #include <string.h>
 
 #include "config/read.h"
 
+/* `own` overrides `inherited`, which may be NULL. So may `key`, where the table has none. */
 static const struct node *merge(struct loader *loader, const struct key *key,
-                                const struct node *inherited, const struct node *own);
+                                const struct node *inherited, const struct node *own) {
+    if (inherited && key && key->traits & KEY_APPENDS) {
+        cleanup_buffer struct buffer items = {0};
+        for (size_t i = 0; i < node_item_count(inherited); i++)
+            children_add_item(&items, node_item(inherited, i));
+        for (size_t i = 0; i < node_item_count(own); i++)
+            children_add_item(&items, node_item(own, i));
+        return node_new(loader, own, NODE_LIST, &items) ?: own;
+    }
+    if (!inherited || inherited->kind != NODE_MAP)
+        return own;
+    if (own->kind == NODE_NULL && key && key->shape == SHAPE_SECTION)
+        return inherited;
+    if (own->kind != NODE_MAP)
+        return own;
 
-static const struct node *join_lists(struct loader *loader, const struct node *inherited,
-                                     const struct node *own) {
-    cleanup_buffer struct buffer items = {0};
-    for (size_t i = 0; i < node_item_count(inherited); i++)
-        children_add_item(&items, node_item(inherited, i));
-    for (size_t i = 0; i < node_item_count(own); i++)
-        children_add_item(&items, node_item(own, i));
-    return node_new(loader, own, NODE_LIST, &items) ?: own;
-}
-
-/* An echo listener ignores the defaults that say where clients go. */
-static bool applies(const struct node *name, bool echo) {
-    return !echo || (strcmp(name->text, "to") != 0 && strcmp(name->text, "routes") != 0);
-}
-
-static const struct node *merge_maps(struct loader *loader, const struct key *key,
-                                     const struct node *inherited, const struct node *own) {
+    /* An echo listener ignores the defaults that say where clients go. */
     const bool echo = key == &listener_key &&
                       node_is_word(node_get(own, "mode") ?: node_get(inherited, "mode"), "echo");
+    const struct pair *end = inherited->pairs + inherited->length;
     NAMES(unused, &loader->out_of_memory);
-    for (const struct pair *pair = inherited->pairs; pair < inherited->pairs + inherited->length;
-         pair++)
-        if (applies(pair->key, echo))
+    for (const struct pair *pair = inherited->pairs; pair < end; pair++)
+        if (!echo || (strcmp(pair->key->text, "to") != 0 && strcmp(pair->key->text, "routes") != 0))
             names_add(&unused, pair->key->text, pair->value);
 
     cleanup_buffer struct buffer pairs = {0};
@@ -40,54 +40,10 @@ static const struct node *merge_maps(struct loader *loader, const struct key *ke
                           merge(loader, inner, names_find(&unused, name), pair->value));
         names_set(&unused, name, NULL);
     }
-    for (const struct pair *pair = inherited->pairs; pair < inherited->pairs + inherited->length;
-         pair++)
+    for (const struct pair *pair = inherited->pairs; pair < end; pair++)
         if (names_find(&unused, pair->key->text))
             children_add_pair(&pairs, pair->key, pair->value);
     return node_new(loader, own, NODE_MAP, &pairs) ?: own;
-}
-
-/* `own` overrides `inherited`, which may be NULL. So may `key`, where the table has none. */
-static const struct node *merge(struct loader *loader, const struct key *key,
-                                const struct node *inherited, const struct node *own) {
-    if (inherited && key && key->traits & KEY_APPENDS)
-        return join_lists(loader, inherited, own);
-    if (!inherited || inherited->kind != NODE_MAP)
-        return own;
-    if (own->kind == NODE_NULL && key && key->shape == SHAPE_SECTION)
-        return inherited;
-    return own->kind == NODE_MAP ? merge_maps(loader, key, inherited, own) : own;
-}
-
-/* Reads the defaults on their own, so that a mistake shows even if no listener inherits it. */
-static const struct node *checked_defaults(struct loader *loader, const struct node *root) {
-    const struct node *defaults = node_get(root, "defaults");
-    if (!node_has(root, "defaults") || read_expect_map(loader, "defaults", defaults) < 0)
-        return NULL;
-    struct listener_config discarded = {0};
-    loader->reading_defaults = true;
-    read_key(loader, &listener_key, defaults, &discarded);
-    loader->reading_defaults = false;
-    return defaults;
-}
-
-static void check_included(struct loader *loader, const struct node *root) {
-    if (read_expect_map(loader, "an included file", root) < 0 || root->kind != NODE_MAP)
-        return;
-    for (size_t i = 0; i < root->length; i++) {
-        const struct node *name = root->pairs[i].key;
-        const struct key *key = key_find(&config_key, name->text);
-        if (!(key && key->shape == SHAPE_MAP) && !node_is_extension(name))
-            loader_error(loader, &name->origin,
-                         "\"%.80s\" cannot be here; an included file holds only \"listeners\" and "
-                         "\"pools\"",
-                         name->text);
-    }
-}
-
-/* Among listeners and pools, "x-" marks a template only if it could not be a real one. */
-static bool is_template(const struct key *item, const struct pair *pair) {
-    return node_is_extension(pair->key) && !node_get(pair->value, item->keys[0].name);
 }
 
 /* The listeners or the pools of every document, as one map. Reading it finds repeated names. */
@@ -99,7 +55,8 @@ static const struct node *merge_entries(struct loader *loader, const struct key 
         if (!map || read_expect_map(loader, key->name, map) < 0 || map->kind != NODE_MAP)
             continue;
         for (const struct pair *pair = map->pairs; pair < map->pairs + map->length; pair++) {
-            if (is_template(key->item, pair))
+            /* "x-" marks a template only if it could not be a real listener or pool. */
+            if (node_is_extension(pair->key) && !node_get(pair->value, key->item->keys[0].name))
                 continue;
             if (defaults && loader_count_values(loader, &pair->key->origin, defaults->weight) < 0)
                 return NULL;
@@ -115,11 +72,33 @@ const struct node *merge_documents(struct loader *loader, const struct node *doc
     const struct node *root = documents->items[0];
     if (read_expect_map(loader, config_key.name, root) < 0)
         return NULL;
-    for (size_t i = 1; i < documents->length; i++)
-        check_included(loader, documents->items[i]);
+    for (size_t i = 1; i < documents->length; i++) {
+        const struct node *included = documents->items[i];
+        read_expect_map(loader, "an included file", included);
+        for (size_t j = 0; included->kind == NODE_MAP && j < included->length; j++) {
+            const struct node *name = included->pairs[j].key;
+            const struct key *key = key_find(&config_key, name->text);
+            if (!(key && key->shape == SHAPE_MAP) && !node_is_extension(name))
+                loader_error(
+                    loader, &name->origin,
+                    "\"%.80s\" cannot be here; an included file holds only \"listeners\" and "
+                    "\"pools\"",
+                    name->text);
+        }
+    }
 
-    const struct node *listeners = merge_entries(loader, key_find(&config_key, listeners_name.text),
-                                                 documents, checked_defaults(loader, root));
+    /* The defaults are read on their own, so that a mistake shows even if nothing inherits it. */
+    const struct node *defaults = node_get(root, "defaults");
+    if (!node_has(root, "defaults") || read_expect_map(loader, "defaults", defaults) < 0) {
+        defaults = NULL;
+    } else {
+        loader->reading_defaults = true;
+        read_key(loader, &listener_key, defaults, &(struct listener_config){0});
+        loader->reading_defaults = false;
+    }
+
+    const struct node *listeners =
+        merge_entries(loader, key_find(&config_key, listeners_name.text), documents, defaults);
     const struct node *pools =
         merge_entries(loader, key_find(&config_key, pools_name.text), documents, NULL);
     if (!listeners || !pools)

@@ -1,4 +1,5 @@
-#include "config/overlap.h"
+/* Finds listening addresses that could not all be bound together, without binding any. */
+#include "config/build.h"
 
 #include <stdio.h>
 
@@ -11,12 +12,12 @@ static bool overlaps(const struct endpoint *a, const struct endpoint *b) {
 }
 
 /*
- * Adds `listen` to `seen`, and returns an earlier address that it overlaps, or NULL. Two different
+ * Adds `listen` to `seen`, and reports an earlier address that it overlaps. Two different
  * addresses overlap only through a wildcard, so it is enough to compare with the port's first
  * address of each kind. That keeps the whole check linear.
  */
-static const struct listen_config *find_overlap(struct names *seen,
-                                                const struct listen_config *listen) {
+static void check_one(struct loader *loader, struct names *seen,
+                      const struct listen_config *listen) {
     enum {
         ANY,
         HOST,
@@ -29,7 +30,7 @@ static const struct listen_config *find_overlap(struct names *seen,
     struct endpoint endpoint = listen->address;
     const bool has_port = endpoint.kind != ENDPOINT_SYSTEMD && !address_is_unix(&endpoint.address);
     if (endpoint.kind == ENDPOINT_UNSET || (has_port && endpoint.port == 0))
-        return NULL;
+        return;
     char key[ENDPOINT_TEXT_MAX];
     endpoint.bare_port = false;
     const struct listen_config *found = names_add(seen, endpoint_format(&endpoint, key), listen);
@@ -46,18 +47,12 @@ static const struct listen_config *find_overlap(struct names *seen,
         if (!found && first && overlaps(&first->address, &endpoint))
             found = first;
     }
-    return found;
-}
-
-static void check_one(struct loader *loader, struct names *seen,
-                      const struct listen_config *listen) {
-    const struct listen_config *first = find_overlap(seen, listen);
-    char text[ENDPOINT_TEXT_MAX], first_text[ENDPOINT_TEXT_MAX], place[ORIGIN_TEXT_MAX];
-    if (first)
+    char text[ENDPOINT_TEXT_MAX], found_text[ENDPOINT_TEXT_MAX], place[ORIGIN_TEXT_MAX];
+    if (found)
         loader_error(loader, &listen->origin, "address %s is used twice: it overlaps %s, from %s",
                      endpoint_format(&listen->address, text),
-                     endpoint_format(&first->address, first_text),
-                     origin_format(&first->origin, place));
+                     endpoint_format(&found->address, found_text),
+                     origin_format(&found->origin, place));
 }
 
 void overlap_check(struct loader *loader, struct origin control_origin,

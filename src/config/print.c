@@ -13,56 +13,46 @@ struct printer {
     struct buffer value; /* the one being printed, before it is quoted */
 };
 
-static void print_base64(const char *text, size_t length, struct buffer *out) {
-    buffer_puts(out, "!!binary ");
-    for (size_t done = 0; done < length; done += 3) {
-        uint8_t group[5];
-        EVP_EncodeBlock(group, (const uint8_t *)text + done, (int)MIN(length - done, 3));
-        buffer_append(out, group, 4);
-    }
-}
-
-static void print_character(const char *text, size_t size, uint32_t character, struct buffer *out) {
-    static const char special[] = "\"\\\r\n\t", letters[] = "\"\\rnt";
-    const char *found = text[0] ? strchr(special, text[0]) : NULL;
-    const bool refused_by_yaml = character == 0xfeff || character == 0xfffe || character == 0xffff;
-    if (found)
-        buffer_printf(out, "\\%c", letters[found - special]);
-    else if (text_is_control(character) || refused_by_yaml)
-        buffer_printf(out, size == 1 ? "\\x%02x" : "\\u%04x", character);
-    else
-        buffer_append(out, text, size);
-}
-
 static void print_quoted(const char *text, size_t length, struct buffer *out) {
+    static const char special[] = "\"\\\r\n\t", letters[] = "\"\\rnt";
     buffer_puts(out, "\"");
     for (size_t done = 0, size; done < length; done += size) {
         uint32_t character;
         size = text_decode(text + done, length - done, &character);
-        print_character(text + done, size, character, out);
+        const char *found = text[done] ? strchr(special, text[done]) : NULL;
+        const bool refused_by_yaml =
+            character == 0xfeff || character == 0xfffe || character == 0xffff;
+        if (found)
+            buffer_printf(out, "\\%c", letters[found - special]);
+        else if (text_is_control(character) || refused_by_yaml)
+            buffer_printf(out, size == 1 ? "\\x%02x" : "\\u%04x", character);
+        else
+            buffer_append(out, text + done, size);
     }
     buffer_puts(out, "\"");
-}
-
-static bool needs_base64(const char *text, size_t length, bool binary) {
-    for (size_t done = 0, size; done < length; done += size) {
-        uint32_t character;
-        size = text_decode(text + done, length - done, &character);
-        if (size == 0 || (binary && size > 1))
-            return true;
-    }
-    return false;
 }
 
 /* Appends `text` as YAML, on one line, in the simplest form that loads as the same bytes. */
 static void print_text(const char *text, size_t length, bool binary, struct buffer *out) {
     const bool starts_well = isalnum((unsigned char)text[0]) || text[0] == '/';
     if (!binary && starts_well && strspn(text, PLAIN_CHARACTERS) == length)
-        buffer_append(out, text, length);
-    else if (needs_base64(text, length, binary))
-        print_base64(text, length, out);
-    else
-        print_quoted(text, length, out);
+        return buffer_append(out, text, length);
+
+    bool quotable = true;
+    for (size_t done = 0, size; quotable && done < length; done += size) {
+        uint32_t character;
+        size = text_decode(text + done, length - done, &character);
+        quotable = binary ? size == 1 : size > 0;
+    }
+    if (quotable)
+        return print_quoted(text, length, out);
+
+    buffer_puts(out, "!!binary ");
+    for (size_t done = 0; done < length; done += 3) {
+        uint8_t group[5];
+        EVP_EncodeBlock(group, (const uint8_t *)text + done, (int)MIN(length - done, 3));
+        buffer_append(out, group, 4);
+    }
 }
 
 /* A name that spells null or a boolean is quoted, so that every YAML reader takes it for text. */
@@ -88,26 +78,21 @@ static void start_line(struct printer *printer, unsigned indent) {
 }
 
 /* An item of a list takes one line: a scalar, or a section of scalars in flow style. */
-static void print_item(struct printer *printer, const struct key *item, const void *object) {
-    if (item->shape == SHAPE_SCALAR)
-        return print_scalar(printer, item, object);
-    for (const struct key *key = item->keys; key->name; key++)
-        if (key_is_set(key, object)) {
-            buffer_printf(printer->out, "%s%s: ", key == item->keys ? "{" : ", ", key->name);
-            print_scalar(printer, key, object);
-        }
-    buffer_puts(printer->out, "}");
-}
-
-static void print_list(struct printer *printer, const struct key *key, const void *object,
+static void print_list(struct printer *printer, const struct key *item, struct items items,
                        unsigned indent) {
-    const struct items items = key_items(key, object);
     buffer_puts(printer->out, items.count > 0 ? "\n" : " []\n");
     for (size_t i = 0; i < items.count; i++) {
+        const void *object = items_at(&items, i);
         start_line(printer, indent);
         buffer_puts(printer->out, "- ");
-        print_item(printer, key->item, items_at(&items, i));
-        buffer_puts(printer->out, "\n");
+        if (item->shape == SHAPE_SCALAR)
+            print_scalar(printer, item, object);
+        for (const struct key *key = item->keys; key && key->name; key++)
+            if (key_is_set(key, object)) {
+                buffer_printf(printer->out, "%s%s: ", key == item->keys ? "{" : ", ", key->name);
+                print_scalar(printer, key, object);
+            }
+        buffer_puts(printer->out, item->keys ? "}\n" : "\n");
     }
 }
 
@@ -147,7 +132,7 @@ static void print_value(struct printer *printer, const struct key *key, const vo
         return print_value(printer, key->item, key_target(key, object), indent);
     buffer_puts(printer->out, ":");
     if (key->shape == SHAPE_LIST)
-        return print_list(printer, key, object, indent);
+        return print_list(printer, key->item, key_items(key, object), indent);
     if (key->shape == SHAPE_MAP)
         return print_map(printer, key, object, indent);
     if (key->shape == SHAPE_SECTION) {

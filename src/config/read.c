@@ -86,26 +86,21 @@ static const char *nearest_key(const struct key *section, const char *name) {
     return text_nearest(name, names, count);
 }
 
-/* The key of `section` that has `name` one level down, or NULL. */
-static const struct key *parent_key(const struct key *section, const char *name) {
-    for (const struct key *key = section->keys; key->name; key++)
-        if (key_find(key->item ?: key, name))
-            return key;
-    return NULL;
-}
-
 static void report_unknown_key(struct loader *loader, const struct key *section,
                                const struct pair *pair) {
     const struct node *name = pair->key;
     char text[REASON_MAX];
     struct buffer hint = BUFFER_OVER(text);
-    const struct key *parent = parent_key(section, name->text);
+    const struct key *parent = NULL; /* the key that has this one a level down */
+    bool holds_secret = false;
+    for (const struct key *key = section->keys; key->name; key++) {
+        if (!parent && key_find(key->item ?: key, name->text))
+            parent = key;
+        holds_secret |= (key->traits & KEY_SECRET) != 0;
+    }
     const char *nearest = nearest_key(section, name->text);
 
     /* Between braces, a comma cuts an unquoted secret in two, and the rest reads as a key. */
-    bool holds_secret = false;
-    for (const struct key *key = section->keys; key->name; key++)
-        holds_secret |= (key->traits & KEY_SECRET) != 0;
     if (!parent && !nearest && pair->value->kind == NODE_NULL && holds_secret) {
         loader_error(loader, &name->origin,
                      "unknown key with no value; a key's colon needs a space after it, and text "
@@ -127,26 +122,21 @@ static bool is_unknown(const struct key *section, const struct node *name) {
     return !key_find(section, name->text) && !node_is_extension(name);
 }
 
-/* The value under a misspelling of `key`, so that a typo is one error and not two. */
-static const struct node *misspelt_value(const struct key *section, const struct key *key,
-                                         const struct node *map) {
-    for (size_t i = 0; map->kind == NODE_MAP && i < map->length; i++) {
-        const struct node *name = map->pairs[i].key;
-        if (is_unknown(section, name) && nearest_key(section, name->text) == key->name)
-            return map->pairs[i].value;
-    }
-    return NULL;
-}
-
 static void read_keys(struct loader *loader, const struct key *section, const struct node *map,
                       void *field) {
-    for (size_t i = 0; map->kind == NODE_MAP && i < map->length; i++)
+    const size_t count = map->kind == NODE_MAP ? map->length : 0;
+    for (size_t i = 0; i < count; i++)
         if (is_unknown(section, map->pairs[i].key))
             report_unknown_key(loader, section, &map->pairs[i]);
     for (const struct key *key = section->keys; key->name; key++) {
         const struct node *value = node_get(map, key->name);
-        if (!value && (key->traits & KEY_REQUIRED || key->shape == SHAPE_TARGET))
-            value = misspelt_value(section, key, map);
+        /* A misspelling stands in for a needed key, so that a typo is one error and not two. */
+        const bool needed = key->traits & KEY_REQUIRED || key->shape == SHAPE_TARGET;
+        for (size_t i = 0; needed && !value && i < count; i++) {
+            const struct node *name = map->pairs[i].key;
+            if (is_unknown(section, name) && nearest_key(section, name->text) == key->name)
+                value = map->pairs[i].value;
+        }
         if (!value && key->traits & KEY_REQUIRED && !loader->reading_defaults)
             loader_error(loader, &map->origin, "this %s needs the key \"%s\"", section->name,
                          key->name);
@@ -215,12 +205,6 @@ static const char *read_name(struct loader *loader, const struct key *map, const
     return normal;
 }
 
-/* Whether an item's key stands where the item's name should. */
-static bool lacks_a_name(const struct key *item, const struct pair *pair) {
-    return !(item->traits & KEY_SHORTHAND) && key_find(item, pair->key->text) &&
-           (pair->value->kind == NODE_SCALAR || pair->value->kind == NODE_LIST);
-}
-
 static void read_map(struct loader *loader, const struct key *key, const struct node *node,
                      void *object) {
     if (read_expect_map(loader, key->name, node) < 0)
@@ -231,7 +215,8 @@ static void read_map(struct loader *loader, const struct key *key, const struct 
         const struct pair *pair = &node->pairs[i];
         void *item = items_at(&items, i);
         *(const char **)item = read_name(loader, key, pair->key, &seen);
-        if (lacks_a_name(key->item, pair))
+        if (!(key->item->traits & KEY_SHORTHAND) && key_find(key->item, pair->key->text) &&
+            (pair->value->kind == NODE_SCALAR || pair->value->kind == NODE_LIST))
             loader_error(loader, &pair->key->origin,
                          "\"%s\" belongs one level down, under the %s's name", pair->key->text,
                          key->item->name);
@@ -240,19 +225,15 @@ static void read_map(struct loader *loader, const struct key *key, const struct 
     }
 }
 
-/* Every address has a colon or is a bare port, and no pool's name does or is. */
-static bool is_pool_name(const struct node *node) {
-    return node->kind == NODE_SCALAR && strcspn(node->text, ":") == node->length &&
-           strspn(node->text, "0123456789") != node->length;
-}
-
 static void read_target(struct loader *loader, const struct key *key, const struct node *node,
                         void *field) {
     struct target *target = arena_new(&loader->scratch, 1, sizeof *target);
     if (!target)
         return;
     target->origin = node->origin;
-    target->pool.in_place = !is_pool_name(node);
+    /* Every address has a colon or is a bare port, and no pool's name does or is. */
+    target->pool.in_place = node->kind != NODE_SCALAR || strcspn(node->text, ":") != node->length ||
+                            strspn(node->text, "0123456789") == node->length;
     if (target->pool.in_place)
         read_key(loader, key->item, node, &target->pool);
     else
@@ -260,30 +241,10 @@ static void read_target(struct loader *loader, const struct key *key, const stru
     *(const struct pool_config **)field = &target->pool;
 }
 
-static void read_value(struct loader *loader, const struct key *key, const struct node *node,
-                       void *object) {
-    if (key->traits & KEY_SWITCHED)
-        *(bool *)((char *)object + key->switch_offset) = true;
-    switch (key->shape) {
-    case SHAPE_SCALAR:
-        return read_scalar(loader, key, node, field_of(key, object));
-    case SHAPE_SECTION:
-        return read_section(loader, key, node, object);
-    case SHAPE_LIST:
-        return read_list(loader, key, node, object);
-    case SHAPE_MAP:
-        return read_map(loader, key, node, object);
-    case SHAPE_TARGET:
-        return read_target(loader, key, node, field_of(key, object));
-    case SHAPE_DIRECTIVE:
-        return;
-    }
-}
-
 /* Null means unset. Where there is a default, it could as well mean off, so it is refused,
  * unless the default is off and the null was written out. */
 static void read_null(struct loader *loader, const struct key *key, const struct node *node,
-                      void *object) {
+                      void *field) {
     const bool has_required_key = key->keys && key->keys[0].traits & KEY_REQUIRED;
     const bool means_off = node->length > 0 && key->initial && strcmp(key->initial, "off") == 0;
     if (key->traits & KEY_NOT_NULL)
@@ -293,19 +254,30 @@ static void read_null(struct loader *loader, const struct key *key, const struct
     else if ((key->initial && !means_off) || key->traits & KEY_REQUIRED)
         loader_error(loader, &node->origin, "%s has no value", key->name);
     else if (has_required_key)
-        read_keys(loader, key, node, field_of(key, object));
+        read_keys(loader, key, node, field);
     else
-        read_default(loader, key, field_of(key, object));
+        read_default(loader, key, field);
 }
 
 void read_key(struct loader *loader, const struct key *key, const struct node *node, void *object) {
-    if (!node) {
-        read_default(loader, key, field_of(key, object));
-    } else if (node->kind == NODE_NULL) {
-        read_null(loader, key, node, object);
-    } else {
-        read_value(loader, key, node, object);
-        if (key->rule && !loader->reading_defaults)
-            key->rule(loader, node, field_of(key, object));
-    }
+    void *field = field_of(key, object);
+    if (!node)
+        return read_default(loader, key, field);
+    if (node->kind == NODE_NULL)
+        return read_null(loader, key, node, field);
+
+    if (key->traits & KEY_SWITCHED)
+        *(bool *)((char *)object + key->switch_offset) = true;
+    if (key->shape == SHAPE_SCALAR)
+        read_scalar(loader, key, node, field);
+    else if (key->shape == SHAPE_SECTION)
+        read_section(loader, key, node, object);
+    else if (key->shape == SHAPE_LIST)
+        read_list(loader, key, node, object);
+    else if (key->shape == SHAPE_MAP)
+        read_map(loader, key, node, object);
+    else if (key->shape == SHAPE_TARGET)
+        read_target(loader, key, node, field);
+    if (key->rule && !loader->reading_defaults)
+        key->rule(loader, node, field);
 }

@@ -62,19 +62,17 @@ void rule_server(struct loader *loader, const struct node *node, void *field) {
     server->origin = (node_get(node, "address") ?: node)->origin;
 }
 
-static void refuse_for_echo(struct loader *loader, const struct node *listener, const char *key) {
-    if (node_has(listener, key))
-        loader_error(loader, &node_get(listener, key)->origin,
-                     "an echo listener takes no \"%s\"; remove it, or \"mode: echo\"", key);
-}
-
 void rule_listener(struct loader *loader, const struct node *node, void *field) {
     const struct listener_config *listener = field;
     const struct node *mode = node_get(node, "mode");
     const bool surely_proxy = node->kind == NODE_MAP && (!mode || node_is_word(mode, "proxy"));
     if (listener->mode == MODE_ECHO) {
-        refuse_for_echo(loader, node, "to");
-        refuse_for_echo(loader, node, "routes");
+        static const char *const refused[] = {"to", "routes"};
+        for (size_t i = 0; i < ARRAY_SIZE(refused); i++)
+            if (node_has(node, refused[i]))
+                loader_error(loader, &node_get(node, refused[i])->origin,
+                             "an echo listener takes no \"%s\"; remove it, or \"mode: echo\"",
+                             refused[i]);
     } else if (surely_proxy && !listener->to && listener->route_count == 0) {
         loader_error(loader, &node->origin,
                      "listener \"%.80s\" has nowhere to send clients; give it \"to\" or "
@@ -112,19 +110,6 @@ void rule_check(struct loader *loader, const struct node *node, void *field) {
         loader_error(loader, &check->origin, "\"ca\" is only used with \"tls: true\"; add that");
 }
 
-static void check_server_fits(struct loader *loader, const struct pool_config *pool,
-                              const struct server_config *server, const char *text) {
-    const sa_family_t source = pool->source.any.sa_family;
-    const sa_family_t family = server->address.address.any.sa_family;
-    if (source != AF_UNSPEC && family == (source == AF_INET ? AF_INET6 : AF_INET))
-        loader_error(loader, &server->origin,
-                     "server %s cannot be reached from the pool's \"source\", which is IPv%d", text,
-                     source == AF_INET ? 4 : 6);
-    if (family == AF_UNIX && pool->check.port != 0)
-        loader_error(loader, &server->origin, "server %s has no port for \"check.port\" to replace",
-                     text);
-}
-
 void rule_pool(struct loader *loader, const struct node *node, void *field) {
     const struct pool_config *pool = field;
     NAMES(seen, &loader->out_of_memory);
@@ -141,6 +126,14 @@ void rule_pool(struct loader *loader, const struct node *node, void *field) {
                          "server %s is in this pool twice, first at %s; use \"weight\" to give it "
                          "more clients",
                          text, origin_format(first, place));
-        check_server_fits(loader, pool, server, text);
+        const sa_family_t source = pool->source.any.sa_family;
+        const sa_family_t family = server->address.address.any.sa_family;
+        if (source != AF_UNSPEC && family == (source == AF_INET ? AF_INET6 : AF_INET))
+            loader_error(loader, &server->origin,
+                         "server %s cannot be reached from the pool's \"source\", which is IPv%d",
+                         text, source == AF_INET ? 4 : 6);
+        if (family == AF_UNIX && pool->check.port != 0)
+            loader_error(loader, &server->origin,
+                         "server %s has no port for \"check.port\" to replace", text);
     }
 }

@@ -123,12 +123,6 @@ static void format_bandwidth(const struct key *key, const void *field, struct bu
     buffer_puts(out, bandwidth_format(*(const uint64_t *)field, text));
 }
 
-/* YAML's "\xd2" is the character U+00D2, two bytes in UTF-8, though whoever wrote it meant one. */
-static bool may_hold_high_escape(const struct node *node) {
-    return node->double_quoted &&
-           (memchr(node->text, 0xc2, node->length) || memchr(node->text, 0xc3, node->length));
-}
-
 /*
  * YAML decodes escapes only in double quotes, but 'PING\r\n' means the same. Text with no such
  * escape, like '\\host\share', is copied as it is. Returns the length of `out`.
@@ -165,7 +159,9 @@ static int parse_bytes(const struct reading *reading, void *field) {
         bytes = (struct config_bytes){decoded, decode_escapes(node->text, node->length, decoded)};
     if (bytes.length == 0 || bytes.length > BYTES_MAX)
         return invalid(reading->errors, "expected 1 to 4096 bytes");
-    if (may_hold_high_escape(node))
+    /* YAML's "\xd2" is U+00D2, two bytes in UTF-8, though whoever wrote it meant one. */
+    if (node->double_quoted &&
+        (memchr(node->text, 0xc2, node->length) || memchr(node->text, 0xc3, node->length)))
         return invalid(reading->errors,
                        "in double quotes, \\x80 to \\xff are characters of two bytes each; use "
                        "single quotes, where they are one byte, or !!binary BASE64");

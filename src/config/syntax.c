@@ -171,18 +171,28 @@ struct origin syntax_origin(const char *file, const yaml_mark_t *mark) {
     return (struct origin){file, (unsigned)mark->line + 1, (unsigned)mark->column + 1};
 }
 
-/* For bytes that are not text, libyaml gives only an offset. */
-static void report_encoding(struct loader *loader, const char *file, const yaml_parser_t *parser,
-                            struct cursor cursor) {
-    cursor.end = MIN(cursor.end, cursor.next + parser->problem_offset);
-    while (cursor.next < cursor.end)
-        cursor_next(&cursor);
-    const struct origin origin = syntax_origin(file, &cursor.mark);
-    loader_error(loader, &origin, "%s; save the file as plain text in UTF-8", parser->problem);
-}
+void syntax_report(struct loader *loader, const char *file, const yaml_parser_t *parser,
+                   const char *text, size_t length) {
+    struct cursor cursor = {
+        .next = (const uint8_t *)text,
+        .end = (const uint8_t *)text + length,
+        .encoding = parser->encoding,
+    };
+    /* Some of libyaml's failed allocations leave no error code, but none leaves a problem. */
+    if (!parser->problem) {
+        loader->out_of_memory = true;
+        return;
+    }
+    if (parser->error == YAML_READER_ERROR) {
+        /* For bytes that are not text, libyaml gives only an offset. */
+        cursor.end = MIN(cursor.end, cursor.next + parser->problem_offset);
+        while (cursor.next < cursor.end)
+            cursor_next(&cursor);
+        const struct origin origin = syntax_origin(file, &cursor.mark);
+        loader_error(loader, &origin, "%s; save the file as plain text in UTF-8", parser->problem);
+        return;
+    }
 
-static void report_grammar(struct loader *loader, const char *file, const yaml_parser_t *parser,
-                           struct cursor cursor) {
     struct origin origin = syntax_origin(file, &parser->problem_mark);
     char line[EXCERPT_MAX];
     copy_line(cursor, parser->problem_mark.line, line);
@@ -202,20 +212,4 @@ static void report_grammar(struct loader *loader, const char *file, const yaml_p
     else
         loader_error(loader, &origin, "invalid YAML: %s%s", parser->problem,
                      problem_hint(parser->problem));
-}
-
-void syntax_report(struct loader *loader, const char *file, const yaml_parser_t *parser,
-                   const char *text, size_t length) {
-    const struct cursor cursor = {
-        .next = (const uint8_t *)text,
-        .end = (const uint8_t *)text + length,
-        .encoding = parser->encoding,
-    };
-    /* Some of libyaml's failed allocations leave no error code, but none leaves a problem. */
-    if (!parser->problem)
-        loader->out_of_memory = true;
-    else if (parser->error == YAML_READER_ERROR)
-        report_encoding(loader, file, parser, cursor);
-    else
-        report_grammar(loader, file, parser, cursor);
 }
