@@ -7,6 +7,7 @@
 
 #include "net/listen.h"
 #include "net/socket.h"
+#include "pool/pool.h"
 #include "support/wait.h"
 
 #define CHUNK (64 * KIB)
@@ -43,6 +44,12 @@ struct config *config_of(const char *yaml, ...) {
     struct config *config = config_parse("test.yaml", text.data, text.length, &errors);
     cr_assert(config, "%s", buffer_text(&errors));
     return config;
+}
+
+void stage_settings(struct pool *pool, const struct pool_config *config) {
+    struct config_part *settings = config_part_copy(PART_POOL, config);
+    cr_assert(settings && pool_stage(pool, settings, NULL) == 0);
+    config_part_put(settings);
 }
 
 int listen_on_loopback(struct address *address) {

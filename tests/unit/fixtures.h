@@ -16,6 +16,9 @@ struct address address_of(const char *text);
 struct cidr cidr_of(const char *text);
 printf_like(1, 2) struct config *config_of(const char *yaml, ...); /* the caller frees it */
 
+struct pool;
+void stage_settings(struct pool *pool, const struct pool_config *config);
+
 /* A connection: the code under test gets `near`, and the test plays the peer at `far`. */
 struct pair {
     int near;

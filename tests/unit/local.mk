@@ -21,5 +21,6 @@ include tests/unit/wire/local.mk
 include tests/unit/net/local.mk
 include tests/unit/pool/local.mk
 include tests/unit/connection/local.mk
+include tests/unit/handler/local.mk
 include tests/unit/control/local.mk
 include tests/unit/ctl/local.mk

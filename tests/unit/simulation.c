@@ -9,11 +9,16 @@ static nanos read_clock(void) {
     return simulated_now;
 }
 
+struct loop *new_simulated_loop(const struct loop_descriptors *inherited) {
+    struct loop *loop;
+    cr_assert_eq(loop_new("simulated", read_clock, inherited, &loop), 0);
+    return loop;
+}
+
 void simulation_start(void) {
     limit_test_time();
     simulated_now = DAY;
-    simulated_loop = loop_new("simulated", read_clock);
-    cr_assert(simulated_loop);
+    simulated_loop = new_simulated_loop(NULL);
 }
 
 void simulation_stop(void) {

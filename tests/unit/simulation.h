@@ -13,6 +13,9 @@ extern _Atomic nanos simulated_now;
 void simulation_start(void);
 void simulation_stop(void);
 
+/* Another loop on the same clock. `inherited` may be NULL. */
+struct loop *new_simulated_loop(const struct loop_descriptors *inherited);
+
 /* One turn, without sleeping. */
 void turn(void);
 

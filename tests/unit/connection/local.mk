@@ -1,10 +1,9 @@
 tests_unit_tests_SOURCES += \
 	tests/unit/connection/blocklist_test.c \
+	tests/unit/connection/connection_limit_test.c \
 	tests/unit/connection/counters_test.c \
-	tests/unit/connection/gate_test.c \
-	tests/unit/connection/idle_test.c \
+	tests/unit/connection/listener_test.c \
 	tests/unit/connection/one_worker.c \
 	tests/unit/connection/one_worker.h \
 	tests/unit/connection/pipeline_test.c \
-	tests/unit/connection/pump_test.c \
 	tests/unit/connection/worker_test.c

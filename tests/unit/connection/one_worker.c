@@ -2,36 +2,51 @@
 
 #include <signal.h>
 
+#include "handler/relay.h"
+
 #define MAX_PIPES 8
 #define TIME_STEP (10 * MILLISECOND)
 
-struct workers workers;
-struct worker *worker;
-struct listener listener;
+/* What one image of the daemon has. */
+struct image {
+    struct workers workers;
+    struct pools pools;
+    struct listeners listeners;
+};
 
-static struct pools pools;
-static struct lease lease = {.holders = 1};
+struct worker *worker;
+struct listener *listener;
+
+static struct image first;
+static struct tuning_config tuning;
 static int listening_fd;
 
 /* A group's loops have the real clock, so the worker is moved over to the simulated one. */
-static void start_worker(const struct tuning_config *tuning) {
-    cr_assert_eq(workers_init(&workers, 1, MAX_PIPES, simulated_loop), 0);
-    workers.gate.limit = SIZE_MAX;
-    worker = &workers.each[0];
+static void start_image(struct image *image) {
+    struct group *group;
+    cr_assert_eq(group_new("worker", 1, NULL, &group), 0);
+    cr_assert_eq(workers_init(&image->workers, group, MAX_PIPES, relay_on_moved), 0);
+    image->workers.limit.max = SIZE_MAX;
+    blocklist_init(&image->workers.blocklist, simulated_loop);
+    pools_init(&image->pools, simulated_loop, NULL);
+    listeners_init(&image->listeners, simulated_loop);
+    image->listeners.stats.worker_count = 1;
+    worker = &image->workers.each[0];
     worker->loop = worker->buffers.loop = worker->pump.loop = simulated_loop;
     loop_set_io_step(simulated_loop, &worker->pump.step);
-    pump_tune(&worker->pump, tuning);
+    pump_tune(&worker->pump, &tuning);
 }
 
-static void start_pools(struct shared_config *owner) {
-    pools.loop = simulated_loop;
-    for (size_t i = 0; i < owner->config->pool_count; i++) {
-        const struct pool_config *config = &owner->config->pools[i];
-        struct pool *pool = pools_get(&pools, config->name);
-        cr_assert_eq(pool_stage(pool, &(struct pool_settings){.config = config, .owner = owner}),
-                     0);
+static void apply(const struct config *config) {
+    for (size_t i = 0; i < config->pool_count; i++) {
+        struct pool *pool = pools_get(&first.pools, config->pools[i].name);
+        stage_settings(pool, &config->pools[i]);
         pool_commit(pool);
     }
+    listener = listener_new(config_part_copy(PART_LISTENER, &config->listeners[0]));
+    cr_assert(listener && listener_link_pools(listener, &first.pools) == 0);
+    cr_assert_eq(listener_set_stats(listener, &first.listeners, NULL), 0);
+    listener_publish(listener);
 }
 
 void start_listener(const char *keys) {
@@ -40,21 +55,18 @@ void start_listener(const char *keys) {
     log_set_level(LEVEL_ERROR);
     struct address address;
     listening_fd = listen_on_loopback(&address);
-    struct config *config =
+    cleanup_config struct config *config =
         config_of("{listeners: {front: {listen: 0, %s}}, pools: {server: {servers: [%u]}}}", keys,
                   address_peer(&address).port);
-    start_worker(&config->tuning);
-    start_pools(shared_config_new(config));
-    cr_assert_eq(listener_init(&listener, &config->listeners[0], &lease), 0);
-    listener_link(&listener, &pools);
-    listener.account = account_new(1);
-    listener.account->counts_sources = listener.config->limits.per_source > 0;
+    tuning = config->tuning;
+    start_image(&first);
+    apply(config);
 }
 
 static int open_client(struct pair pair, struct peer client) {
-    cr_assert(gate_enter(&workers.gate));
-    worker_take_on(worker, &listener);
-    connection_open(worker, &listener, pair.near, &client);
+    cr_assert(connection_limit_admits(&worker->workers->limit));
+    worker_assign(worker, listener);
+    connection_open(worker, listener, pair.near, &client);
     turn();
     return pair.far;
 }
@@ -68,7 +80,7 @@ int open_unix_client(void) {
 }
 
 int accept_server(void) {
-    turn_until(newest()->state >= STATE_OPEN);
+    turn_until(!newest()->setup);
     return accept_from(listening_fd);
 }
 
@@ -76,8 +88,12 @@ struct connection *newest(void) {
     return LIST_FIRST(&worker->connections);
 }
 
+bool is_in_state(const char *name) {
+    return newest() && strcmp(pipeline_state_name(newest()), name) == 0;
+}
+
 uint64_t count(enum counter_id id) {
-    return account_totals(listener.account).values[id];
+    return listener_stats_totals(listener->terms->stats).values[id];
 }
 
 void let_pass(nanos duration) {

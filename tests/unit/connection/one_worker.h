@@ -8,9 +8,8 @@
 #include "unit/fixtures.h"
 #include "unit/simulation.h"
 
-extern struct workers workers;
 extern struct worker *worker;
-extern struct listener listener;
+extern struct listener *listener;
 
 /*
  * `keys` are the listener's, in flow style: "mode: echo, timeouts: {idle: 1s}". With "to: server",
@@ -27,6 +26,9 @@ int accept_server(void);
 
 /* The connection opened last, if it is still open. */
 struct connection *newest(void);
+
+/* Whether that one has this state, as `connections` shows it. */
+bool is_in_state(const char *name);
 
 uint64_t count(enum counter_id id);
 

@@ -13,30 +13,30 @@ Test(worker, the_one_with_the_fewest_connections_is_chosen) {
 static unsigned times_seen[CONNECTIONS + 1];
 static bool is_done;
 
-/* Closes the connection and the one that the sweep would come to next. */
-static void close_two(struct connection_visit *sweep, struct connection *connection) {
-    (void)sweep;
+/* Closes the connection and the one that the visit would come to next. */
+static void close_two(struct connection_visit *visit, struct connection *connection) {
+    (void)visit;
     times_seen[connection->id]++;
     struct connection *next = LIST_NEXT(connection, link);
     connection_close(connection, CLOSED_KILLED);
     connection_close(next, CLOSED_KILLED);
 }
 
-static void note_done(struct connection_visit *sweep) {
-    (void)sweep;
+static void note_done(struct connection_visit *visit) {
+    (void)visit;
     is_done = true;
 }
 
-Test(worker, a_sweep_takes_several_turns_and_survives_closes) {
+Test(worker, a_visit_takes_several_turns_and_survives_closes) {
     start_listener("mode: echo");
     for (int i = 0; i < CONNECTIONS; i++)
         open_unix_client();
-    struct connection_visit sweep = {.visit = close_two, .done = note_done};
-    struct loop *toured = group_loop(workers.group, 0);
-    workers_for_each_connection(&workers, &sweep, simulated_loop);
-    loop_turn(toured, false);
+    struct connection_visit visit = {.each = close_two, .done = note_done};
+    struct loop *visited = group_loop(worker->workers->group, 0);
+    workers_for_each_connection(worker->workers, &visit, simulated_loop);
+    loop_turn(visited, false);
     cr_expect(newest() && count(CLOSED_KILLED) > 0);
-    turn_until((loop_turn(toured, false), is_done));
+    turn_until((loop_turn(visited, false), is_done));
     cr_expect_eq(count(CLOSED_KILLED), CONNECTIONS);
     for (size_t id = 1; id <= CONNECTIONS; id++)
         cr_assert_eq(times_seen[id], id % 2 == 0, "connection %zu", id);

@@ -27,8 +27,8 @@ static void spin(struct task *task) {
 
 static void set_up(void) {
     simulation_start();
-    group = group_new("worker", SIZE);
-    cr_assert(group && group_start(group) == 0);
+    cr_assert(group_new("worker", SIZE, NULL, &group) == 0 && group_start(group) == 0);
+    group_unpark(group);
     for (size_t i = 0; i < SIZE; i++)
         spinners[i] = (struct spinner){.task.run = spin, .loop = group_loop(group, i)};
 }
@@ -89,45 +89,46 @@ static char route[16];
 static uint64_t turns_seen[sizeof route];
 
 /* Asks to stay a second turn on the middle loop. */
-static bool visit(struct loop_visit *tour, size_t index) {
-    const struct loop *loop = group_loop(tour->group, index);
+static bool note_loop(struct loop_visit *visit, size_t index) {
+    const struct loop *loop = group_loop(visit->group, index);
     turns_seen[strlen(route)] = loop_stats(loop).turns;
     route[strlen(route)] = (char)(loop_is_mine(loop) ? '0' + index : '?');
     return strcmp(route, "01") != 0;
 }
 
-static bool is_home;
+static bool is_done;
 
-static void come_home(struct loop_visit *tour) {
-    (void)tour;
-    is_home = gettid() == getpid();
+static void note_done(struct loop_visit *visit) {
+    (void)visit;
+    is_done = gettid() == getpid();
 }
 
-Test(group, a_tour_visits_each_loop_on_its_own_thread_and_ends_at_home) {
-    struct loop_visit tour = {.visit = visit, .done = come_home};
-    group_for_each_loop(group, &tour, simulated_loop);
-    turn_until(is_home);
+Test(group, a_visit_runs_on_each_loop_on_its_own_thread_and_ends_on_the_callers) {
+    struct loop_visit visit = {.each = note_loop, .done = note_done};
+    group_for_each_loop(group, &visit, simulated_loop);
+    turn_until(is_done);
     cr_expect_str_eq(route, "0112");
     cr_expect_gt(turns_seen[2], turns_seen[1]);
 }
 
-Test(group, a_tour_without_a_visit_waits_for_earlier_tasks) {
-    struct loop_visit tour = {.done = come_home};
+Test(group, a_visit_without_a_function_waits_for_earlier_tasks) {
+    struct loop_visit visit = {.done = note_done};
     post_to_all();
-    group_for_each_loop(group, &tour, simulated_loop);
-    turn_until(is_home);
+    group_for_each_loop(group, &visit, simulated_loop);
+    turn_until(is_done);
     cr_expect_eq(total_runs(), SIZE);
 }
 
-Test(group, an_empty_group_parks_and_is_toured) {
-    struct group *empty = group_new("boss", 0);
-    cr_assert(empty && group_start(empty) == 0);
+Test(group, an_empty_group_parks_and_is_visited) {
+    struct group *empty;
+    cr_assert(group_new("boss", 0, NULL, &empty) == 0 && group_start(empty) == 0);
+    group_unpark(empty);
     group_park(empty);
     group_unpark(empty);
-    struct loop_visit tour = {.visit = visit, .done = come_home};
-    group_for_each_loop(empty, &tour, simulated_loop);
-    cr_expect(!is_home, "the caller must not be called back before it returns");
+    struct loop_visit visit = {.each = note_loop, .done = note_done};
+    group_for_each_loop(empty, &visit, simulated_loop);
+    cr_expect(!is_done, "the caller must not be called back before it returns");
     turn();
-    cr_expect(is_home && route[0] == '\0');
+    cr_expect(is_done && route[0] == '\0');
     group_free(empty);
 }

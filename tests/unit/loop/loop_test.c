@@ -77,7 +77,8 @@ Test(loop, a_turn_is_watches_io_timers_tasks_and_then_what_was_deferred) {
     loop_set_io_step(simulated_loop, &b.step);
     watch(&a);
     turn();
-    cr_expect_str_eq(trace, "abcde");
+    /* I/O is repeated before a timer fires. */
+    cr_expect_str_eq(trace, "ababcde");
 }
 
 static void unwatch_both(void) {

@@ -25,16 +25,11 @@ static struct loop *loop;
 static int wake_fd;
 static _Atomic size_t runs;
 
-/* A loop opens its epoll set and then its eventfd, each at the lowest free number. */
 static void set_up(void) {
     limit_test_time();
-    const int free_fds[] = {dup(STDERR_FILENO), dup(STDERR_FILENO)};
-    close(free_fds[0]);
-    close(free_fds[1]);
-    wake_fd = free_fds[1];
-    group = group_new("test", 1);
-    cr_assert(group);
+    cr_assert_eq(group_new("test", 1, NULL, &group), 0);
     loop = group_loop(group, 0);
+    wake_fd = loop_descriptors(loop).wake;
 }
 
 static void tear_down(void) {
@@ -84,6 +79,7 @@ static void start_and_let_sleep(void) {
     static struct task introduce = {.run = note_thread};
     loop_post(loop, &introduce);
     cr_assert_eq(group_start(group), 0);
+    group_unpark(group);
     eventually(loop_stats(loop).turns == 1);
     eventually(is_asleep(loop_thread));
 }
@@ -114,6 +110,7 @@ Test(wake, a_post_to_a_loop_that_is_awake_costs_none) {
     static struct task task = {.run = post_another};
     loop_post(loop, &task);
     cr_assert_eq(group_start(group), 0);
+    group_unpark(group);
     eventually(runs == 100);
     cr_expect_eq(take_wake_ups(), 0);
 }
@@ -137,6 +134,7 @@ Test(wake, no_wake_up_is_lost) {
     static struct call calls[POSTERS];
     pthread_t threads[POSTERS];
     cr_assert_eq(group_start(group), 0);
+    group_unpark(group);
     for (size_t i = 0; i < POSTERS; i++) {
         calls[i].task.run = answer;
         sem_init(&calls[i].answered, 0, 0);

@@ -37,10 +37,16 @@ static void notice(short events) {
     channel_note_events(&channel, await_events(channel.fd, events));
 }
 
+static size_t finish_read(ssize_t result, size_t asked, nanos now) {
+    struct transfer transfer = {.length = asked, .result = result};
+    cr_assert_eq(channel_finish_read(&channel, &transfer, now), 0);
+    return transfer.length;
+}
+
 static size_t read_once(void) {
     const size_t asked = sizeof got - strlen(got) - 1;
     const ssize_t result = recv(channel.fd, got + strlen(got), asked, 0);
-    return channel_note_recv(&channel, result < 0 ? -errno : result, asked, simulated_now);
+    return finish_read(result < 0 ? -errno : result, asked, simulated_now);
 }
 
 /* Reads as the relay does: for as long as the channel says that there may be more. */
@@ -51,7 +57,7 @@ static void read_dry(void) {
 
 static void write_once(void) {
     const ssize_t result = send(channel.fd, "x", 1, 0);
-    channel_note_send(&channel, result < 0 ? -errno : result, simulated_now);
+    channel_finish_write(&channel, result < 0 ? -errno : result, simulated_now);
 }
 
 static size_t splice_once(void) {
@@ -81,8 +87,8 @@ Test(channel, a_short_tcp_read_proves_the_socket_empty) {
 
 Test(channel, a_full_read_proves_nothing) {
     channel.readable = true;
-    channel_note_recv(&channel, 64, 64, simulated_now);
-    channel_note_recv(&channel, -EINTR, 64, simulated_now);
+    finish_read(64, 64, simulated_now);
+    finish_read(-EINTR, 64, simulated_now);
     cr_expect(channel.readable && channel.input == INPUT_OPEN);
 }
 
@@ -126,9 +132,9 @@ Test(channel, a_short_splice_is_confirmed_with_recv) {
     notice(POLLIN);
     cr_expect_eq(splice_once(), 3);
     cr_expect(channel.readable && channel.bytes_read == 3);
-    channel_note_peek(&channel, 1, simulated_now);
+    channel_finish_peek(&channel, 1, simulated_now);
     cr_expect(channel.readable && channel.bytes_read == 3);
-    channel_note_peek(&channel, -EAGAIN, simulated_now);
+    channel_finish_peek(&channel, -EAGAIN, simulated_now);
     cr_expect(!channel.readable);
 }
 
@@ -223,7 +229,7 @@ Test(channel, only_an_orderly_close_gives_the_peer_an_end) {
 Test(channel, bytes_that_leave_the_send_queue_are_progress) {
     size_t sent = 0, received = 0;
     stream_send(channel.fd, &sent, SIZE_MAX);
-    channel_note_send(&channel, (ssize_t)sent, DAY);
+    channel_finish_write(&channel, (ssize_t)sent, DAY);
     cr_assert(channel_has_undelivered(&channel));
     channel_check_delivery(&channel, DAY);
 

@@ -3,13 +3,24 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "pool/host_name.h"
+
 struct pools pools;
 struct pool *pool;
 unsigned servers_lost;
+size_t probe_limit = SIZE_MAX;
 
 static void find_no_loops(struct pools *all, struct pool *refreshed) {
+    (void)all, (void)refreshed;
+}
+
+static void ignore_resize(struct pools *all) {
     (void)all;
-    (void)refreshed;
+}
+
+static size_t read_probe_limit(struct pools *all) {
+    (void)all;
+    return probe_limit;
 }
 
 static void count_loss(struct pools *all) {
@@ -20,8 +31,9 @@ static void count_loss(struct pools *all) {
 void one_pool_start(void) {
     simulation_start();
     log_set_level(LEVEL_ERROR);
-    pools = (struct pools){
-        .loop = simulated_loop, .find_loops = find_no_loops, .server_lost = count_loss};
+    static const struct pool_hooks hooks = {find_no_loops, count_loss, read_probe_limit,
+                                            ignore_resize};
+    pools_init(&pools, simulated_loop, &hooks);
     pool = pools_get(&pools, "db");
     cr_assert(pool);
 }
@@ -32,11 +44,19 @@ void stage(const char *keys, ...) {
     va_start(values, keys);
     buffer_vprintf(&text, keys, values);
     va_end(values);
-    struct shared_config *owner = shared_config_new(
-        config_of("{listeners: {front: {listen: 0, to: db}}, pools: {db: {%s}}}", text.data));
-    const struct pool_settings settings = {.config = &owner->config->pools[0], .owner = owner};
-    cr_assert_eq(pool_stage(pool, &settings), 0);
-    shared_config_unref(owner);
+    cleanup_config struct config *config =
+        config_of("{listeners: {front: {listen: 0, to: db}}, pools: {db: {%s}}}", text.data);
+    stage_settings(pool, &config->pools[0]);
+}
+
+void answer_with(const char *first, const char *second) {
+    struct address_list *answer = &pool->host_names->answer;
+    free(answer->items);
+    *answer = (struct address_list){calloc(2, sizeof(struct address)), second ? 2 : 1};
+    answer->items[0] = address_of(first);
+    answer->items[1] = address_of(second ? second : first);
+    pool->host_names->has_result = true;
+    cr_assert_eq(pool_refresh(pool), 0);
 }
 
 struct server *server_named(const char *label) {

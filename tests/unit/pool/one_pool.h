@@ -11,6 +11,7 @@
 extern struct pools pools;
 extern struct pool *pool;
 extern unsigned servers_lost;
+extern size_t probe_limit;
 
 /* A suite's .init. The pool lasts as long as the test's process. */
 void one_pool_start(void);
@@ -18,6 +19,9 @@ void one_pool_start(void);
 /* `keys` are the pool's, in flow style: "servers: [1, 2], balance: source_hash". */
 printf_like(1, 2) void stage(const char *keys, ...);
 #define configure(...) (stage(__VA_ARGS__), pool_commit(pool))
+
+/* Stands in for the resolver, for the pool's one name. `second` may be NULL. */
+void answer_with(const char *first, const char *second);
 
 struct server *server_named(const char *label); /* or NULL */
 struct server *server(char letter);

@@ -1,21 +1,9 @@
-/* Rosters: what a reload or a new answer for a name changes, and what it keeps. */
-#include "pool/host_name.h"
+/* Server sets: what a reload or a new answer for a name changes, and what it keeps. */
 #include "unit/pool/one_pool.h"
 
 static struct client client;
 
 TestSuite(pool, .init = one_pool_start);
-
-/* Stands in for the resolver, for the pool's one name. `second` may be NULL. */
-static void answer_with(const char *first, const char *second) {
-    struct address_list *answer = &pool->lookups->answer;
-    free(answer->items);
-    *answer = (struct address_list){calloc(2, sizeof(struct address)), second ? 2 : 1};
-    answer->items[0] = address_of(first);
-    answer->items[1] = address_of(second ? second : first);
-    pool->lookups->asked = true;
-    cr_assert_eq(pool_refresh(pool), 0);
-}
 
 static bool selects(const char *text, const char *label) {
     struct selector selector;
@@ -23,13 +11,14 @@ static bool selects(const char *text, const char *label) {
     return server_matches(server_named(label), &selector);
 }
 
-Test(pool, a_staged_roster_has_no_effect_and_a_discarded_one_leaves_no_trace) {
+Test(pool, a_staged_set_has_no_effect_and_a_discarded_one_leaves_no_trace) {
     configure("servers: [1, 2]");
     stage("servers: [{address: 1, weight: 9}, 3, 'db.example:5']");
     cr_expect_eq(pool_latest_set(pool)->count, 3);
     cr_expect_str_eq(visits(4), "abab");
     pool_discard(pool);
-    cr_expect(pool_latest_set(pool)->count == 2 && HASH_COUNT(pool->servers) == 2 && !pool->lookups);
+    cr_expect(pool_latest_set(pool)->count == 2 && HASH_COUNT(pool->servers) == 2 &&
+              !pool->host_names);
     cr_expect_str_eq(visits(4), "abab");
 }
 

@@ -23,7 +23,7 @@ Test(waiting, a_full_server_is_passed_over) {
     cr_expect_str_eq(visits(3), "bbb");
 }
 
-Test(waiting, a_resting_server_is_better_than_a_wait) {
+Test(waiting, a_server_that_is_backing_off_is_better_than_a_wait) {
     configure("servers: [" ONE_PLACE ", 2]");
     cr_assert(arrive(&holder) == 'a' && arrive(&first) == 'b');
     cr_expect_eq(fail_and_retry(&first), '?');
@@ -68,9 +68,9 @@ Test(waiting, a_limit_holds_across_a_reload_and_a_higher_one_serves_the_queue) {
     cr_expect(outcome(&first) == 'a' && outcome(&second) == '?');
 }
 
-Test(waiting, an_adopted_connection_counts_against_the_limit) {
+Test(waiting, a_restored_connection_counts_against_the_limit) {
     configure("servers: [" ONE_PLACE "]");
-    balance_adopt(server('a'), NULL);
+    balance_restore_grant(server('a'), NULL);
     cr_expect_str_eq(visits(1), "?");
 }
 
@@ -118,7 +118,7 @@ static void visit_from_many_threads(void) {
     pthread_t threads[THREADS];
     struct loop *loops[THREADS];
     for (size_t i = 0; i < THREADS; i++) {
-        loops[i] = loop_new("worker", clock_now);
+        cr_assert_eq(loop_new("worker", clock_now, NULL, &loops[i]), 0);
         cr_assert_eq(pthread_create(&threads[i], NULL, visit_repeatedly, loops[i]), 0);
     }
     for (size_t i = 0; i < THREADS; i++)

@@ -44,7 +44,7 @@ Test(idle, traffic_does_not_touch_the_timer) {
 }
 
 Test(idle, with_timeouts_off_no_timer_is_set) {
-    open_echo("timeouts: {idle: off}");
+    open_echo("timeouts: {idle: off}, keepalive: off");
     cr_expect_eq(pipeline_deadline(newest()), NEVER);
     pass_time(365 * DAY);
     echo_once();
@@ -76,7 +76,7 @@ Test(idle, write_idle_goes_by_what_is_sent_to_the_client_alone) {
 }
 
 static void stall(void) {
-    for (size_t sent = 0; !newest()->channels[CLIENT].output; turn())
+    for (size_t sent = 0; !newest()->io.channels[CLIENT].output; turn())
         stream_send(client, &sent, SIZE_MAX);
 }
 

@@ -1,6 +1,4 @@
 /* How bytes move: budgets, back-pressure, and the choice between copying and splicing. */
-#include <errno.h>
-
 #include "unit/connection/one_worker.h"
 
 /* A client of the echo listener, and its place in the stream. */
@@ -132,49 +130,4 @@ Test(pump, more_sockets_than_a_batch_holds_each_get_their_own_bytes) {
         stream_receive(talkers[i].fd, &talkers[i].received);
         cr_assert_eq(talkers[i].received, talkers[i].sent);
     }
-}
-
-Test(pump, bandwidth_is_one_burst_and_then_the_rate_and_the_wait_is_not_idleness) {
-    start_listener("mode: echo, limits: {bandwidth: 10KiB/s}, timeouts: {idle: 20ms}");
-    struct talker talker = {.fd = open_unix_client()};
-    stream_send(talker.fd, &talker.sent, 100 * KIB);
-    cr_expect_eq(bytes_in_one_turn(), 10 * KIB);
-    let_pass(5 * SECOND);
-    cr_expect(newest());
-    cr_expect(count(COUNT_BYTES_IN) > 59 * KIB && count(COUNT_BYTES_IN) <= 60 * KIB);
-}
-
-/* The server resets while its last bytes are stuck behind a client that does not read. */
-static int reset_behind_a_stalled_client(size_t *due) {
-    start_listener("to: server");
-    const int client = open_tcp_client("127.0.0.1");
-    const int server = accept_server();
-    while (!newest()->channels[CLIENT].output) {
-        stream_send(server, due, *due + 64 * KIB);
-        turn();
-    }
-    *due = newest()->channels[SERVER].bytes_read;
-    close_with_reset(server);
-    turn_until(newest()->state == STATE_RESETTING);
-    return client;
-}
-
-Test(pump, a_reset_is_passed_on_after_the_bytes_before_it) {
-    size_t due = 0, received = 0;
-    const int client = reset_behind_a_stalled_client(&due);
-    let_pass(4 * SECOND);
-    eventually((stream_receive(client, &received), pass_time(20 * MILLISECOND), !newest()));
-    stream_receive(client, &received);
-    cr_expect_geq(received, due);
-    cr_expect(await_end(client) == ECONNRESET && count(CLOSED_SERVER_RESET) == 1);
-}
-
-Test(pump, a_reset_waits_only_so_long_for_a_client_that_does_not_read) {
-    size_t due = 0;
-    reset_behind_a_stalled_client(&due);
-    let_pass(4 * SECOND);
-    cr_expect(newest());
-    let_pass(8 * SECOND);
-    cr_expect_eq(count(CLOSED_SERVER_RESET), 1);
-    cr_expect(worker->buffers.bytes_held == 0 && worker->buffers.pipes_held == 0);
 }

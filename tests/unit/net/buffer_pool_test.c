@@ -10,7 +10,7 @@
 #define MAX_PIPES (MAX_SPARE_PIPES + 1)
 
 static struct buffer_pool buffers;
-static struct output *unsent;
+static struct output *output;
 
 static void set_up(void) {
     simulation_start();
@@ -20,8 +20,8 @@ static void set_up(void) {
 TestSuite(buffers, .init = set_up, .fini = simulation_stop);
 
 static bool holds(const char *text) {
-    return unsent->length == strlen(text) &&
-           memcmp(unsent->data + unsent->offset, text, unsent->length) == 0;
+    return output->length == strlen(text) &&
+           memcmp(output->data + output->offset, text, output->length) == 0;
 }
 
 static bool is_open(int fd) {
@@ -35,23 +35,23 @@ static struct output *take_pipe(void) {
 }
 
 Test(buffers, bytes_keep_their_order_and_the_buffer_goes_back_once_empty) {
-    cr_assert_eq(output_append(&buffers, &unsent, "xxbc", 4), 0);
-    output_consume(&buffers, &unsent, 2);
-    cr_assert_eq(output_append(&buffers, &unsent, "d", 1), 0);
-    cr_assert_eq(output_prepend(&buffers, &unsent, "a", 1), 0);
-    cr_assert_eq(output_append(&buffers, &unsent, "e", 1), 0);
+    cr_assert_eq(output_append(&buffers, &output, "xxbc", 4), 0);
+    output_consume(&buffers, &output, 2);
+    cr_assert_eq(output_append(&buffers, &output, "d", 1), 0);
+    cr_assert_eq(output_prepend(&buffers, &output, "a", 1), 0);
+    cr_assert_eq(output_append(&buffers, &output, "e", 1), 0);
     cr_expect(holds("abcde"));
-    cr_expect_eq(buffers.bytes_held, unsent->capacity);
-    output_consume(&buffers, &unsent, 5);
-    cr_expect(!unsent && buffers.bytes_held == 0);
+    cr_expect_eq(buffers.bytes_held, output->capacity);
+    output_consume(&buffers, &output, 5);
+    cr_expect(!output && buffers.bytes_held == 0);
 }
 
 Test(buffers, a_tail_takes_no_more_memory_than_it_needs) {
-    cr_assert_eq(output_prepend(&buffers, &unsent, "header", 6), 0);
+    cr_assert_eq(output_prepend(&buffers, &output, "header", 6), 0);
     cr_expect(holds("header") && buffers.bytes_held == 6);
-    output_release(&buffers, &unsent);
-    output_release(&buffers, &unsent);
-    cr_assert_eq(output_append(&buffers, &unsent, "tail", 4), 0);
+    output_release(&buffers, &output);
+    output_release(&buffers, &output);
+    cr_assert_eq(output_append(&buffers, &output, "tail", 4), 0);
     cr_expect(holds("tail") && buffers.bytes_held == 4);
 }
 
@@ -59,30 +59,30 @@ Test(buffers, dribbled_bytes_are_not_copied_over_and_over) {
     size_t moves = 0;
     for (size_t i = 0; i < 64 * KIB; i++) {
         const size_t before = buffers.bytes_held;
-        output_append(&buffers, &unsent, "x", 1);
+        output_append(&buffers, &output, "x", 1);
         moves += buffers.bytes_held != before;
     }
-    cr_expect(unsent->length == 64 * KIB && moves <= 20);
+    cr_expect(output->length == 64 * KIB && moves <= 20);
 }
 
 Test(buffers, an_empty_pipe_is_used_again) {
-    unsent = take_pipe();
-    const struct output *first = unsent;
-    cr_expect_eq(fcntl(unsent->pipe[0], F_GETPIPE_SZ), (int)PIPE_CAPACITY);
+    output = take_pipe();
+    const struct output *first = output;
+    cr_expect_eq(fcntl(output->pipe[0], F_GETPIPE_SZ), (int)PIPE_CAPACITY);
     cr_expect_eq(buffers.pipes_held, 1);
-    output_release(&buffers, &unsent);
+    output_release(&buffers, &output);
     cr_expect_eq(buffers.pipes_held, 0);
-    unsent = take_pipe();
-    cr_expect_eq(unsent, first);
+    output = take_pipe();
+    cr_expect_eq(output, first);
 }
 
 Test(buffers, a_pipe_with_bytes_in_it_is_never_used_again) {
-    unsent = take_pipe();
-    unsent->length = (size_t)write(unsent->pipe[1], "secret", 6);
-    output_release(&buffers, &unsent);
-    unsent = take_pipe();
+    output = take_pipe();
+    output->length = (size_t)write(output->pipe[1], "secret", 6);
+    output_release(&buffers, &output);
+    output = take_pipe();
     char byte;
-    cr_expect_eq(read(unsent->pipe[0], &byte, 1), -1);
+    cr_expect_eq(read(output->pipe[0], &byte, 1), -1);
 }
 
 Test(buffers, pipes_and_spares_are_bounded) {
@@ -102,9 +102,9 @@ Test(buffers, pipes_and_spares_are_bounded) {
 Test(buffers, a_spare_is_closed_once_it_goes_unused) {
     int fd = -1;
     for (int i = 0; i < 5; i++) {
-        unsent = take_pipe();
-        fd = unsent->pipe[0];
-        output_release(&buffers, &unsent);
+        output = take_pipe();
+        fd = output->pipe[0];
+        output_release(&buffers, &output);
         pass_time(SECOND);
         cr_assert(is_open(fd));
     }
@@ -117,11 +117,11 @@ Test(buffers, after_a_refusal_no_pipe_is_asked_for_until_later) {
     struct rlimit limit;
     getrlimit(RLIMIT_NOFILE, &limit);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, limit.rlim_max});
-    unsent = buffer_pool_take_pipe(&buffers);
+    output = buffer_pool_take_pipe(&buffers);
     setrlimit(RLIMIT_NOFILE, &limit);
-    cr_expect(!unsent && buffers.pipes_held == 0);
+    cr_expect(!output && buffers.pipes_held == 0);
     cr_expect(strstr(captured_stderr(), "no pipe for splice (Too many open files)"));
     cr_expect_null(buffer_pool_take_pipe(&buffers));
     pass_time(SECOND);
-    unsent = take_pipe();
+    output = take_pipe();
 }
