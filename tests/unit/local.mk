@@ -11,6 +11,8 @@ tests_unit_tests_SOURCES = \
 	tests/support/wait.c \
 	tests/unit/fixtures.c \
 	tests/unit/fixtures.h \
+	tests/unit/saving.c \
+	tests/unit/saving.h \
 	tests/unit/simulation.c \
 	tests/unit/simulation.h
 
@@ -22,5 +24,9 @@ include tests/unit/net/local.mk
 include tests/unit/pool/local.mk
 include tests/unit/connection/local.mk
 include tests/unit/handler/local.mk
+include tests/unit/listen/local.mk
+include tests/unit/service/local.mk
 include tests/unit/control/local.mk
+include tests/unit/upgrade/local.mk
+include tests/unit/daemon/local.mk
 include tests/unit/ctl/local.mk

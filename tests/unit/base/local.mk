@@ -10,5 +10,6 @@ tests_unit_tests_SOURCES += \
 	tests/unit/base/rate_test.c \
 	tests/unit/base/record_test.c \
 	tests/unit/base/sink_test.c \
+	tests/unit/base/state_test.c \
 	tests/unit/base/text_test.c \
 	tests/unit/base/units_test.c

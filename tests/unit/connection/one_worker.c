@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "handler/relay.h"
+#include "unit/saving.h"
 
 #define MAX_PIPES 8
 #define TIME_STEP (10 * MILLISECOND)
@@ -12,12 +13,13 @@ struct image {
     struct workers workers;
     struct pools pools;
     struct listeners listeners;
+    struct loop *loop;
 };
 
 struct worker *worker;
 struct listener *listener;
 
-static struct image first;
+static struct image first, second;
 static struct tuning_config tuning;
 static int listening_fd;
 
@@ -26,6 +28,7 @@ static void start_image(struct image *image) {
     struct group *group;
     cr_assert_eq(group_new("worker", 1, NULL, &group), 0);
     cr_assert_eq(workers_init(&image->workers, group, MAX_PIPES, relay_on_moved), 0);
+    image->loop = simulated_loop;
     image->workers.limit.max = SIZE_MAX;
     blocklist_init(&image->workers.blocklist, simulated_loop);
     pools_init(&image->pools, simulated_loop, NULL);
@@ -56,11 +59,31 @@ void start_listener(const char *keys) {
     struct address address;
     listening_fd = listen_on_loopback(&address);
     cleanup_config struct config *config =
-        config_of("{listeners: {front: {listen: 0, %s}}, pools: {server: {servers: [%u]}}}", keys,
-                  address_peer(&address).port);
+        config_of("{listeners: {front: {listen: 0, %s}}, pools: {server: {servers: [%u]}, "
+                  "single: {servers: [{address: %u, max_connections: 1}]}}}",
+                  keys, address_port(&address), address_port(&address));
     tuning = config->tuning;
     start_image(&first);
     apply(config);
+}
+
+void upgrade_worker(bool keeps_loop) {
+    static struct state_writer writer = {.fd = -1};
+    static struct state_reader reader;
+    pools_save_settings(&first.pools, &writer);
+    listeners_save_settings(&first.listeners, &writer);
+    pools_save_servers(&first.pools, &writer);
+    listeners_save_counters(&first.listeners, &writer);
+    workers_save(&first.workers, &writer);
+    read_back(&writer, &reader);
+
+    const struct loop_descriptors inherited = loop_descriptors(first.loop);
+    simulated_loop = new_simulated_loop(keeps_loop ? &inherited : NULL);
+    start_image(&second);
+    cr_assert_eq(pools_restore(&second.pools, &reader), 0);
+    cr_assert_eq(listeners_restore(&second.listeners, &second.pools, &reader), 0);
+    cr_assert_eq(workers_restore(&second.workers, keeps_loop, &second.pools, &reader), 0);
+    listener = state_object(&reader, STATE_LISTENER, 1);
 }
 
 static int open_client(struct pair pair, struct peer client) {
@@ -81,6 +104,10 @@ int open_unix_client(void) {
 
 int accept_server(void) {
     turn_until(!newest()->setup);
+    return accept_next_server();
+}
+
+int accept_next_server(void) {
     return accept_from(listening_fd);
 }
 

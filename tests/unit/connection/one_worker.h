@@ -13,9 +13,15 @@ extern struct listener *listener;
 
 /*
  * `keys` are the listener's, in flow style: "mode: echo, timeouts: {idle: 1s}". With "to: server",
- * it dials the test.
+ * it dials the test; "to: single" does too, for one connection at a time.
  */
 void start_listener(const char *keys);
+
+/*
+ * Saves everything and goes on with a restored copy, on the same epoll set or a new one. A test may
+ * do so once.
+ */
+void upgrade_worker(bool keeps_loop);
 
 /* These return the client's end. A Unix socket's bytes move without any real delay. */
 int open_tcp_client(const char *from);
@@ -23,6 +29,7 @@ int open_unix_client(void);
 
 /* The next connection that the worker makes to the test. */
 int accept_server(void);
+int accept_next_server(void); /* without turning until the newest connection relays */
 
 /* The connection opened last, if it is still open. */
 struct connection *newest(void);

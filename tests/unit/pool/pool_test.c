@@ -105,6 +105,30 @@ Test(pool, the_last_user_frees_it_with_what_is_pending) {
     turn();
 }
 
+Test(pool, it_outlives_its_last_user_until_its_last_connection_ends) {
+    configure("servers: [1, 2], check: true");
+    set_health("ab", HEALTH_UP);
+    arrive(&client);
+    pool_put(pool);
+    cr_assert_eq(pools_find(&pools, "db"), pool);
+    cr_expect(server('a') && !server('b') && pools.checked_count == 0);
+    leave(&client);
+    turn();
+    cr_expect_null(pools_find(&pools, "db"));
+}
+
+Test(pool, one_that_comes_back_still_counts_its_connections) {
+    configure("servers: [1]");
+    arrive(&client);
+    pool_put(pool);
+    cr_assert_eq(pools_get(&pools, "db"), pool);
+    configure("servers: [{address: 1, max_connections: 1}]");
+    cr_expect_str_eq(visits(1), "?");
+    leave(&client);
+    turn();
+    cr_expect_eq(pools_find(&pools, "db"), pool);
+}
+
 Test(pool, clients_wait_for_a_names_first_answer_and_follow_later_ones) {
     configure("servers: ['db.example:1']");
     cr_expect_eq(arrive(&client), '?');

@@ -92,6 +92,21 @@ Test(waiting, a_retry_that_must_wait_holds_up_nobody) {
     cr_expect_str_eq(visits(1), "a");
 }
 
+Test(waiting, a_full_server_that_was_tried_is_not_waited_for) {
+    fill_and_queue_two();
+    cr_expect_eq(fail_and_retry(&holder), '-');
+    cr_expect_eq(outcome(&first), 'a');
+}
+
+Test(waiting, a_checked_pools_backup_stays_unused_while_a_primary_is_up) {
+    configure("servers: [" ONE_PLACE ", {address: 2, backup: true}], check: true");
+    set_health("ab", HEALTH_UP);
+    cr_assert(arrive(&holder) == 'a' && arrive(&first) == '?' && arrive(&second) == '?');
+    cr_expect_eq(fail_and_retry(&holder), '-');
+    set_health("a", HEALTH_DOWN);
+    cr_expect_eq(outcome(&second), 'b');
+}
+
 static _Atomic unsigned inside[2];
 static _Atomic bool limit_broken;
 
