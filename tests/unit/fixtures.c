@@ -12,6 +12,19 @@
 
 #define CHUNK (64 * KIB)
 
+/* Strings from support/scratch.h last as long as the test. Stacks end inside the C library. */
+/* NOLINTBEGIN(bugprone-reserved-identifier) */
+const char *__lsan_default_suppressions(void);
+const char *__lsan_default_suppressions(void) {
+    return "leak:support/scratch.c\nleak:vasprintf\nleak:getdelim\n";
+}
+
+const char *__lsan_default_options(void);
+const char *__lsan_default_options(void) {
+    return "print_suppressions=0";
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
+
 void limit_test_time(void) {
     alarm(2 * PATIENCE_SECONDS);
 }
