@@ -23,7 +23,7 @@ Test(waiting, a_full_server_is_passed_over) {
     cr_expect_str_eq(visits(3), "bbb");
 }
 
-Test(waiting, a_resting_server_is_better_than_a_wait) {
+Test(waiting, a_server_that_is_backing_off_is_better_than_a_wait) {
     configure("servers: [" ONE_PLACE ", 2]");
     cr_assert(arrive(&holder) == 'a' && arrive(&first) == 'b');
     cr_expect_eq(fail_and_retry(&first), '?');
@@ -68,9 +68,9 @@ Test(waiting, a_limit_holds_across_a_reload_and_a_higher_one_serves_the_queue) {
     cr_expect(outcome(&first) == 'a' && outcome(&second) == '?');
 }
 
-Test(waiting, an_adopted_connection_counts_against_the_limit) {
+Test(waiting, a_restored_connection_counts_against_the_limit) {
     configure("servers: [" ONE_PLACE "]");
-    balance_adopt(server('a'), NULL);
+    balance_restore_grant(server('a'), NULL);
     cr_expect_str_eq(visits(1), "?");
 }
 
@@ -90,6 +90,21 @@ Test(waiting, a_retry_that_must_wait_holds_up_nobody) {
     arrive(&first);
     cr_expect_eq(fail_and_retry(&first), '?');
     cr_expect_str_eq(visits(1), "a");
+}
+
+Test(waiting, a_full_server_that_was_tried_is_not_waited_for) {
+    fill_and_queue_two();
+    cr_expect_eq(fail_and_retry(&holder), '-');
+    cr_expect_eq(outcome(&first), 'a');
+}
+
+Test(waiting, a_checked_pools_backup_stays_unused_while_a_primary_is_up) {
+    configure("servers: [" ONE_PLACE ", {address: 2, backup: true}], check: true");
+    set_health("ab", HEALTH_UP);
+    cr_assert(arrive(&holder) == 'a' && arrive(&first) == '?' && arrive(&second) == '?');
+    cr_expect_eq(fail_and_retry(&holder), '-');
+    set_health("a", HEALTH_DOWN);
+    cr_expect_eq(outcome(&second), 'b');
 }
 
 static _Atomic unsigned inside[2];
@@ -118,7 +133,7 @@ static void visit_from_many_threads(void) {
     pthread_t threads[THREADS];
     struct loop *loops[THREADS];
     for (size_t i = 0; i < THREADS; i++) {
-        loops[i] = loop_new("worker", clock_now);
+        cr_assert_eq(loop_new("worker", clock_now, NULL, &loops[i]), 0);
         cr_assert_eq(pthread_create(&threads[i], NULL, visit_repeatedly, loops[i]), 0);
     }
     for (size_t i = 0; i < THREADS; i++)
