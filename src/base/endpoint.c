@@ -11,6 +11,7 @@
 #define LABEL_MAX 63
 #define UNIX_PREFIX "unix:"
 #define SYSTEMD_PREFIX "systemd:"
+#define SRV_PREFIX "srv:"
 #define BAD_HOST_NAME                                                                              \
     "a host name is letters, digits, '-' and '_', in parts of at most 63 joined by dots"
 
@@ -108,6 +109,17 @@ static int parse_host(const char *host, struct endpoint *endpoint, struct buffer
     return 0;
 }
 
+static int parse_srv(const char *name, struct endpoint *endpoint, struct buffer *errors) {
+    if (strchr(name, ':'))
+        return invalid(errors, "an SRV name takes no port, since its records give the ports");
+    if (strlen(name) > HOST_MAX || parse_host(name, endpoint, NULL) < 0 ||
+        endpoint->kind != ENDPOINT_HOST)
+        return invalid(errors,
+                       "expected the name of SRV records, as in srv:_postgresql._tcp.db.internal");
+    endpoint->kind = ENDPOINT_SRV;
+    return 0;
+}
+
 static bool is_number(const char *text) {
     return text[0] != '\0' && text[strspn(text, DIGITS)] == '\0';
 }
@@ -149,6 +161,9 @@ int endpoint_parse(const char *text, struct endpoint *endpoint, struct buffer *e
         return parse_systemd(text + strlen(SYSTEMD_PREFIX), endpoint, errors);
     if (check_notation(text, errors) < 0)
         return -EINVAL;
+    /* A port has no dot, so srv:5432 is a host named srv. */
+    if (strncasecmp(text, SRV_PREFIX, strlen(SRV_PREFIX)) == 0 && strpbrk(text, "._"))
+        return parse_srv(text + strlen(SRV_PREFIX), endpoint, errors);
 
     const char *colon = strrchr(text, ':');
     endpoint->bare_port = !colon && isdigit((unsigned char)text[0]) && !strchr(text, '.');
@@ -189,6 +204,8 @@ const char *endpoint_format(const struct endpoint *endpoint, char text[static EN
         strcpy(text, "off");
     else if (endpoint->kind == ENDPOINT_SYSTEMD)
         snprintf(text, ENDPOINT_TEXT_MAX, SYSTEMD_PREFIX "%s", endpoint->name);
+    else if (endpoint->kind == ENDPOINT_SRV)
+        snprintf(text, ENDPOINT_TEXT_MAX, SRV_PREFIX "%s", endpoint->name);
     else if (endpoint->bare_port)
         snprintf(text, ENDPOINT_TEXT_MAX, "%u", endpoint->port);
     else if (endpoint->kind == ENDPOINT_ADDRESS)

@@ -1,11 +1,14 @@
-/* The scalar types for socket addresses, address ranges and paths. */
+/* The scalar types for socket addresses, address ranges, paths and names. */
 #include <limits.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "config/files.h"
+#include "config/rules.h"
 #include "config/scalars.h"
 #include "config/syntax.h"
 
+#define CREDENTIAL_MAX 1024
 #define HTTP_PATH_MAX 2048
 #define SOCKET_PATH_SIZE sizeof(((struct sockaddr_un *)NULL)->sun_path)
 
@@ -120,7 +123,47 @@ static int parse_http_path(const struct reading *reading, void *field) {
     return store_string(reading, text, field);
 }
 
-static int parse_listen_address(const struct reading *reading, void *field) {
+static int parse_http_host(const struct reading *reading, void *field) {
+    const char *text = reading->node->text;
+    const bool needs_brackets = strchr(text, ':') && ip_parse(text, &(struct ip){0}, NULL) == 0;
+    char host[ENDPOINT_TEXT_MAX], with_port[ENDPOINT_TEXT_MAX + sizeof ":1"];
+    snprintf(host, sizeof host, needs_brackets ? "[%s]" : "%s", text);
+    const char *colon = strrchr(host, ':');
+    snprintf(with_port, sizeof with_port, colon && !strchr(colon, ']') ? "%s" : "%s:1", host);
+
+    struct endpoint endpoint;
+    if (reading->node->length >= sizeof host || strchr(text, '%') ||
+        endpoint_parse(with_port, &endpoint, NULL) < 0 || endpoint.port == 0 ||
+        endpoint.kind == ENDPOINT_ANY)
+        return invalid(reading->errors, "expected a host name or an IP address, with or without a "
+                                        "port, as in api.example.com or 10.0.0.1:8443");
+    return store_string(reading, host, field);
+}
+
+/* Commands take a server by its name or its address, so one must not pass for the other. */
+static int parse_server_name(const struct reading *reading, void *field) {
+    const char *text = reading->node->text;
+    if (ip_parse(text, &(struct ip){0}, NULL) == 0 ||
+        endpoint_parse(text, &(struct endpoint){0}, NULL) == 0)
+        return invalid(reading->errors,
+                       "that reads as an address or a port; use a word, as in db1");
+    char *name = arena_copy(reading->loader->store, text, strlen(text));
+    if (name && rule_pool_name(name, reading->errors) < 0)
+        return -EINVAL;
+    *(const char **)field = name;
+    return 0;
+}
+
+/* An empty one is unset, so that a template can leave it out. */
+static int parse_credential(const struct reading *reading, void *field) {
+    const char *text = reading->node->text;
+    if (reading->node->length > CREDENTIAL_MAX || strpbrk(text, "\r\n"))
+        return invalid(reading->errors,
+                       "expected one line of at most 1024 bytes, with no line end");
+    return text[0] ? store_string(reading, text, field) : 0;
+}
+
+static int parse_endpoint(const struct reading *reading, void *field) {
     struct endpoint endpoint;
     int result = endpoint_parse(reading->node->text, &endpoint, reading->errors);
     if (result == 0 && address_is_unix(&endpoint.address)) {
@@ -133,6 +176,17 @@ static int parse_listen_address(const struct reading *reading, void *field) {
     return result;
 }
 
+static int parse_listen_address(const struct reading *reading, void *field) {
+    struct endpoint endpoint;
+    const int result = parse_endpoint(reading, &endpoint);
+    if (result < 0)
+        return result;
+    if (endpoint.kind == ENDPOINT_SRV)
+        return invalid(reading->errors, "srv: is only for servers; listen on host:port or :port");
+    memcpy(field, &endpoint, sizeof endpoint);
+    return 0;
+}
+
 static int parse_optional_address(const struct reading *reading, void *field) {
     memset(field, 0, sizeof(struct endpoint));
     return is_none(reading->node) ? 0 : parse_listen_address(reading, field);
@@ -140,8 +194,8 @@ static int parse_optional_address(const struct reading *reading, void *field) {
 
 static int parse_server_address(const struct reading *reading, void *field) {
     struct endpoint *endpoint = field;
-    const int result = parse_listen_address(reading, endpoint);
-    if (result < 0)
+    const int result = parse_endpoint(reading, endpoint);
+    if (result < 0 || endpoint->kind == ENDPOINT_SRV)
         return result;
     if (endpoint->kind == ENDPOINT_ANY || endpoint->kind == ENDPOINT_SYSTEMD)
         return invalid(reading->errors,
@@ -188,6 +242,9 @@ const struct scalar scalar_path = {sizeof(char *), false, parse_path, format_str
 const struct scalar scalar_log_path = {sizeof(char *), false, parse_log_path, format_string};
 const struct scalar scalar_socket_path = {sizeof(char *), false, parse_socket_path, format_string};
 const struct scalar scalar_http_path = {sizeof(char *), false, parse_http_path, format_string};
+const struct scalar scalar_http_host = {sizeof(char *), false, parse_http_host, format_string};
+const struct scalar scalar_server_name = {sizeof(char *), false, parse_server_name, format_string};
+const struct scalar scalar_credential = {sizeof(char *), false, parse_credential, format_string};
 const struct scalar scalar_listen_address = {sizeof(struct endpoint), false, parse_listen_address,
                                              format_endpoint};
 const struct scalar scalar_optional_address = {sizeof(struct endpoint), false,

@@ -23,6 +23,12 @@ const struct node *document_parse(struct loader *loader, const struct source *so
  */
 const struct node *merge_documents(struct loader *loader, const struct node *documents);
 
+/*
+ * A pool in any of its forms, with the pool keys of `defaults` merged in. This waits until the pool
+ * is read, since only then is it known whether a target is a pool or a pool's name.
+ */
+const struct node *merge_pool_defaults(struct loader *loader, const struct node *pool);
+
 /* Names the pools that were written in place, and points every target into the config's pools. */
 void link_pools(struct loader *loader);
 

@@ -69,7 +69,7 @@ struct check_config {
     const char *http;
     size_t status_count; /* 0 for any 2xx or 3xx */
     unsigned *status;
-    const char *host;
+    const char *host; /* as in a Host header: "name", "10.0.0.1:8443" or "[::1]" */
     struct config_bytes send;
     struct config_bytes expect;
     bool tls;

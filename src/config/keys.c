@@ -36,9 +36,11 @@ _Static_assert(offsetof(struct listener_config, name) == 0 &&
 #define OBJECT struct server_config
 static const struct key server_keys[] = {
     {SCALAR(address, server_address), .traits = KEY_REQUIRED},
+    {SCALAR(name, server_name)},
     {NUMBER(weight, 1, CONFIG_MAX_WEIGHT), .initial = "1"},
     {LIMIT(max_connections)},
     {SCALAR(backup, boolean), .initial = "false"},
+    {SCALAR(drain, boolean), .initial = "false"},
     {0},
 };
 #undef OBJECT
@@ -46,14 +48,33 @@ static const struct key server_keys[] = {
 static const struct key server_key = {"server", SHAPE_SECTION, KEY_SHORTHAND, .keys = server_keys,
                                       .rule = rule_server};
 
+static const struct synonym protocol_synonyms[] = {
+    {"postgresql", CHECK_POSTGRES},
+    {"mariadb", CHECK_MYSQL},
+    {"valkey", CHECK_REDIS},
+    {"redis_primary", CHECK_REDIS_PRIMARY},
+    {"valkey-primary", CHECK_REDIS_PRIMARY},
+    {"valkey_primary", CHECK_REDIS_PRIMARY},
+    {0},
+};
+
+static const struct key status_key = {"status", .type = &scalar_number, .min = 100, .max = 599};
+
 #define OBJECT struct check_config
 static const struct key check_keys[] = {
+    {WORD(protocol, "tcp", "postgres", "mysql", "redis", "redis-primary"),
+     .synonyms = protocol_synonyms, .initial = "tcp"},
+    {SCALAR(user, credential)},
+    {SCALAR(password, credential), .traits = KEY_SECRET},
+    {SCALAR(database, credential)},
     {SCALAR(interval, period), .initial = "2s"},
     {SCALAR(timeout, period), .initial = "2s"},
     {NUMBER(fall, 1, 1000), .initial = "3"},
     {NUMBER(rise, 1, 1000), .initial = "2"},
     {NUMBER(port, 1, UINT16_MAX)},
     {SCALAR(http, http_path), .traits = KEY_SECRET | KEY_URL},
+    {ARRAY(status, status_count, SHAPE_LIST, status_key)},
+    {SCALAR(host, http_host)},
     {SCALAR(send, bytes), .traits = KEY_SECRET},
     {SCALAR(expect, bytes), .traits = KEY_SECRET},
     {SCALAR(tls, boolean), .initial = "false"},
@@ -64,8 +85,11 @@ static const struct key check_keys[] = {
 
 #define OBJECT struct pool_config
 static const struct key pool_keys[] = {
-    {ARRAY(servers, server_count, SHAPE_LIST, server_key), .traits = KEY_REQUIRED | KEY_ORDERED},
-    {WORD(balance, "round_robin", "least_connections", "source_hash"), .initial = "round_robin"},
+    {ARRAY(servers, server_count, SHAPE_LIST, server_key),
+     .traits = KEY_REQUIRED | KEY_MAY_BE_EMPTY | KEY_ORDERED},
+    {WORD(balance, "round_robin", "least_connections", "source_hash", "failover"),
+     .initial = "round_robin"},
+    {SCALAR(slow_start, duration), .initial = "off"},
     {NUMBER(retries, 0, CONFIG_MAX_RETRIES), .initial = "2"},
     {SCALAR(resolve_interval, duration), .initial = "10s"},
     {WORD(send_proxy, "off", "v1", "v2"), .initial = "off"},
@@ -77,8 +101,8 @@ static const struct key pool_keys[] = {
 };
 #undef OBJECT
 
-static const struct key pool_key = {"pool", SHAPE_SECTION, KEY_SHORTHAND, .keys = pool_keys,
-                                    .rule = rule_pool};
+const struct key pool_key = {"pool", SHAPE_SECTION, KEY_SHORTHAND, .keys = pool_keys,
+                             .rule = rule_pool};
 
 static const struct key route_key = {"route", SHAPE_TARGET, KEY_REQUIRED,
                                      offsetof(struct route_config, pool), .item = &pool_key};
@@ -89,6 +113,7 @@ static const struct key listen_key = {"listen", .offset = offsetof(struct listen
 #define OBJECT struct timeouts_config
 static const struct key timeouts_keys[] = {
     {SCALAR(connect, duration), .initial = "5s"},
+    {SCALAR(queue, duration_or_auto), .initial = "auto"},
     {SCALAR(handshake, duration), .initial = "5s"},
     {SCALAR(idle, duration), .initial = "1h"},
     {SCALAR(read_idle, duration), .initial = "off"},
@@ -221,7 +246,7 @@ bool key_is_set(const struct key *key, const void *object) {
         return false;
     case SHAPE_LIST:
     case SHAPE_MAP:
-        return key_items(key, object).count > 0;
+        return key->traits & KEY_MAY_BE_EMPTY || key_items(key, object).count > 0;
     case SHAPE_TARGET:
         return key_target(key, object) != NULL;
     default:

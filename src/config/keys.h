@@ -7,6 +7,8 @@
 
 #include "config/node.h"
 
+#define SECTION_KEYS_MAX 48 /* also of `defaults`, which has a listener's and a pool's */
+
 enum shape {
     SHAPE_SCALAR,
     SHAPE_SECTION,   /* a struct, with a fixed set of keys */
@@ -25,6 +27,12 @@ enum key_trait {
     KEY_ORDERED = 1 << 5,   /* a list in which the order matters */
     KEY_SECRET = 1 << 6,    /* a scalar that no diff or error shows; only config_print() does */
     KEY_URL = 1 << 7,       /* with KEY_SECRET: a diff may show it up to its query string */
+    KEY_MAY_BE_EMPTY = 1 << 8, /* a required list that may be [] */
+};
+
+struct synonym {
+    const char *word;
+    unsigned value;
 };
 
 /* Offsets count from the start of the enclosing struct: the section's, or the item's. */
@@ -39,8 +47,9 @@ struct key {
     const struct scalar *type;
     const char *initial; /* the default, as a user would write it */
     uint64_t min, max;
-    const char *zero;         /* the word for a number that is 0 */
-    const char *const *words; /* an enum's spellings, in its order and ended by NULL */
+    const char *zero;               /* the word for a number that is 0 */
+    const char *const *words;       /* an enum's spellings, in its order and ended by NULL */
+    const struct synonym *synonyms; /* its other spellings, ended by one with no word */
 
     /* Sections: their keys, ended by one with no name. */
     const struct key *keys;
@@ -64,6 +73,7 @@ struct items {
 
 extern const struct key config_key;   /* a section over struct config */
 extern const struct key listener_key; /* a section over struct listener_config */
+extern const struct key pool_key;     /* a section over struct pool_config */
 
 /* The key called `name` in a section, or NULL. */
 const struct key *key_find(const struct key *section, const char *name);

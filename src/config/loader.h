@@ -25,7 +25,8 @@ struct loader {
     struct arena scratch;  /* lives as long as the load */
     size_t bytes_left;
     size_t values_left;
-    bool reading_defaults; /* a listener may still supply what they lack */
+    const struct node *pool_defaults; /* the pool keys of `defaults`, if it has any */
+    bool reading_defaults;            /* a listener may still supply what they lack */
     bool out_of_memory;
     struct buffer problems; /* of struct problem */
     struct names reported;

@@ -4,6 +4,112 @@
 #include <string.h>
 
 #include "config/read.h"
+#include "config/scalars.h"
+
+/* The map that a short form stands for: {key: value}, or {} without a key. */
+static const struct node *as_map(struct loader *loader, const char *key, const struct node *value) {
+    struct node *name = arena_new(&loader->scratch, 1, sizeof *name);
+    cleanup_buffer struct buffer pairs = {0};
+    if (name && key) {
+        *name = (struct node){.origin = value->origin,
+                              .source = value->source,
+                              .kind = NODE_SCALAR,
+                              .text = key,
+                              .length = strlen(key)};
+        children_add_pair(&pairs, name, value);
+    }
+    return node_new(loader, value, NODE_MAP, &pairs) ?: value;
+}
+
+/* Writes out `check: true` and `check: postgres`, so that they merge as maps do. */
+static const struct node *expand_check(struct loader *loader, const struct key *key,
+                                       const struct node *check) {
+    if (node_is_on(check))
+        return as_map(loader, NULL, check);
+    const struct key *protocol = key_find(key, "protocol");
+    return key_word_value(protocol, check) >= 0 ? as_map(loader, protocol->name, check) : check;
+}
+
+/* What a check says to a server. Checks of one kind can share their keys. */
+enum check_kind {
+    KIND_UNSTATED,
+    KIND_TCP,
+    KIND_HTTP,
+    KIND_SEND,
+    KIND_POSTGRES,
+    KIND_MYSQL,
+    KIND_REDIS,
+};
+
+static enum check_kind check_kind_of(const struct key *key, const struct node *check) {
+    const int protocol = key_word_value(key_find(key, "protocol"), node_get(check, "protocol"));
+    if (protocol > CHECK_TCP)
+        return protocol == CHECK_POSTGRES ? KIND_POSTGRES
+               : protocol == CHECK_MYSQL  ? KIND_MYSQL
+                                          : KIND_REDIS;
+    if (node_has(check, "http"))
+        return KIND_HTTP;
+    if (node_has(check, "send"))
+        return KIND_SEND;
+    return protocol == CHECK_TCP ? KIND_TCP : KIND_UNSTATED;
+}
+
+static bool is_one_of(const char *name, const char *const *names) {
+    while (*names && strcmp(name, *names) != 0)
+        names++;
+    return *names != NULL;
+}
+
+#define IS_ONE_OF(name, ...) is_one_of(name, (const char *const[]){__VA_ARGS__, NULL})
+
+/* Whether the key `name` of an inherited check fits the pool's own check. */
+static bool check_inherits(const struct key *key, const struct node *inherited,
+                           const struct node *own, const char *name) {
+    const enum check_kind inherited_kind = check_kind_of(key, inherited);
+    enum check_kind kind = check_kind_of(key, own);
+    if (kind == KIND_UNSTATED)
+        kind =
+            inherited_kind >= KIND_POSTGRES && node_has(own, "expect") ? KIND_TCP : inherited_kind;
+    const bool same_kind = kind == inherited_kind;
+    const bool fits = same_kind || inherited_kind == KIND_UNSTATED;
+    const bool has_http =
+        node_has(node_get(own, "http") ? own : inherited, "http") && kind == KIND_HTTP;
+    const bool has_tls = node_is_on(node_get(own, "tls") ?: node_get(inherited, "tls"));
+
+    if (IS_ONE_OF(name, "protocol", "http", "send"))
+        return same_kind;
+    if (IS_ONE_OF(name, "user", "password")) /* never sent to another kind of server */
+        return fits && kind >= KIND_POSTGRES;
+    if (strcmp(name, "database") == 0)
+        return fits && kind == KIND_POSTGRES;
+    if (strcmp(name, "expect") == 0)
+        return fits && kind < KIND_POSTGRES;
+    if (strcmp(name, "status") == 0)
+        return has_http;
+    if (strcmp(name, "host") == 0)
+        return has_http || has_tls;
+    return strcmp(name, "ca") != 0 || has_tls;
+}
+
+static bool is_check(const struct key *key) {
+    return key == key_find(&pool_key, "check");
+}
+
+/* Whether the map `own` takes the key `name` from `inherited`. */
+static bool inherits(const struct key *key, const struct node *inherited, const struct node *own,
+                     const char *name) {
+    if (is_check(key))
+        return check_inherits(key, inherited, own, name);
+    /* An echo listener ignores the defaults that say where clients go. */
+    return key != &listener_key || !IS_ONE_OF(name, "to", "routes") ||
+           !node_is_word(node_get(own, "mode") ?: node_get(inherited, "mode"), "echo");
+}
+
+static const struct key *inner_key(const struct key *key, const char *name) {
+    if (!key)
+        return NULL;
+    return key->shape == SHAPE_MAP ? key->item : key_find(key->item ?: key, name);
+}
 
 /* `own` overrides `inherited`, which may be NULL. So may `key`, where the table has none. */
 static const struct node *merge(struct loader *loader, const struct key *key,
@@ -16,34 +122,86 @@ static const struct node *merge(struct loader *loader, const struct key *key,
             children_add_item(&items, node_item(own, i));
         return node_new(loader, own, NODE_LIST, &items) ?: own;
     }
+    if (inherited && is_check(key)) {
+        inherited = expand_check(loader, key, inherited);
+        own = expand_check(loader, key, own);
+    }
     if (!inherited || inherited->kind != NODE_MAP)
         return own;
-    if (own->kind == NODE_NULL && key && key->shape == SHAPE_SECTION)
+    if (own->kind == NODE_NULL && key && key->shape == SHAPE_SECTION &&
+        !(key->traits & KEY_NOT_NULL))
         return inherited;
     if (own->kind != NODE_MAP)
         return own;
 
-    /* An echo listener ignores the defaults that say where clients go. */
-    const bool echo = key == &listener_key &&
-                      node_is_word(node_get(own, "mode") ?: node_get(inherited, "mode"), "echo");
     const struct pair *end = inherited->pairs + inherited->length;
     NAMES(unused, &loader->out_of_memory);
     for (const struct pair *pair = inherited->pairs; pair < end; pair++)
-        if (!echo || (strcmp(pair->key->text, "to") != 0 && strcmp(pair->key->text, "routes") != 0))
+        if (inherits(key, inherited, own, pair->key->text))
             names_add(&unused, pair->key->text, pair->value);
 
     cleanup_buffer struct buffer pairs = {0};
     for (const struct pair *pair = own->pairs; pair < own->pairs + own->length; pair++) {
         const char *name = pair->key->text;
-        const struct key *inner = key ? key_find(key, name) : NULL;
-        children_add_pair(&pairs, pair->key,
-                          merge(loader, inner, names_find(&unused, name), pair->value));
+        children_add_pair(
+            &pairs, pair->key,
+            merge(loader, inner_key(key, name), names_find(&unused, name), pair->value));
         names_set(&unused, name, NULL);
     }
     for (const struct pair *pair = inherited->pairs; pair < end; pair++)
         if (names_find(&unused, pair->key->text))
             children_add_pair(&pairs, pair->key, pair->value);
     return node_new(loader, own, NODE_MAP, &pairs) ?: own;
+}
+
+const struct node *merge_pool_defaults(struct loader *loader, const struct node *pool) {
+    const struct node *defaults = loader->pool_defaults;
+    if (!defaults || loader_count_values(loader, &pool->origin, defaults->weight) < 0)
+        return pool;
+    return merge(loader, &pool_key, defaults,
+                 pool->kind == NODE_MAP ? pool : as_map(loader, "servers", pool));
+}
+
+static bool is_pool_default(const char *name) {
+    return key_find(&pool_key, name) && strcmp(name, "servers") != 0;
+}
+
+/* The defaults are read on their own, so that a mistake shows even if nothing inherits it. */
+static void validate_defaults(struct loader *loader, const struct node *defaults) {
+    struct key keys[SECTION_KEYS_MAX + 1] = {0};
+    size_t count = 0;
+    for (const struct key *key = listener_key.keys; key->name; key++)
+        keys[count++] = *key;
+    for (const struct key *key = pool_key.keys; key->name; key++)
+        if (is_pool_default(key->name))
+            keys[count++] = *key;
+    union {
+        struct listener_config listener;
+        struct pool_config pool;
+    } discarded;
+    memset(&discarded, 0, sizeof discarded);
+    loader->reading_defaults = true;
+    read_key(loader, &(struct key){"defaults", SHAPE_SECTION, .keys = keys}, defaults, &discarded);
+    loader->reading_defaults = false;
+}
+
+/* The keys of `defaults` that are for pools, or for listeners. NULL if there are none. */
+static const struct node *select_defaults(struct loader *loader, const struct node *defaults,
+                                          bool for_pools) {
+    cleanup_buffer struct buffer pairs = {0};
+    uint32_t weight = 0;
+    for (size_t i = 0; i < defaults->length; i++) {
+        const struct pair *pair = &defaults->pairs[i];
+        if (for_pools ? is_pool_default(pair->key->text)
+                      : key_find(&listener_key, pair->key->text) != NULL) {
+            children_add_pair(&pairs, pair->key, pair->value);
+            weight += 1 + pair->value->weight;
+        }
+    }
+    struct node *selected = weight > 0 ? node_new(loader, defaults, NODE_MAP, &pairs) : NULL;
+    if (selected)
+        selected->weight = weight;
+    return selected;
 }
 
 /* The listeners or the pools of every document, as one map. Reading it finds repeated names. */
@@ -87,14 +245,13 @@ const struct node *merge_documents(struct loader *loader, const struct node *doc
         }
     }
 
-    /* The defaults are read on their own, so that a mistake shows even if nothing inherits it. */
     const struct node *defaults = node_get(root, "defaults");
     if (!node_has(root, "defaults") || read_expect_map(loader, "defaults", defaults) < 0) {
         defaults = NULL;
     } else {
-        loader->reading_defaults = true;
-        read_key(loader, &listener_key, defaults, &(struct listener_config){0});
-        loader->reading_defaults = false;
+        validate_defaults(loader, defaults);
+        loader->pool_defaults = select_defaults(loader, defaults, true);
+        defaults = select_defaults(loader, defaults, false);
     }
 
     const struct node *listeners =

@@ -12,9 +12,7 @@
 #define TAG_ENTRY 1
 
 static const struct key *key_of(enum part_kind kind) {
-    return kind == PART_GLOBALS    ? &config_key
-           : kind == PART_LISTENER ? &listener_key
-                                   : key_find(&config_key, "pools")->item;
+    return kind == PART_GLOBALS ? &config_key : kind == PART_LISTENER ? &listener_key : &pool_key;
 }
 
 static bool is_in_part(const struct key *section, const struct key *key) {

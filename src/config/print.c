@@ -35,7 +35,8 @@ static void print_quoted(const char *text, size_t length, struct buffer *out) {
 /* Appends `text` as YAML, on one line, in the simplest form that loads as the same bytes. */
 static void print_text(const char *text, size_t length, bool binary, struct buffer *out) {
     const bool starts_well = isalnum((unsigned char)text[0]) || text[0] == '/';
-    if (!binary && starts_well && strspn(text, PLAIN_CHARACTERS) == length)
+    const bool reads_as_null = strcasecmp(text, "null") == 0;
+    if (!binary && starts_well && !reads_as_null && strspn(text, PLAIN_CHARACTERS) == length)
         return buffer_append(out, text, length);
 
     bool quotable = true;
@@ -55,10 +56,10 @@ static void print_text(const char *text, size_t length, bool binary, struct buff
     }
 }
 
-/* A name that spells null or a boolean is quoted, so that every YAML reader takes it for text. */
+/* A name that spells a boolean is quoted, so that every YAML reader takes it for text. */
 static void print_name(const char *name, struct buffer *out) {
     const struct node node = {.kind = NODE_SCALAR, .text = name, .length = strlen(name)};
-    if (node_is_word(&node, "null") || node_is_on(&node) || node_is_off(&node))
+    if (node_is_on(&node) || node_is_off(&node))
         print_quoted(name, node.length, out);
     else
         print_text(name, node.length, false, out);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "config/build.h"
 #include "config/scalars.h"
 #include "config/syntax.h"
 
@@ -79,7 +80,7 @@ int read_expect_map(struct loader *loader, const char *what, const struct node *
 }
 
 static const char *nearest_key(const struct key *section, const char *name) {
-    const char *names[16] = {0};
+    const char *names[SECTION_KEYS_MAX] = {0};
     size_t count = 0;
     for (; section->keys[count].name && count < ARRAY_SIZE(names); count++)
         names[count] = section->keys[count].name;
@@ -144,6 +145,25 @@ static void read_keys(struct loader *loader, const struct key *section, const st
     }
 }
 
+/* A section that is written as true, false, or one of the words of its first key. */
+static void read_switch(struct loader *loader, const struct key *section, const struct node *node,
+                        void *object) {
+    void *field = field_of(section, object);
+    const struct key *first = &section->keys[0];
+    read_default(loader, section, field);
+    *(bool *)((char *)object + section->switch_offset) = !node_is_off(node);
+    if (key_word_value(first, node) >= 0) {
+        read_key(loader, first, node, field);
+    } else if (!node_is_on(node) && !node_is_off(node)) {
+        char text[REASON_MAX];
+        struct buffer reason = BUFFER_OVER(text);
+        buffer_printf(&reason, "expected true, false or a map, or a %s", first->name);
+        for (size_t i = 0; first->words[i]; i++)
+            buffer_printf(&reason, "%s%s", i == 0 ? ": " : ", ", first->words[i]);
+        report_value(loader, section, node, buffer_text(&reason));
+    }
+}
+
 static void read_section(struct loader *loader, const struct key *section, const struct node *node,
                          void *object) {
     void *field = field_of(section, object);
@@ -151,10 +171,7 @@ static void read_section(struct loader *loader, const struct key *section, const
         read_default(loader, section, field);
         read_key(loader, &section->keys[0], node, field);
     } else if (section->traits & KEY_SWITCHED && node->kind == NODE_SCALAR) {
-        read_default(loader, section, field);
-        *(bool *)((char *)object + section->switch_offset) = node_is_on(node);
-        if (!node_is_on(node) && !node_is_off(node))
-            report_value(loader, section, node, "expected true, false or a map");
+        read_switch(loader, section, node, object);
     } else if (read_expect_map(loader, section->name, node) == 0) {
         read_keys(loader, section, node, field);
     }
@@ -172,7 +189,8 @@ static struct items new_items(struct loader *loader, const struct key *key, size
 static void read_list(struct loader *loader, const struct key *key, const struct node *node,
                       void *object) {
     const struct items items = new_items(loader, key, node_item_count(node), object);
-    if (key->traits & KEY_REQUIRED && node_item_count(node) == 0)
+    if (key->traits & KEY_REQUIRED && !(key->traits & KEY_MAY_BE_EMPTY) &&
+        node_item_count(node) == 0)
         loader_error(loader, &node->origin, "%s: the list is empty; give at least one", key->name);
     for (size_t i = 0; i < items.count; i++) {
         const struct node *item = node_item(node, i);
@@ -251,6 +269,9 @@ static void read_null(struct loader *loader, const struct key *key, const struct
         loader_error(loader, &node->origin,
                      "%s is empty, which is ambiguous; write %s, or remove it", key->name,
                      key->shape == SHAPE_LIST ? "the ranges, or [] for nobody" : "true or false");
+    else if (key->traits & KEY_MAY_BE_EMPTY)
+        loader_error(loader, &node->origin, "%s has no value; list them, or write [] for none",
+                     key->name);
     else if ((key->initial && !means_off) || key->traits & KEY_REQUIRED)
         loader_error(loader, &node->origin, "%s has no value", key->name);
     else if (has_required_key)
@@ -265,6 +286,8 @@ void read_key(struct loader *loader, const struct key *key, const struct node *n
         return read_default(loader, key, field);
     if (node->kind == NODE_NULL)
         return read_null(loader, key, node, field);
+    if (key == &pool_key)
+        node = merge_pool_defaults(loader, node);
 
     if (key->traits & KEY_SWITCHED)
         *(bool *)((char *)object + key->switch_offset) = true;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "config/scalars.h"
 
 #define NAME_BYTES_MAX 64
 #define LABEL_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789-_"
@@ -100,6 +101,30 @@ void rule_routes(struct loader *loader, const struct node *node, void *field) {
     }
 }
 
+/* Reports the key `name` of a check, if it has a value, as one that `reason` rules out. */
+static void refuse_check_key(struct loader *loader, const struct node *check, const char *name,
+                             const char *reason) {
+    const struct node *value = node_get(check, name);
+    if (node_has(check, name) && value->length > 0)
+        loader_error(loader, &value->origin, "\"%s\" %s", name, reason);
+}
+
+static void check_protocol_keys(struct loader *loader, const struct node *node,
+                                enum check_protocol protocol) {
+    static const char *const credentials[] = {"user", "password"};
+    static const char *const exchange[] = {"http", "send", "expect"};
+    for (size_t i = 0; protocol == CHECK_TCP && i < ARRAY_SIZE(credentials); i++)
+        refuse_check_key(loader, node, credentials[i],
+                         "is only used with a \"protocol\" that logs in: postgres, mysql, redis "
+                         "or redis-primary");
+    for (size_t i = 0; protocol != CHECK_TCP && i < ARRAY_SIZE(exchange); i++)
+        refuse_check_key(loader, node, exchange[i],
+                         "cannot be combined with a \"protocol\", which has its own request and "
+                         "reply; remove one of them");
+    if (protocol != CHECK_POSTGRES)
+        refuse_check_key(loader, node, "database", "is only used with \"protocol: postgres\"");
+}
+
 void rule_check(struct loader *loader, const struct node *node, void *field) {
     struct check_config *check = field;
     check->origin = (node_get(node, "ca") ?: node)->origin;
@@ -108,12 +133,32 @@ void rule_check(struct loader *loader, const struct node *node, void *field) {
                      "a check has either \"http\" or \"send\", not both");
     if (check->ca && !check->tls)
         loader_error(loader, &check->origin, "\"ca\" is only used with \"tls: true\"; add that");
+    if (!node_has(node, "http"))
+        refuse_check_key(loader, node, "status", "is only used with \"http\"; add a path");
+    if (!node_has(node, "http") && !check->tls)
+        refuse_check_key(loader, node, "host", "is only used with \"http\" or \"tls: true\"");
+    /* A misspelt protocol is one error, and not one more for each credential. */
+    const struct node *protocol = node_get(node, "protocol");
+    if (!protocol || check->protocol != CHECK_TCP || node_is_word(protocol, "tcp"))
+        check_protocol_keys(loader, node, check->protocol);
 }
 
-void rule_pool(struct loader *loader, const struct node *node, void *field) {
-    const struct pool_config *pool = field;
+static void check_server_names(struct loader *loader, const struct pool_config *pool) {
     NAMES(seen, &loader->out_of_memory);
-    (void)node;
+    for (size_t i = 0; i < pool->server_count; i++) {
+        const struct server_config *server = &pool->servers[i];
+        const struct origin *first =
+            server->name ? names_add(&seen, server->name, &server->origin) : NULL;
+        char place[ORIGIN_TEXT_MAX];
+        if (first)
+            loader_error(loader, &server->origin,
+                         "the server name \"%s\" is in this pool twice, first at %s", server->name,
+                         origin_format(first, place));
+    }
+}
+
+static void check_server_addresses(struct loader *loader, const struct pool_config *pool) {
+    NAMES(seen, &loader->out_of_memory);
     for (size_t i = 0; i < pool->server_count; i++) {
         const struct server_config *server = &pool->servers[i];
         if (server->address.kind == ENDPOINT_UNSET)
@@ -136,4 +181,18 @@ void rule_pool(struct loader *loader, const struct node *node, void *field) {
             loader_error(loader, &server->origin,
                          "server %s has no port for \"check.port\" to replace", text);
     }
+}
+
+void rule_pool(struct loader *loader, const struct node *node, void *field) {
+    struct pool_config *pool = field;
+    check_server_addresses(loader, pool);
+    check_server_names(loader, pool);
+    if (pool->balance != BALANCE_FAILOVER)
+        return;
+    const struct node *check = node_get(node, "check");
+    if (node_is_off(check))
+        loader_error(loader, &check->origin,
+                     "\"balance: failover\" needs a check, since only a failed check moves it to "
+                     "the next server; write \"check: true\", or a protocol");
+    pool->check.enabled = true;
 }

@@ -56,13 +56,23 @@ static void format_boolean(const struct key *key, const void *field, struct buff
     buffer_puts(out, *(const bool *)field ? "true" : "false");
 }
 
+int key_word_value(const struct key *key, const struct node *node) {
+    for (int i = 0; key->words[i]; i++)
+        if (means(node, key->words[i]))
+            return i;
+    for (const struct synonym *synonym = key->synonyms; synonym && synonym->word; synonym++)
+        if (node_is_word(node, synonym->word))
+            return (int)synonym->value;
+    return -EINVAL;
+}
+
 static int parse_word(const struct reading *reading, void *field) {
     const char *const *words = reading->key->words;
-    for (unsigned i = 0; words[i]; i++)
-        if (means(reading->node, words[i])) {
-            *(unsigned *)field = i;
-            return 0;
-        }
+    const int value = key_word_value(reading->key, reading->node);
+    if (value >= 0) {
+        *(unsigned *)field = (unsigned)value;
+        return 0;
+    }
     for (unsigned i = 0; words[i]; i++)
         invalid(reading->errors, "%s%s",
                 i == 0         ? "expected "
@@ -99,8 +109,9 @@ static int parse_duration_or_auto(const struct reading *reading, void *field) {
 
 static void format_duration(const struct key *key, const void *field, struct buffer *out) {
     char text[UNIT_TEXT_MAX];
+    const nanos duration = *(const nanos *)field;
     (void)key;
-    buffer_puts(out, duration_format(*(const nanos *)field, text));
+    buffer_puts(out, duration == DURATION_AUTO ? "auto" : duration_format(duration, text));
 }
 
 static int parse_rate(const struct reading *reading, void *field) {

@@ -3,8 +3,8 @@
 
 #include "config/keys.h"
 
-/* Stands for "auto" until the value that it follows is known. */
-#define DURATION_AUTO ((nanos)-1)
+/* Stands for "auto". Only `timeouts.queue` keeps it once the settings are loaded. */
+#define DURATION_AUTO QUEUE_AUTO
 
 /* The value being parsed. */
 struct reading {
@@ -32,7 +32,10 @@ extern const struct scalar scalar_number, scalar_boolean, scalar_word, scalar_du
 /* address_values.c */
 extern const struct scalar scalar_path, scalar_log_path, scalar_socket_path, scalar_http_path,
     scalar_listen_address, scalar_optional_address, scalar_server_address, scalar_source,
-    scalar_cidr;
+    scalar_cidr, scalar_http_host, scalar_server_name, scalar_credential;
+
+/* The enum value that `node` spells for a key with `words`, or -EINVAL. `node` may be NULL. */
+int key_word_value(const struct key *key, const struct node *node);
 
 bool node_is_on(const struct node *node);  /* true, yes, on */
 bool node_is_off(const struct node *node); /* false, no, off */

@@ -6,7 +6,7 @@ metrics: ":9390"
 log: {level: debug, format: json, access: /var/log/access.log}
 shutdown: {delay: 1s, quiet_period: 2s, timeout: 3s}
 tuning: {io_ratio: 70, reads_per_turn: 4, max_pending_tasks: 99, io_uring: on, splice: off}
-x-slow: &slow {connect: 4s, handshake: 6s}
+x-slow: &slow {connect: 4s, queue: 5s, handshake: 6s}
 defaults:
   deny: [10.9.0.0/16]
   keepalive: 7s
@@ -26,6 +26,11 @@ listeners:
     routes:
       api.example.com: postgres
       "*.example.com": [10.0.1.9:443, 8443]
+      sql.example.com:
+        servers: srv:_postgresql._tcp.db.internal
+        balance: failover
+        check: {protocol: postgres, user: probe, password: "null", database: app}
+      none.example.com: {servers: []}
     to:
       servers: 10.0.1.1:22
       check: {send: !!binary AP8K, expect: "\0ok\r\n"}
@@ -33,12 +38,14 @@ pools:
   postgres:
     servers:
       - db1.internal:5432
-      - {address: "10.0.0.6:5432", weight: 2, max_connections: 200, backup: true}
+      - {address: "10.0.0.6:5432", name: b, weight: 2, max_connections: 200, backup: true, drain: true}
     balance: source_hash
+    slow_start: 14s
     retries: 5
     resolve_interval: 11s
     send_proxy: v2
     source: 10.0.0.2
     on_down: close
     check:
-      {interval: 12s, timeout: 13s, fall: 6, rise: 7, port: 8008, http: /up, tls: true, ca: /ca.pem}
+      {interval: 12s, timeout: 13s, fall: 6, rise: 7, port: 8008, http: /up, status: [200, 429],
+       host: "db.example:8008", tls: true, ca: /ca.pem}

@@ -6,24 +6,28 @@ static const struct config *every_key(void) {
 }
 
 Test(config_keys, defaults) {
-    cr_assert_str_eq(printed(loaded(WITH_CHECK(""))),
-                     "threads:\n  boss: 1\n  workers: auto\n"
-                     "max_connections: auto\n"
-                     "log:\n  level: info\n  format: text\n  access: off\n"
-                     "shutdown:\n  delay: off\n  quiet_period: off\n  timeout: 15s\n"
-                     "tuning:\n  io_ratio: 50\n  reads_per_turn: 16\n  max_pending_tasks: 65536\n"
-                     "  io_uring: auto\n  splice: auto\n"
-                     "listeners:\n  a:\n    listen:\n      - 1\n    mode: proxy\n"
-                     "    to:\n      servers:\n"
-                     "        - {address: \"127.0.0.1:2\", weight: 1, backup: false}\n"
-                     "      balance: round_robin\n      retries: 2\n      resolve_interval: 10s\n"
-                     "      send_proxy: off\n      on_down: keep\n"
-                     "      check:\n        interval: 2s\n        timeout: 2s\n        fall: 3\n"
-                     "        rise: 2\n        tls: false\n"
-                     "    timeouts:\n      connect: 5s\n      handshake: 5s\n      idle: 1h\n"
-                     "      read_idle: off\n      write_idle: off\n      half_closed: 1h\n"
-                     "    on_idle: close\n    keepalive: 1m\n"
-                     "pools: {}\n");
+    cr_assert_str_eq(
+        printed(loaded(WITH_CHECK(""))),
+        "threads:\n  boss: 1\n  workers: auto\n"
+        "max_connections: auto\n"
+        "log:\n  level: info\n  format: text\n  access: off\n"
+        "shutdown:\n  delay: off\n  quiet_period: off\n  timeout: 15s\n"
+        "tuning:\n  io_ratio: 50\n  reads_per_turn: 16\n  max_pending_tasks: 65536\n"
+        "  io_uring: auto\n  splice: auto\n"
+        "listeners:\n  a:\n    listen:\n      - 1\n    mode: proxy\n"
+        "    to:\n      servers:\n"
+        "        - {address: \"127.0.0.1:2\", weight: 1, backup: false, drain: false}\n"
+        "      balance: round_robin\n      slow_start: off\n"
+        "      retries: 2\n      resolve_interval: 10s\n"
+        "      send_proxy: off\n      on_down: keep\n"
+        "      check:\n        protocol: tcp\n"
+        "        interval: 2s\n        timeout: 2s\n        fall: 3\n"
+        "        rise: 2\n        tls: false\n"
+        "    timeouts:\n      connect: 5s\n      queue: auto\n"
+        "      handshake: 5s\n      idle: 1h\n"
+        "      read_idle: off\n      write_idle: off\n      half_closed: 1h\n"
+        "    on_idle: close\n    keepalive: 1m\n"
+        "pools: {}\n");
 }
 
 Test(config_keys, daemon_fields) {
@@ -43,7 +47,7 @@ Test(config_keys, daemon_fields) {
 Test(config_keys, listener_fields) {
     const struct config *config = every_key();
     const struct listener_config *echo = &config->listeners[0], *db = &config->listeners[1];
-    const struct timeouts_config timeouts = {4 * SECOND, 6 * SECOND,  8 * MINUTE,
+    const struct timeouts_config timeouts = {4 * SECOND, 5 * SECOND,  6 * SECOND, 8 * MINUTE,
                                              9 * MINUTE, 10 * MINUTE, 90 * MINUTE};
     cr_assert(echo->mode == MODE_ECHO && !echo->to && !echo->allow.is_set);
     cr_assert(db->mode == MODE_PROXY && db->on_idle == ON_IDLE_LOG && db->keepalive == 7 * SECOND);
@@ -76,7 +80,7 @@ Test(config_keys, pool_fields) {
 Test(config_keys, targets_become_pools) {
     const struct config *config = every_key();
     const struct listener_config *tls = &config->listeners[2];
-    cr_assert_eq(config->pool_count, 3);
+    cr_assert_eq(config->pool_count, 5);
     cr_assert(config->listeners[1].to == config->pools && tls->routes[0].pool == config->pools);
     cr_assert(tls->to == &config->pools[1] && tls->routes[1].pool == &config->pools[2]);
     cr_assert_str_eq(tls->to->name, "tls");
