@@ -30,6 +30,7 @@ static void upgrade_in_state(const char *state, bool keeps_loop) {
     cr_assert(copy && copy != old && copy->stage == old->stage && copy->holders == old->holders);
     cr_expect(copy->started == old->started && copy->connect_time == old->connect_time);
     cr_expect(ip_equal(&copy->client.ip, &old->client.ip) && copy->retries == old->retries);
+    cr_expect(!old->setup || copy->setup->behind_proxy == old->setup->behind_proxy);
     cr_expect_eq(connection_bytes_in(copy), connection_bytes_in(old));
     cr_expect_eq(connection_bytes_out(copy), connection_bytes_out(old));
     cr_expect(count(COUNT_ACCEPTED) == accepted && worker->workers->last_id == accepted);

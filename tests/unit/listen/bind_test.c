@@ -99,6 +99,7 @@ Test(bind, a_deleted_unix_socket_is_still_replaced_after_a_dry_run) {
     apply(ECHO_ON("'unix:%s'"), path);
     unlink(path);
     cr_assert_eq(prepare(FOR_DRY_RUN, ECHO_ON("'unix:%s'"), path), 0);
+    cr_expect_str_neq(candidate->bindings.items[0].socket->key, socket_at(0)->key);
     apply(ECHO_ON("'unix:%s'"), path);
     cr_assert_eq(access(path, F_OK), 0);
     open_echo_client(0);

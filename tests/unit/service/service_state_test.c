@@ -66,3 +66,14 @@ Test(service_state, the_totals_of_listeners_that_have_gone_carry_on) {
     save_and_restore();
     cr_expect_eq(copy.listeners.stats.retired.values[COUNT_ACCEPTED], 1);
 }
+
+Test(service_state, a_connection_being_set_up_is_the_only_holder_of_its_old_listener) {
+    apply("listeners: {a: {listen: 0, mode: echo, accept_proxy: [127.0.0.1]}}");
+    connect_to(&socket_at(0)->at.address);
+    eventually(listener_stats_totals(listener_at(0)->terms->stats).values[COUNT_ACCEPTED] == 1);
+    apply("listeners: {a: {listen: 0, mode: echo}}");
+    const struct snapshot *restored = save_and_restore();
+    const struct listener *old = LIST_FIRST(&copy.workers.each[0].connections)->setup->listener;
+    cr_expect(old->proxies && old->reference.count == 1);
+    cr_expect(restored->listener_count == 1 && restored->listeners[0]->terms == old->terms);
+}
