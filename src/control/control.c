@@ -164,7 +164,7 @@ static void run_request(struct client *client, size_t length) {
         client_fail(client, "a request is one line of at most %d bytes", REQUEST_MAX);
     else if (strlen(client->words) < length)
         client_fail(client, "a request is text, and this one has a NUL byte");
-    else if (!request_parse(client->words, &client->request, &error))
+    else if (request_parse(client->words, &client->request, &error) < 0)
         client_fail(client, "%s", error.failed ? "out of memory" : buffer_text(&error));
     else
         commands_run(client);

@@ -57,86 +57,58 @@ const struct command_info command_table[COMMAND_COUNT] = {
     [COMMAND_HELP] = {"help", "", .summary = "list the commands"},
 };
 
-struct parser {
-    char *rest; /* strtok_r's place in the line */
-    struct request *request;
-    const struct command_info *command;
-    struct buffer *error;
-    unsigned seen; /* a bit for each enum word */
-    bool has_subject;
-};
-
-static char *next_word(struct parser *parser) {
-    return strtok_r(NULL, BLANKS, &parser->rest);
-}
-
 /* Starts an error that quotes the user's text. */
-static void complain(struct parser *parser, const char *what, const char *text) {
-    buffer_printf(parser->error, "%s \"", what);
-    text_escape(parser->error, text, strlen(text));
-    buffer_puts(parser->error, "\"");
+static void complain(struct buffer *errors, const char *what, const char *name, const char *text) {
+    buffer_printf(errors, "%s %s%s\"", what, name, *name ? " " : "");
+    text_escape(errors, text, strlen(text));
+    buffer_puts(errors, "\"");
 }
 
 /* Ends an error with the command's synopsis. */
-static bool fail_with_usage(struct parser *parser) {
-    const struct command_info *command = parser->command;
-    buffer_printf(parser->error, "; usage: %s%s%s", command->name, *command->arguments ? " " : "",
-                  command->arguments);
-    if (command->words & FILTERS)
-        buffer_puts(parser->error, ", where FILTER is " REQUEST_FILTERS);
-    return false;
+static int fail_with_usage(const struct command_info *command, struct buffer *errors) {
+    return invalid(errors, "; usage: %s%s%s%s", command->name, *command->arguments ? " " : "",
+                   command->arguments,
+                   command->words & FILTERS ? ", where FILTER is " REQUEST_FILTERS : "");
 }
 
-static bool suggest(struct parser *parser, const char *text, const char *const *names,
-                    size_t count) {
-    const char *nearest = text_nearest(text, names, count);
-    if (nearest)
-        buffer_printf(parser->error, "; did you mean \"%s\"?", nearest);
-    return nearest != NULL;
-}
-
-static bool parse_command(struct parser *parser, const char *text) {
+static int parse_command(struct request *request, const char *text, struct buffer *errors) {
     const char *names[COMMAND_COUNT];
-    for (enum command command = 0; command < COMMAND_COUNT; command++) {
-        names[command] = command_table[command].name;
-        if (strcasecmp(text, names[command]) == 0) {
-            parser->request->command = command;
-            parser->command = &command_table[command];
-            return true;
-        }
-    }
-    complain(parser, "unknown command", text);
-    if (!suggest(parser, text, names, COMMAND_COUNT))
-        buffer_puts(parser->error, "; \"help\" lists the commands");
-    return false;
-}
-
-static int parse_level(const char *text, enum log_level *level, struct buffer *errors) {
-    for (*level = 0; log_level_names[*level]; ++*level)
-        if (strcasecmp(text, log_level_names[*level]) == 0)
+    for (request->command = 0; request->command < COMMAND_COUNT; request->command++) {
+        names[request->command] = command_table[request->command].name;
+        if (strcasecmp(text, names[request->command]) == 0)
             return 0;
-    return invalid(errors, "expected error, warning, info or debug");
+    }
+    complain(errors, "unknown", "command", text);
+    const char *nearest = text_nearest(text, names, COMMAND_COUNT);
+    return nearest ? invalid(errors, "; did you mean \"%s\"?", nearest)
+                   : invalid(errors, "; \"help\" lists the commands");
 }
 
-static int parse_id(const char *text, uint64_t *id, struct buffer *errors) {
-    return number_parse(text, id, NULL) < 0 || *id == 0
-               ? invalid(errors, "expected a number from \"connections\"")
-               : 0;
-}
-
-/* Zero would be read as "for ever" by some and as "at once" by others. */
-static int parse_span(const char *text, nanos *span, struct buffer *errors) {
-    const int result = duration_parse(text, span, errors);
-    return result == 0 && *span == 0
-               ? invalid(errors, "expected a duration above zero, such as 30s")
-               : result;
+/* Returns the word, if it is one that the command takes, or -EINVAL. */
+static int find_word(const struct command_info *command, const char *name, struct buffer *errors) {
+    const char *names[WORD_COUNT];
+    size_t count = 0;
+    for (int word = 0; word < WORD_COUNT; word++) {
+        if (!(command->words & BIT(word)))
+            continue;
+        if (strcasecmp(name, word_names[word]) == 0)
+            return word;
+        names[count++] = word_names[word];
+    }
+    const char *kind = *name == '-' ? "option" : command->words & FILTERS ? "filter" : "";
+    complain(errors, *kind ? "unknown" : "unexpected", kind, name);
+    const char *nearest = count > 0 ? text_nearest(name, names, count) : NULL;
+    return nearest ? invalid(errors, "; did you mean \"%s\"?", nearest)
+                   : fail_with_usage(command, errors);
 }
 
 static int parse_value(struct request *request, enum word word, const char *value,
                        struct buffer *errors) {
     switch (word) {
     case WORD_ID:
-        return parse_id(value, &request->filter.id, errors);
+        if (number_parse(value, &request->filter.id, NULL) < 0 || request->filter.id == 0)
+            return invalid(errors, "expected a number from \"connections\"");
+        return 0;
     case WORD_LISTENER:
         request->filter.listener = value;
         return 0;
@@ -150,120 +122,101 @@ static int parse_value(struct request *request, enum word word, const char *valu
         return duration_parse(value, &request->filter.idle, errors);
     case WORD_OVER:
     case WORD_FOR:
-        return parse_span(value, &request->duration, errors);
+        if (duration_parse(value, &request->duration, errors) < 0)
+            return -EINVAL;
+        /* Zero would be read as "for ever" by some and as "at once" by others. */
+        return request->duration ? 0
+                                 : invalid(errors, "expected a duration above zero, such as 30s");
     default:
         return invalid(errors, "it takes no value");
     }
 }
 
-static bool refuse_value(struct parser *parser, const char *name, const char *value,
-                         const struct buffer *reason) {
-    buffer_printf(parser->error, "bad %s", name);
-    complain(parser, "", value);
-    buffer_printf(parser->error, ": %s", buffer_text(reason));
-    return false;
+static int refuse_value(const char *name, const char *value, const char *reason,
+                        struct buffer *errors) {
+    complain(errors, "bad", name, value);
+    return invalid(errors, ": %s", reason);
 }
 
-static bool parse_subject(struct parser *parser, const char *text) {
-    struct request *request = parser->request;
-    parser->has_subject = true;
-    struct buffer *reason = &BUFFER_OVER((char[256]){0});
-    if (parser->command->subject == SUBJECT_SOURCE)
-        return cidr_parse(text, &request->source, reason) == 0 ||
-               refuse_value(parser, "source", text, reason);
-    if (parser->command->subject == SUBJECT_LEVEL)
-        return parse_level(text, &request->level, reason) == 0 ||
-               refuse_value(parser, "level", text, reason);
-    request->server = text;
-    return true;
-}
-
-/* Looks among the words that the command takes. */
-static bool find_word(struct parser *parser, const char *name, enum word *word) {
-    const char *names[WORD_COUNT];
-    size_t count = 0;
-    for (*word = 0; *word < WORD_COUNT; ++*word) {
-        if (!(parser->command->words & BIT(*word)))
-            continue;
-        if (strcasecmp(name, word_names[*word]) == 0)
-            return true;
-        names[count++] = word_names[*word];
+static int parse_subject(struct request *request, const char *text, struct buffer *errors) {
+    char reason[256] = "";
+    switch (command_table[request->command].subject) {
+    case SUBJECT_SOURCE:
+        if (cidr_parse(text, &request->source, &BUFFER_OVER(reason)) < 0)
+            return refuse_value("source", text, reason, errors);
+        return 0;
+    case SUBJECT_LEVEL:
+        for (request->level = 0; log_level_names[request->level]; request->level++)
+            if (strcasecmp(text, log_level_names[request->level]) == 0)
+                return 0;
+        return refuse_value("level", text, "expected error, warning, info or debug", errors);
+    default:
+        request->server = text;
+        return 0;
     }
-    const bool is_filter = *name != '-' && (parser->command->words & FILTERS);
-    complain(parser,
-             *name == '-' ? "unknown option"
-             : is_filter  ? "unknown filter"
-                          : "unexpected",
-             name);
-    if (count > 0 && suggest(parser, name, names, count))
-        return false;
-    return fail_with_usage(parser);
 }
 
-/* Takes "name", "name=value", or "--name" with its value in the next word. */
-static bool parse_word(struct parser *parser, char *text) {
+/*
+ * Takes "name", "name=value", or "--name" with its value in the next word. `rest` is strtok_r's
+ * place in the line, and `seen` has a bit for each enum word.
+ */
+static int parse_word(struct request *request, char *text, char **rest, unsigned *seen,
+                      struct buffer *errors) {
+    const struct command_info *command = &command_table[request->command];
     char *value = text;
-    const char *name = strsep(&value, "=");
-    enum word word;
-    if (!find_word(parser, name, &word))
-        return false;
-    name = word_names[word];
-    if (parser->seen & BIT(word)) {
-        buffer_printf(parser->error, "%s is given twice", name);
-        return false;
-    }
-    parser->seen |= BIT(word);
+    const int word = find_word(command, strsep(&value, "="), errors);
+    if (word < 0)
+        return word;
+    const char *name = word_names[word];
+    if (*seen & BIT(word))
+        return invalid(errors, "%s is given twice", name);
+    *seen |= BIT(word);
 
     if (!value && (word == WORD_WAIT || word == WORD_DRY_RUN))
-        return true;
+        return 0;
     if (!value && *name == '-')
-        value = next_word(parser);
+        value = strtok_r(NULL, BLANKS, rest);
     if (!value || !*value) {
-        buffer_printf(parser->error, "%s lacks a value", name);
-        return fail_with_usage(parser);
+        buffer_printf(errors, "%s lacks a value", name);
+        return fail_with_usage(command, errors);
     }
-    struct buffer *reason = &BUFFER_OVER((char[256]){0});
-    return parse_value(parser->request, word, value, reason) == 0 ||
-           refuse_value(parser, name, value, reason);
+    char reason[256] = "";
+    if (parse_value(request, word, value, &BUFFER_OVER(reason)) < 0)
+        return refuse_value(name, value, reason, errors);
+    return 0;
 }
 
-static bool filter_is_empty(const struct filter *filter) {
-    return !filter->id && !filter->listener && !filter->server && !filter->has_client &&
-           !filter->idle;
-}
-
-static bool check_complete(struct parser *parser) {
-    if (parser->command->subject != SUBJECT_NONE && !parser->has_subject)
-        buffer_printf(parser->error, "%s needs an argument", parser->command->name);
-    else if (parser->request->command == COMMAND_KILL && filter_is_empty(&parser->request->filter))
-        buffer_puts(parser->error, "kill needs a filter that narrows it down");
-    else
-        return true;
-    return fail_with_usage(parser);
-}
-
-bool request_parse(char *line, struct request *request, struct buffer *error) {
-    struct parser parser = {.request = request, .error = error};
+int request_parse(char *line, struct request *request, struct buffer *errors) {
     *request = (struct request){0};
-    if (strlen(line) > REQUEST_MAX) {
-        buffer_printf(error, "the request is longer than %d bytes", REQUEST_MAX);
-        return false;
-    }
-    char *text = strtok_r(line, BLANKS, &parser.rest);
-    if (!text) {
-        buffer_puts(error, "no command given; \"help\" lists the commands");
-        return false;
-    }
-    if (!parse_command(&parser, text))
-        return false;
+    if (strlen(line) > REQUEST_MAX)
+        return invalid(errors, "the request is longer than %d bytes", REQUEST_MAX);
+    char *rest, *text = strtok_r(line, BLANKS, &rest);
+    if (!text)
+        return invalid(errors, "no command given; \"help\" lists the commands");
+    if (parse_command(request, text, errors) < 0)
+        return -EINVAL;
 
-    while ((text = next_word(&parser))) {
-        const bool is_subject =
-            parser.command->subject != SUBJECT_NONE && !parser.has_subject && *text != '-';
-        if (!(is_subject ? parse_subject(&parser, text) : parse_word(&parser, text)))
-            return false;
+    const struct command_info *command = &command_table[request->command];
+    bool needs_subject = command->subject != SUBJECT_NONE;
+    unsigned seen = 0;
+    while ((text = strtok_r(NULL, BLANKS, &rest))) {
+        const bool is_subject = needs_subject && *text != '-';
+        const int result = is_subject ? parse_subject(request, text, errors)
+                                      : parse_word(request, text, &rest, &seen, errors);
+        if (result < 0)
+            return result;
+        needs_subject &= !is_subject;
     }
-    request->wait = parser.seen & BIT(WORD_WAIT);
-    request->dry_run = parser.seen & BIT(WORD_DRY_RUN);
-    return check_complete(&parser);
+    request->wait = seen & BIT(WORD_WAIT);
+    request->dry_run = seen & BIT(WORD_DRY_RUN);
+
+    /* idle=off matches every connection; any other filter narrows. */
+    const bool narrows = (seen & FILTERS & ~BIT(WORD_IDLE)) || request->filter.idle > 0;
+    if (needs_subject)
+        buffer_printf(errors, "%s needs an argument", command->name);
+    else if (request->command == COMMAND_KILL && !narrows)
+        buffer_puts(errors, "kill needs a filter that narrows it down");
+    else
+        return 0;
+    return fail_with_usage(command, errors);
 }

@@ -70,5 +70,5 @@ struct request {
     bool wait;
 };
 
-/* Splits `line` in place. Returns false after appending one line, with no newline, to `error`. */
-bool request_parse(char *line, struct request *request, struct buffer *error);
+/* Splits `line` in place. Returns 0, or -EINVAL after appending one line, with no newline. */
+int request_parse(char *line, struct request *request, struct buffer *errors);

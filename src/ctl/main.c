@@ -145,7 +145,7 @@ static int run(int argc, char *argv[], struct options *options) {
     if (!words || options->request.failed)
         return fail(EXIT_FAILURE, "out of memory");
     struct request request;
-    if (!request_parse(words, &request, &error))
+    if (request_parse(words, &request, &error) < 0)
         return fail(EXIT_USAGE, buffer_text(&error));
     return run_request(options, &request);
 }

@@ -12,7 +12,7 @@ static bool parse(const char *text, struct request *request) {
     struct buffer error = BUFFER_OVER(message);
     message[0] = '\0';
     snprintf(line, sizeof line, "%s", text);
-    return request_parse(line, request, &error);
+    return request_parse(line, request, &error) == 0;
 }
 
 static struct request accepted(const char *text) {
