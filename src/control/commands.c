@@ -1,35 +1,23 @@
-#include "control/commands.h"
-
-#include <errno.h>
-
+/* Runs each command. Those that visit connections are in connection_list.c and drain.c. */
 #include "base/record.h"
+#include "control/control.h"
 #include "service/reload.h"
 
-static struct service *service_of(const struct client *client) {
-    return client->control->service;
-}
-
-static void command_stats(struct client *client) {
-    client_send_report(client, REPORT_STATS);
-}
-
-static void command_metrics(struct client *client) {
-    client_send_report(client, REPORT_METRICS_IN_JSON);
-}
-
-static void command_servers(struct client *client) {
-    cleanup(stats_free) struct stats stats = {0};
-    client->reply.failed = stats_gather_servers(&stats, service_of(client), NULL) < 0;
-    if (!client->reply.failed)
-        stats_write_servers(&stats, &client->reply);
+static void command_report(struct client *client) {
+    const enum report_format format =
+        client->request.command == COMMAND_STATS ? REPORT_STATS : REPORT_METRICS_IN_JSON;
+    if (report_start(&client->report, client->control->service, format, &client->reply) < 0)
+        client->reply.failed = true;
     client_send(client);
 }
 
 /* Were all listed in the reply to each change, a run of changes would take quadratic time. */
 #define BLOCKS_LISTED_ON_CHANGE 100
 
-static void reply_with_blocks(struct client *client, size_t most) {
-    const struct blocklist *list = &service_of(client)->workers.blocklist;
+static void command_blocks(struct client *client) {
+    size_t most =
+        client->request.command == COMMAND_BLOCKS ? BLOCKLIST_MAX : BLOCKS_LISTED_ON_CHANGE;
+    const struct blocklist *list = &client->control->service->workers.blocklist;
     const struct blocklist_entry *entry = list->entries;
     if (list->count > most) {
         entry = ELMT_FROM_HH(entry->hh.tbl, entry->hh.tbl->tail);
@@ -52,12 +40,8 @@ static void reply_with_blocks(struct client *client, size_t most) {
     client_send(client);
 }
 
-static void command_blocks(struct client *client) {
-    reply_with_blocks(client, BLOCKLIST_MAX);
-}
-
 static void command_block(struct client *client) {
-    struct blocklist *list = &service_of(client)->workers.blocklist;
+    struct blocklist *list = &client->control->service->workers.blocklist;
     const struct request *request = &client->request;
     const bool adds = request->command == COMMAND_BLOCK;
     const struct block block = {request->source,
@@ -74,7 +58,7 @@ static void command_block(struct client *client) {
         client_reply(client, NULL);
     } else {
         log_info("%s %s", adds ? "blocked" : "unblocked", source);
-        reply_with_blocks(client, BLOCKS_LISTED_ON_CHANGE);
+        command_blocks(client);
     }
 }
 
@@ -101,7 +85,7 @@ static void command_reload(struct client *client) {
         return;
     }
     *requested = (struct requested_reload){
-        .reload = {.service = service_of(client),
+        .reload = {.service = client->control->service,
                    .flags = client->control->flags,
                    .is_dry_run = client->request.dry_run,
                    .done = on_reloaded},
@@ -134,13 +118,13 @@ static void command_help(struct client *client) {
 
 void commands_run(struct client *client) {
     static void (*const commands[COMMAND_COUNT])(struct client *) = {
-        [COMMAND_STATS] = command_stats,      [COMMAND_CONNECTIONS] = command_connections,
+        [COMMAND_STATS] = command_report,     [COMMAND_CONNECTIONS] = command_connections,
         [COMMAND_KILL] = command_connections, [COMMAND_SERVERS] = command_servers,
         [COMMAND_DRAIN] = command_drain,      [COMMAND_ENABLE] = command_drain,
         [COMMAND_BLOCK] = command_block,      [COMMAND_UNBLOCK] = command_block,
         [COMMAND_BLOCKS] = command_blocks,    [COMMAND_RELOAD] = command_reload,
         [COMMAND_UPGRADE] = command_upgrade,  [COMMAND_LOG_LEVEL] = command_log_level,
-        [COMMAND_METRICS] = command_metrics,  [COMMAND_TOP] = command_top,
+        [COMMAND_METRICS] = command_report,   [COMMAND_TOP] = command_top,
         [COMMAND_HELP] = command_help,
     };
     commands[client->request.command](client);

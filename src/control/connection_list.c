@@ -1,7 +1,7 @@
 /* `connections` and `kill`: writes each matching connection into the reply. */
 #include "base/record.h"
 #include "connection/pipeline.h"
-#include "control/commands.h"
+#include "control/control.h"
 
 struct listing {
     struct connection_visit visit;
@@ -17,23 +17,21 @@ static nanos idle_time(const struct connection *connection) {
     return MAX(worker_now(connection->worker) - connection_progress_at(connection), 0);
 }
 
-/* A connection that is busy only with a slow reader's send queue must not be taken for idle. */
-static bool has_been_idle(struct connection *connection, nanos period) {
-    if (idle_time(connection) < period)
-        return false;
-    connection_check_delivery(connection);
-    return idle_time(connection) >= period;
-}
-
 static bool matches(const struct listing *listing, struct connection *connection) {
     const struct filter *filter = &listing->filter;
     const struct ip client = connection_client_ip(connection);
-    return (filter->id == 0 || filter->id == connection->id) &&
-           (!filter->listener || strcmp(filter->listener, connection->terms->name) == 0) &&
-           (!filter->has_client || cidr_contains(&filter->client, &client)) &&
-           (!filter->server ||
-            (connection->server && server_matches(connection->server, &listing->server))) &&
-           (filter->idle == 0 || has_been_idle(connection, filter->idle));
+    if ((filter->id && filter->id != connection->id) ||
+        (filter->listener && strcmp(filter->listener, connection->terms->name) != 0) ||
+        (filter->has_client && !cidr_contains(&filter->client, &client)) ||
+        (filter->server &&
+         !(connection->server && server_matches(connection->server, &listing->server))))
+        return false;
+    if (filter->idle == 0)
+        return true;
+    /* A connection that is busy only with a slow reader's send queue must not be taken for idle. */
+    if (idle_time(connection) >= filter->idle)
+        connection_check_delivery(connection);
+    return idle_time(connection) >= filter->idle;
 }
 
 /* The side that is not taking what is sent to it. */
@@ -46,10 +44,15 @@ static const char *stalled_side(const struct connection *connection) {
     return names[!client->writable + 2 * (!connection->terms->is_echo && !server->writable)];
 }
 
-static void write_row(struct buffer *out, const struct connection *connection) {
+static void list_if_matching(struct connection_visit *visit, struct connection *connection) {
+    struct listing *listing = container_of(visit, struct listing, visit);
+    if (!matches(listing, connection))
+        return;
+    if (listing->count++ > 0)
+        buffer_puts(&listing->rows, ",");
     const struct server *server = connection->server;
     char client[ADDRESS_TEXT_MAX];
-    struct record row = record_begin(out, FORMAT_JSON);
+    struct record row = record_begin(&listing->rows, FORMAT_JSON);
     record_number(&row, "id", connection->id);
     record_text(&row, "listener", connection->terms->name);
     record_text(&row, "client", peer_format(&connection->client, client));
@@ -64,15 +67,6 @@ static void write_row(struct buffer *out, const struct connection *connection) {
     record_number(&row, "bytes_out", connection_bytes_out(connection));
     record_text(&row, "stalled", stalled_side(connection));
     record_end(&row);
-}
-
-static void list_if_matching(struct connection_visit *visit, struct connection *connection) {
-    struct listing *listing = container_of(visit, struct listing, visit);
-    if (!matches(listing, connection))
-        return;
-    if (listing->count++ > 0)
-        buffer_puts(&listing->rows, ",");
-    write_row(&listing->rows, connection);
     if (listing->kills)
         connection_close(connection, CLOSED_KILLED);
 }

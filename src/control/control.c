@@ -1,9 +1,7 @@
 #include "control/control.h"
 
-#include <errno.h>
 #include <fcntl.h>
 
-#include "control/commands.h"
 #include "control/http.h"
 #include "control/location.h"
 
@@ -53,7 +51,7 @@ static void drop(struct client *client) {
 
 /* Appends the report's next piece to the reply, and after the last one the newline. */
 static int append_piece(struct client *client) {
-    const int result = report_next(&client->report, &client->reply, loop_now(loop_of(client)));
+    const int result = report_next(&client->report, &client->reply);
     if (result == 0 && !report_is_open(&client->report))
         buffer_puts(&client->reply, "\n");
     return client->reply.failed ? -ENOMEM : result;
@@ -94,37 +92,15 @@ void client_send(struct client *client) {
     for (struct client *other = TAILQ_LAST(&client->control->clients, client_list), *older; other;
          other = older) {
         older = TAILQ_PREV(other, client_list, link);
-        if (other->phase == CLIENT_WRITING && size + other->reply.length > REPLIES_SIZE_MAX &&
-            size > 0)
+        if (other->phase != CLIENT_WRITING)
+            continue;
+        if (size > 0 && size + other->reply.length > REPLIES_SIZE_MAX)
             drop(other);
-        else if (other->phase == CLIENT_WRITING)
+        else
             size += other->reply.length;
     }
     client->phase = CLIENT_WRITING;
     write_reply(client);
-}
-
-void client_send_report(struct client *client, enum report_format format) {
-    const nanos now = loop_now(loop_of(client));
-    if (report_start(&client->report, client->control->service, format, now) < 0 ||
-        report_next(&client->report, &client->reply, now) < 0)
-        client->reply.failed = true;
-    client_send(client);
-}
-
-/* The newest clients go first, since older ones are more likely to have stalled. */
-void control_buffer_replies(struct control *control) {
-    size_t size = 0;
-    for (struct client *client = TAILQ_LAST(&control->clients, client_list), *older; client;
-         client = older) {
-        older = TAILQ_PREV(client, client_list, link);
-        int result = 0;
-        while (result == 0 && report_is_open(&client->report))
-            result = size + client->reply.length < REPLIES_SIZE_MAX ? append_piece(client) : -EFBIG;
-        size += client->reply.length;
-        if (result < 0)
-            drop(client);
-    }
 }
 
 void client_reply(struct client *client, json_t *reply) {
@@ -154,22 +130,6 @@ void client_poll_later(struct client *client, void (*poll)(struct client *client
     set_timer(client, POLL_INTERVAL);
 }
 
-static void run_request(struct client *client, size_t length) {
-    client->phase = CLIENT_WORKING;
-    loop_set_timer(loop_of(client), &client->timer, NEVER);
-    memcpy(client->words, client->line, length);
-    client->words[length] = '\0';
-    cleanup_buffer struct buffer error = {0};
-    if (length == sizeof client->line)
-        client_fail(client, "a request is one line of at most %d bytes", REQUEST_MAX);
-    else if (strlen(client->words) < length)
-        client_fail(client, "a request is text, and this one has a NUL byte");
-    else if (request_parse(client->words, &client->request, &error) < 0)
-        client_fail(client, "%s", error.failed ? "out of memory" : buffer_text(&error));
-    else
-        commands_run(client);
-}
-
 static void read_request(struct client *client) {
     const char *end;
     while (!(end = memchr(client->line, '\n', client->length)) &&
@@ -186,7 +146,21 @@ static void read_request(struct client *client) {
             break; /* the last line needs no newline */
         client->length += (size_t)count;
     }
-    run_request(client, end ? (size_t)(end - client->line) : client->length);
+
+    const size_t length = end ? (size_t)(end - client->line) : client->length;
+    client->phase = CLIENT_WORKING;
+    loop_set_timer(loop_of(client), &client->timer, NEVER);
+    memcpy(client->words, client->line, length);
+    client->words[length] = '\0';
+    cleanup_buffer struct buffer error = {0};
+    if (length == sizeof client->line)
+        client_fail(client, "a request is one line of at most %d bytes", REQUEST_MAX);
+    else if (strlen(client->words) < length)
+        client_fail(client, "a request is text, and this one has a NUL byte");
+    else if (request_parse(client->words, &client->request, &error) < 0)
+        client_fail(client, "%s", error.failed ? "out of memory" : buffer_text(&error));
+    else
+        commands_run(client);
 }
 
 static void on_ready(struct watch *watch, uint32_t events) {
@@ -209,7 +183,8 @@ static void on_timer(struct timer *timer) {
         drop(client);
 }
 
-struct client *control_add_client(struct control *control, int fd) {
+/* Takes over `fd`, even if there is no memory for a client or its watch. */
+static struct client *add_client(struct control *control, int fd) {
     cleanup_free struct client *client = calloc(1, sizeof *client);
     const uint32_t events = EPOLLIN | EPOLLOUT | EPOLLET;
     if (!client || loop_watch(control->service->loop, fd, events, &client->watch) < 0) {
@@ -262,7 +237,7 @@ static void accept_client(struct control *control, struct acceptor *acceptor) {
     if (fd < 0)
         return;
     const bool has_room = control->client_count < MAX_CLIENTS || evict_oldest(control) == 0;
-    struct client *client = control_add_client(control, fd);
+    struct client *client = add_client(control, fd);
     if (client && has_room)
         read_request(client);
     else if (client)
@@ -286,4 +261,67 @@ int control_init(struct control *control) {
         control->spares[i] = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
     control->http = http_new(control->service);
     return control->http ? 0 : -ENOMEM;
+}
+
+/* The upgrade record of a client that was not answered in full. */
+#define OBJECT struct client
+static const struct state_field client_fields[] = {STATE_FD(1, fd), {0}};
+#undef OBJECT
+
+enum {
+    TAG_IS_ASKING = 2,
+    TAG_REQUEST = 3,
+    TAG_REPLY = 4
+};
+
+void control_save(struct control *control, const struct client *asking,
+                  struct state_writer *writer) {
+    /*
+     * Only what is in `reply` can be carried, so streamed replies are written out first, as far as
+     * the memory limit allows. The newest go first, since older ones are more likely to have
+     * stalled.
+     */
+    size_t size = 0;
+    for (struct client *client = TAILQ_LAST(&control->clients, client_list), *older; client;
+         client = older) {
+        older = TAILQ_PREV(client, client_list, link);
+        int result = 0;
+        while (result == 0 && report_is_open(&client->report))
+            result = size + client->reply.length < REPLIES_SIZE_MAX ? append_piece(client) : -EFBIG;
+        size += client->reply.length;
+        if (result < 0)
+            drop(client);
+    }
+
+    const struct client *client;
+    TAILQ_FOREACH (client, &control->clients, link) {
+        const size_t record = state_begin(writer, STATE_CONTROL_CLIENT);
+        state_put_fields(writer, client_fields, client);
+        state_put_number(writer, TAG_IS_ASKING, client == asking);
+        state_put_bytes(writer, TAG_REQUEST, client->line, client->length);
+        if (client->phase == CLIENT_WRITING)
+            state_put_bytes(writer, TAG_REPLY, client->reply.data + client->sent,
+                            client->reply.length - client->sent);
+        state_end(writer, record);
+    }
+}
+
+struct client *control_restore(struct control *control, const struct state_reader *reader) {
+    struct client *asking = NULL;
+    state_for_each_record (record, reader, STATE_CONTROL_CLIENT) {
+        const struct state_record request = state_find(record, TAG_REQUEST),
+                                  reply = state_find(record, TAG_REPLY);
+        struct client *client =
+            add_client(control, (int)state_number(state_find(record, client_fields[0].tag)));
+        if (!client)
+            continue;
+        client->length = MIN(request.length, sizeof client->line);
+        memcpy(client->line, request.data ?: "", client->length);
+        buffer_append(&client->reply, reply.data, reply.length);
+        if (state_number(state_find(record, TAG_IS_ASKING)))
+            asking = client;
+        else if (reply.length > 0)
+            client->phase = CLIENT_WRITING;
+    }
+    return asking;
 }

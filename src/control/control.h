@@ -55,17 +55,7 @@ struct control {
 /* Fill in the first three fields. It lasts as long as the process. Returns 0 or -errno. */
 int control_init(struct control *control);
 
-/* Takes over `fd`, even if it fails. Returns NULL on failure. */
-struct client *control_add_client(struct control *control, int fd);
-
-/*
- * Writes the rest of each streamed reply into its client's `reply`, where an upgrade can carry it.
- * Clients whose replies do not fit the memory limit are dropped.
- */
-void control_buffer_replies(struct control *control);
-
-/* In client_state.c. Commands that were under way run again; it returns the one that asked, if any.
- */
+/* Commands that were under way run again. Restoring returns the client that asked, if any. */
 void control_save(struct control *control, const struct client *asking,
                   struct state_writer *writer);
 struct client *control_restore(struct control *control, const struct state_reader *reader);
@@ -75,7 +65,12 @@ void client_reply(struct client *client, json_t *reply); /* consumes it; NULL is
 void client_fail(struct client *client, const char *format, ...) printf_like(2, 3);
 void client_fail_with_lines(struct client *client, const char *lines);
 void client_send(struct client *client); /* what is in `client->reply`, less the newline */
-void client_send_report(struct client *client, enum report_format format);
 
 /* Calls `poll` in a moment, unless the client has hung up by then. */
 void client_poll_later(struct client *client, void (*poll)(struct client *client));
+
+/* The commands. Each answers its client, now or later. */
+void commands_run(struct client *client);
+void command_connections(struct client *client); /* in connection_list.c; `kill` too */
+void command_drain(struct client *client);       /* in drain.c; `enable` too */
+void command_servers(struct client *client);     /* in drain.c */

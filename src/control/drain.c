@@ -1,6 +1,5 @@
-/* `drain` and `enable`. A paced drain gives each connection its own deadline. */
-#include "control/commands.h"
-#include "control/drain_wait.h"
+/* `servers`, `drain` and `enable`. A paced drain gives each connection its own deadline. */
+#include "control/control.h"
 
 struct pacing {
     struct connection_visit visit;
@@ -12,26 +11,27 @@ struct pacing {
     size_t paced;
 };
 
-static uint64_t count_connections_left(const struct stats *stats) {
-    struct drain_wait wait = {0};
-    const struct server_row *servers = (const void *)stats->servers.data;
-    for (size_t i = 0; i < stats->servers.length / sizeof *servers; i++)
-        drain_wait_add(&wait, servers[i].state, servers[i].active);
-    return wait.connections_left;
-}
-
-static void reply_when_ready(struct client *client) {
+/* Lists all servers, or those that a drain or an enable named. With --wait, once they are empty. */
+void command_servers(struct client *client) {
+    const struct request *request = &client->request;
     struct selector selector;
-    selector_parse(client->request.server, &selector);
+    if (request->server)
+        selector_parse(request->server, &selector);
     cleanup(stats_free) struct stats stats = {0};
-    if (stats_gather_servers(&stats, client->control->service, &selector) < 0) {
+    if (stats_gather_servers(&stats, client->control->service, request->server ? &selector : NULL) <
+        0) {
         client_reply(client, NULL);
-    } else if (client->request.wait && count_connections_left(&stats) > 0) {
-        client_poll_later(client, reply_when_ready);
-    } else {
-        stats_write_servers(&stats, &client->reply);
-        client_send(client);
+        return;
     }
+    const struct server_row *servers = (const void *)stats.servers.data;
+    for (size_t i = 0; request->wait && i < stats.servers.length / sizeof *servers; i++) {
+        if (drain_connections_left(servers[i].state, servers[i].active) > 0) {
+            client_poll_later(client, command_servers);
+            return;
+        }
+    }
+    stats_write_servers(&stats, &client->reply);
+    client_send(client);
 }
 
 static void pace(struct connection_visit *visit, struct connection *connection) {
@@ -47,7 +47,7 @@ static void pace(struct connection_visit *visit, struct connection *connection) 
 
 static void on_paced(struct connection_visit *visit) {
     cleanup_free struct pacing *pacing = container_of(visit, struct pacing, visit);
-    reply_when_ready(pacing->client);
+    command_servers(pacing->client);
 }
 
 void command_drain(struct client *client) {
@@ -76,7 +76,7 @@ void command_drain(struct client *client) {
     if (!found)
         client_fail(client, "no server matches %s; `servers` lists them", client->request.server);
     else if (drained && pacing->duration == 0)
-        reply_when_ready(client);
+        command_servers(client);
     else
         service_for_each_connection(service, &take_pointer(pacing)->visit);
 }

@@ -1,8 +1,6 @@
 #include "control/http.h"
 
-#include <errno.h>
 #include <microhttpd.h>
-#include <stdio.h>
 
 #include "control/report.h"
 
@@ -30,21 +28,22 @@ static void forget_client(struct http *http, int fd) {
     http->client_count = kept;
 }
 
-/* Silent clients must not keep a balancer from /ready, so the oldest is evicted. */
-static void remember_client(struct http *http, int fd) {
+static void on_connection(void *context, struct MHD_Connection *connection, void **data,
+                          enum MHD_ConnectionNotificationCode code) {
+    (void)data;
+    struct http *http = context;
+    const int fd =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    if (code != MHD_CONNECTION_NOTIFY_STARTED) {
+        forget_client(http, fd);
+        return;
+    }
+    /* Silent clients must not keep a balancer from /ready, so the oldest is evicted. */
     if (http->client_count == MAX_CLIENTS) {
         shutdown(http->clients[0], SHUT_RDWR);
         forget_client(http, http->clients[0]);
     }
     http->clients[http->client_count++] = fd;
-}
-
-static void on_connection(void *context, struct MHD_Connection *connection, void **data,
-                          enum MHD_ConnectionNotificationCode code) {
-    (void)data;
-    const int fd =
-        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-    (code == MHD_CONNECTION_NOTIFY_STARTED ? remember_client : forget_client)(context, fd);
 }
 
 /*
@@ -65,14 +64,12 @@ static enum MHD_Result respond(struct MHD_Connection *connection, unsigned statu
 
 static enum MHD_Result respond_with(struct MHD_Connection *connection, unsigned status,
                                     const char *text) {
-    char body[64];
-    const size_t length = (size_t)snprintf(body, sizeof body, "%s\n", text);
-    return respond(connection, status, PLAIN_TEXT,
-                   MHD_create_response_from_buffer(length, body, MHD_RESPMEM_MUST_COPY));
+    return respond(
+        connection, status, PLAIN_TEXT,
+        MHD_create_response_from_buffer(strlen(text), (void *)text, MHD_RESPMEM_PERSISTENT));
 }
 
 struct scrape {
-    struct loop *loop;
     struct report report;
     struct buffer piece;
     size_t sent; /* of the piece */
@@ -93,7 +90,7 @@ static ssize_t read_scrape(void *context, uint64_t position, char *into, size_t 
             return MHD_CONTENT_READER_END_OF_STREAM;
         buffer_clear(&scrape->piece);
         scrape->sent = 0;
-        if (report_next(&scrape->report, &scrape->piece, loop_now(scrape->loop)) < 0)
+        if (report_next(&scrape->report, &scrape->piece) < 0)
             return MHD_CONTENT_READER_END_WITH_ERROR;
     }
     const size_t count = MIN(room, scrape->piece.length - scrape->sent);
@@ -107,11 +104,8 @@ static struct MHD_Response *metrics_response(struct service *service) {
     struct scrape *scrape = calloc(1, sizeof *scrape);
     if (!scrape)
         return NULL;
-    scrape->loop = service->loop;
-    const nanos now = loop_now(service->loop);
     struct MHD_Response *response = NULL;
-    if (report_start(&scrape->report, service, REPORT_METRICS, now) == 0 &&
-        report_next(&scrape->report, &scrape->piece, now) == 0)
+    if (report_start(&scrape->report, service, REPORT_METRICS, &scrape->piece) == 0)
         response = MHD_create_response_from_callback(
             report_is_open(&scrape->report) ? MHD_SIZE_UNKNOWN : scrape->piece.length,
             scrape->piece.length, read_scrape, scrape, free_scrape);
@@ -126,13 +120,13 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     (void)version, (void)upload, (void)upload_size, (void)request;
     struct service *service = ((struct http *)context)->service;
     if (strcmp(method, MHD_HTTP_METHOD_GET) != 0 && strcmp(method, MHD_HTTP_METHOD_HEAD) != 0)
-        return respond_with(connection, MHD_HTTP_METHOD_NOT_ALLOWED, "only GET and HEAD");
+        return respond_with(connection, MHD_HTTP_METHOD_NOT_ALLOWED, "only GET and HEAD\n");
     if (strcmp(url, "/ready") == 0 && service->is_stopping)
-        return respond_with(connection, MHD_HTTP_SERVICE_UNAVAILABLE, "stopping");
+        return respond_with(connection, MHD_HTTP_SERVICE_UNAVAILABLE, "stopping\n");
     if (strcmp(url, "/ready") == 0)
-        return respond_with(connection, MHD_HTTP_OK, "ready");
+        return respond_with(connection, MHD_HTTP_OK, "ready\n");
     if (strcmp(url, "/metrics") != 0)
-        return respond_with(connection, MHD_HTTP_NOT_FOUND, "there are /metrics and /ready");
+        return respond_with(connection, MHD_HTTP_NOT_FOUND, "there are /metrics and /ready\n");
     return respond(connection, MHD_HTTP_OK, METRICS_TEXT, metrics_response(service));
 }
 
@@ -168,7 +162,7 @@ static void on_timer(struct timer *timer) {
 struct http *http_new(struct service *service) {
     struct http *http = malloc(sizeof *http);
     if (http)
-        *http = (struct http){.service = service, .timer.fire = on_timer};
+        *http = (struct http){.service = service, .watch.ready = on_ready, .timer.fire = on_timer};
     return http;
 }
 
@@ -181,7 +175,6 @@ static int start_server(struct http *http) {
                          MHD_OPTION_CONNECTION_TIMEOUT, TIMEOUT_SECONDS, MHD_OPTION_END);
     if (!http->server)
         return errno > 0 ? -errno : -ENOMEM;
-    http->watch.ready = on_ready;
     const int result = loop_watch(http->service->loop, epoll_fd(http), EPOLLIN, &http->watch);
     if (result < 0)
         MHD_stop_daemon(take_pointer(http->server));

@@ -1,10 +1,8 @@
 src_libculvert_a_SOURCES += \
-	src/control/client_state.c \
-	src/control/commands.c src/control/commands.h \
+	src/control/commands.c \
 	src/control/connection_list.c \
 	src/control/control.c src/control/control.h \
 	src/control/drain.c \
-	src/control/drain_wait.h \
 	src/control/http.c src/control/http.h \
 	src/control/location.c src/control/location.h \
 	src/control/metrics.c \

@@ -79,7 +79,7 @@ static void write_row(struct writer *writer, const struct family *family, const 
         buffer_puts(&writer->labels, writer->labels.length > 0 ? "," : "{");
         buffer_puts(&writer->labels, field->label);
         buffer_puts(&writer->labels, "=");
-        stats_put_text(&writer->labels, *(const char *const *)field_value(field, row));
+        stats_put_value(&writer->labels, field, row);
     }
     writer->out->failed |= writer->labels.failed;
 
@@ -98,12 +98,10 @@ static void write_row(struct writer *writer, const struct family *family, const 
         begin_sample(writer, family->name, "", NULL, NULL);
         if (counters)
             stats_put_number(writer->out, counters->values[family->counter - counter_table]);
-        else if (family->field->type == FIELD_SECONDS)
-            stats_put_seconds(writer->out, stats_microseconds(*(const nanos *)value));
         else if (family->field->type == FIELD_FLAG)
             stats_put_number(writer->out, *(const bool *)value);
         else
-            stats_put_number(writer->out, *(const uint64_t *)value);
+            stats_put_value(writer->out, family->field, row);
         buffer_puts(writer->out, "\n");
     }
 }

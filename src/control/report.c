@@ -1,8 +1,6 @@
 #include "control/report.h"
 
-#include <errno.h>
-#include <string.h>
-#include <sys/queue.h>
+#include "service/service.h"
 
 /*
  * Each report has a fresh copy of the statistics until the copies hold COPIES_SIZE_MAX. Then a
@@ -45,7 +43,8 @@ static struct stats_copy *find_surplus_copy(void) {
 }
 
 int report_start(struct report *report, struct service *service, enum report_format format,
-                 nanos now) {
+                 struct buffer *out) {
+    const nanos now = loop_now(service->loop);
     struct stats_copy *copy = LIST_FIRST(&copies), *surplus = find_surplus_copy();
     if (!surplus || now - surplus->read_at > STALLED_AFTER ||
         now - copy->taken_at > SHARED_AGE_MAX) {
@@ -63,8 +62,8 @@ int report_start(struct report *report, struct service *service, enum report_for
         LIST_INSERT_HEAD(&copies, copy, link);
     }
     copy->readers++;
-    *report = (struct report){.copy = copy, .format = format};
-    return 0;
+    *report = (struct report){.copy = copy, .loop = service->loop, .format = format};
+    return report_next(report, out);
 }
 
 void report_close(struct report *report) {
@@ -96,12 +95,12 @@ static void write_metrics_in_json(struct report *report, struct buffer *out) {
         buffer_puts(out, "\"}");
 }
 
-int report_next(struct report *report, struct buffer *out, nanos now) {
+int report_next(struct report *report, struct buffer *out) {
     if (report->copy->is_discarded) {
         report_close(report);
         return -ESTALE;
     }
-    report->copy->read_at = now;
+    report->copy->read_at = loop_now(report->loop);
     if (report->format == REPORT_STATS)
         stats_write_json(&report->copy->stats, &report->cursor, out);
     else if (report->format == REPORT_METRICS)

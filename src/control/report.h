@@ -15,19 +15,20 @@ enum report_format {
 /* A zeroed one has nothing left to send. */
 struct report {
     struct stats_copy *copy;
+    struct loop *loop;
     enum report_format format;
     struct stats_cursor cursor;
 };
 
-/* Returns 0 or -ENOMEM. */
+/* Opens the report and appends its first piece, as report_next() does. Returns 0 or -ENOMEM. */
 int report_start(struct report *report, struct service *service, enum report_format format,
-                 nanos now);
+                 struct buffer *out);
 
 /*
  * Appends the next piece, and closes the report after the last one or a failure. Returns 0,
  * -ENOMEM, or -ESTALE if its statistics were discarded to make room for other clients.
  */
-int report_next(struct report *report, struct buffer *out, nanos now);
+int report_next(struct report *report, struct buffer *out);
 
 static inline bool report_is_open(const struct report *report) {
     return report->copy != NULL;

@@ -1,6 +1,5 @@
 #include "control/request.h"
 
-#include <string.h>
 #include <strings.h>
 
 #include "base/text.h"

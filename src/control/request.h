@@ -1,6 +1,8 @@
 /* The control commands and their grammar, shared by the daemon and culvertctl. */
 #pragma once
 
+#include <string.h>
+
 #include "base/buffer.h"
 #include "base/cidr.h"
 #include "base/clock.h"
@@ -72,3 +74,13 @@ struct request {
 
 /* Splits `line` in place. Returns 0, or -EINVAL after appending one line, with no newline. */
 int request_parse(char *line, struct request *request, struct buffer *errors);
+
+/*
+ * What `drain --wait` still waits for on one server, or -ECANCELED if that is back in service.
+ * culvertctl applies it to `servers` itself, so that it can show progress and outlast an upgrade.
+ */
+static inline int64_t drain_connections_left(const char *state, uint64_t active) {
+    if (strcmp(state, "draining") == 0)
+        return (int64_t)active;
+    return strcmp(state, "drained") == 0 ? 0 : -ECANCELED;
+}

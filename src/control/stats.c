@@ -1,8 +1,6 @@
 /* Every read of the running service for `stats`, `servers` and the metrics is in this file. */
 #include "control/stats.h"
 
-#include <errno.h>
-
 #include "base/sink.h"
 #include "pool/host_name.h"
 #include "service/service.h"

@@ -36,10 +36,6 @@ static inline const void *field_value(const struct field *field, const void *obj
     return (const char *)object + field->offset;
 }
 
-static inline uint64_t stats_microseconds(nanos duration) {
-    return (uint64_t)(MAX(duration, 0) / MICROSECOND);
-}
-
 /* Where a writer resumes; zeroed at the start. */
 struct stats_cursor {
     size_t part; /* a top-level field of the JSON, or a metric family */
@@ -55,7 +51,9 @@ void stats_write_metrics(const struct stats *stats, struct stats_cursor *cursor,
 /* Appends the whole reply to `servers`. */
 void stats_write_servers(const struct stats *stats, struct buffer *out);
 
-/* Values that the two formats spell alike. Text is quoted, and loses its control characters. */
+/* Values that the two formats spell alike. */
 void stats_put_number(struct buffer *out, uint64_t number);
 void stats_put_seconds(struct buffer *out, uint64_t microseconds);
-void stats_put_text(struct buffer *out, const char *text);
+
+/* Not for counters, objects or rows. Text is quoted, and loses its control characters. */
+void stats_put_value(struct buffer *out, const struct field *field, const void *object);

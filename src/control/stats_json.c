@@ -23,7 +23,7 @@ void stats_put_seconds(struct buffer *out, uint64_t microseconds) {
     put_digits(out, microseconds % 1000000, 6);
 }
 
-void stats_put_text(struct buffer *out, const char *text) {
+static void put_text(struct buffer *out, const char *text) {
     const char *end = text;
     while (end && *end >= ' ' && *end <= '~' && *end != '"' && *end != '\\')
         end++;
@@ -59,25 +59,16 @@ static void put_counters(struct buffer *out, const struct totals *counters) {
     }
 }
 
-/* Any field but an object or rows, with its key. */
-static void put_field(struct buffer *out, bool is_first, const struct field *field,
-                      const void *object) {
+void stats_put_value(struct buffer *out, const struct field *field, const void *object) {
     const void *value = field_value(field, object);
-    if (field->type == FIELD_COUNTERS) {
-        put_counters(out, value);
-        return;
-    }
-    if (field->type == FIELD_LINES && !*(const char *const *)value)
-        return;
-    put_key(out, is_first, field->key);
     if (field->type == FIELD_NUMBER) {
         stats_put_number(out, *(const uint64_t *)value);
     } else if (field->type == FIELD_SECONDS) {
-        stats_put_seconds(out, stats_microseconds(*(const nanos *)value));
+        stats_put_seconds(out, (uint64_t)(MAX(*(const nanos *)value, 0) / MICROSECOND));
     } else if (field->type == FIELD_FLAG) {
         buffer_puts(out, *(const bool *)value ? "true" : "false");
     } else if (field->type == FIELD_TEXT) {
-        stats_put_text(out, *(const char *const *)value);
+        put_text(out, *(const char *const *)value);
     } else if (field->type == FIELD_LINES) {
         cleanup_json json_t *lines = json_paragraph(*(const char *const *)value);
         json_write(out, lines);
@@ -86,15 +77,22 @@ static void put_field(struct buffer *out, bool is_first, const struct field *fie
         buffer_puts(out, "[");
         for (size_t i = 0; list[i]; i++) {
             buffer_puts(out, i > 0 ? "," : "");
-            stats_put_text(out, list[i]);
+            put_text(out, list[i]);
         }
         buffer_puts(out, "]");
     }
 }
 
 static void put_object(struct buffer *out, const struct field *fields, const void *object) {
-    for (const struct field *field = fields; field->key; field++)
-        put_field(out, field == fields, field, object);
+    for (const struct field *field = fields; field->key; field++) {
+        const void *value = field_value(field, object);
+        if (field->type == FIELD_COUNTERS) {
+            put_counters(out, value);
+        } else if (field->type != FIELD_LINES || *(const char *const *)value) {
+            put_key(out, field == fields, field->key);
+            stats_put_value(out, field, object);
+        }
+    }
     buffer_puts(out, "}");
 }
 
@@ -117,7 +115,8 @@ void stats_write_json(const struct stats *stats, struct stats_cursor *cursor, st
             }
             buffer_puts(out, "]");
         } else {
-            put_field(out, cursor->part == 0, field, stats);
+            put_key(out, cursor->part == 0, field->key);
+            stats_put_value(out, field, stats);
         }
     }
     buffer_puts(out, "}");

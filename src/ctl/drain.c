@@ -1,10 +1,8 @@
 #include "ctl/drain.h"
 
-#include <errno.h>
 #include <stdio.h>
 
 #include "base/units.h"
-#include "control/drain_wait.h"
 #include "ctl/human.h"
 #include "ctl/reply.h"
 
@@ -66,19 +64,18 @@ static int poll_servers(struct client *client, json_t **reply, struct buffer *er
 
 /* Returns 0, or -ECANCELED if a server was enabled. */
 static int count_left(const json_t *reply, double *left, struct buffer *errors) {
-    struct drain_wait wait = {0};
+    *left = 0;
     size_t i;
     const json_t *server;
     json_array_foreach (json_object_get(reply, "servers"), i, server) {
-        drain_wait_add(&wait, reply_text(server, "state"),
-                       (uint64_t)reply_number(server, "active"));
-        if (wait.was_enabled) {
-            buffer_printf(errors, "%s/%s was enabled again before it had drained\n",
-                          reply_text(server, "pool"), reply_text(server, "address"));
-            return -ECANCELED;
-        }
+        const int64_t count = drain_connections_left(reply_text(server, "state"),
+                                                     (uint64_t)reply_number(server, "active"));
+        if (count < 0)
+            return buffer_fail(errors, -ECANCELED,
+                               "%s/%s was enabled again before it had drained\n",
+                               reply_text(server, "pool"), reply_text(server, "address"));
+        *left += (double)count;
     }
-    *left = (double)wait.connections_left;
     return 0;
 }
 
@@ -89,9 +86,7 @@ int drain_and_wait(struct client *client, const struct request *request, json_t 
              request->duration ? " --over " : "",
              request->duration ? duration_format(request->duration, over) : "");
     double left = 0;
-    int result = client_fetch(client, line, errors) ?: client_parse(client, reply, errors);
-    if (result == 0)
-        result = count_left(*reply, &left, errors);
+    int result = client_fetch(client, line, errors) ?: client_parse(client, reply, errors) ?: count_left(*reply, &left, errors);
 
     struct progress progress = {
         .on_terminal = isatty(STDERR_FILENO), .started = clock_now(), .initial = left};
