@@ -1,9 +1,5 @@
 #include "ctl/activity.h"
 
-#include <errno.h>
-
-#include "ctl/reply.h"
-
 /* The time between two samples. With no earlier one it is the daemon's whole life. */
 struct interval {
     const json_t *stats_before;
@@ -65,26 +61,6 @@ static struct rows measure_list(const json_t *stats, const char *key, const stru
     return rows;
 }
 
-static struct rows measure_servers(const json_t *stats, const struct interval *span) {
-    struct rows rows = measure_list(stats, "servers", span);
-    const double not_up = 1e12; /* outranks any count of connections */
-    for (struct row *row = rows.at; row < rows.at + rows.count; row++)
-        row->rank = row->active + (reply_has(row->item, "state", "up") ? 0 : not_up);
-    return rows;
-}
-
-static struct rows measure_workers(const json_t *stats, const struct interval *span) {
-    struct rows rows = measure_list(stats, "loops", span);
-    size_t workers = 0;
-    for (size_t i = 0; i < rows.count; i++) {
-        rows.at[i].rank = rows.at[i].rates.busy;
-        if (reply_has(rows.at[i].item, "role", "worker"))
-            rows.at[workers++] = rows.at[i];
-    }
-    rows.count = workers;
-    return rows;
-}
-
 static struct rows measure_connections(const json_t *reply, const struct interval *span) {
     cleanup_rows struct rows before =
         rows_by_id(json_object_get(span->connections_before, "connections"));
@@ -112,16 +88,6 @@ static int compare_sources(const void *left, const void *right) {
     return source_length(a) - source_length(b) ?: strncmp(a, b, (size_t)source_length(a));
 }
 
-/* Connections count as well as bytes, so that a source with many idle ones ranks high too. */
-static void rank_sources(struct rows *sources, size_t connections) {
-    double traffic = 0;
-    for (struct row *row = sources->at; row < sources->at + sources->count; row++)
-        traffic += row->rates.in + row->rates.out;
-    for (struct row *row = sources->at; row < sources->at + sources->count; row++)
-        row->rank =
-            (row->rates.in + row->rates.out) / MAX(traffic, 1) + row->active / (double)connections;
-}
-
 static struct rows group_sources(const struct rows *connections) {
     struct rows rows = rows_first(connections, connections->count);
     rows_sort(&rows, compare_sources);
@@ -137,40 +103,54 @@ static struct rows group_sources(const struct rows *connections) {
         source->rates.out += connection.rates.out;
     }
     rows.count = count;
-    rank_sources(&rows, connections->count);
+
+    /* Connections count as well as bytes, so that a source with many idle ones ranks high too. */
+    double traffic = 0;
+    for (struct row *row = rows.at; row < rows.at + rows.count; row++)
+        traffic += row->rates.in + row->rates.out;
+    for (struct row *row = rows.at; row < rows.at + rows.count; row++)
+        row->rank = (row->rates.in + row->rates.out) / MAX(traffic, 1) +
+                    row->active / (double)connections->count;
     return rows;
 }
 
-static void record_totals(struct activity *activity, const json_t *stats,
-                          const struct interval *span) {
+int activity_update(struct activity *activity, json_t *stats, json_t *connections, nanos time) {
+    /* An upgrade keeps the process and its counters; a restart begins again from zero. */
+    const double uptime = reply_number(stats, "uptime_seconds");
+    struct interval span = {.seconds = uptime};
+    if (activity->stats && reply_number(stats, "pid") == reply_number(activity->stats, "pid") &&
+        uptime >= reply_number(activity->stats, "uptime_seconds"))
+        span = (struct interval){activity->stats, activity->connections,
+                                 clock_seconds(time - activity->time)};
+
+    struct rows sections[SECTION_COUNT] = {
+        [SECTION_LISTENERS] = measure_list(stats, "listeners", &span),
+        [SECTION_SERVERS] = measure_list(stats, "servers", &span),
+        [SECTION_WORKERS] = measure_list(stats, "loops", &span),
+        [SECTION_CONNECTIONS] = measure_connections(connections, &span),
+    };
+    sections[SECTION_SOURCES] = group_sources(&sections[SECTION_CONNECTIONS]);
+
+    const struct rows *servers = &sections[SECTION_SERVERS];
+    const double not_up = 1e12; /* outranks any count of connections */
+    for (struct row *row = servers->at; row < servers->at + servers->count; row++)
+        row->rank = row->active + (reply_has(row->item, "state", "up") ? 0 : not_up);
+
+    struct rows *loops = &sections[SECTION_WORKERS];
+    size_t workers = 0;
+    for (size_t i = 0; i < loops->count; i++) {
+        loops->at[i].rank = loops->at[i].rates.busy;
+        if (reply_has(loops->at[i].item, "role", "worker"))
+            loops->at[workers++] = loops->at[i];
+    }
+    loops->count = workers;
+
     struct row totals = {.item = json_object_get(stats, "totals")};
-    measure(&totals, json_object_get(span->stats_before, "totals"), span->seconds);
+    measure(&totals, json_object_get(span.stats_before, "totals"), span.seconds);
     totals.item = NULL;
     memmove(activity->history + 1, activity->history, (HISTORY_LENGTH - 1) * sizeof totals);
     activity->history[0] = totals;
     activity->history_count = MIN(activity->history_count + 1, HISTORY_LENGTH);
-}
-
-/* An upgrade keeps the process and its counters; a restart begins again from zero. */
-static struct interval interval_since(const struct activity *last, const json_t *stats,
-                                      nanos time) {
-    const double uptime = reply_number(stats, "uptime_seconds");
-    if (!last->stats || reply_number(stats, "pid") != reply_number(last->stats, "pid") ||
-        uptime < reply_number(last->stats, "uptime_seconds"))
-        return (struct interval){.seconds = uptime};
-    return (struct interval){last->stats, last->connections, clock_seconds(time - last->time)};
-}
-
-int activity_update(struct activity *activity, json_t *stats, json_t *connections, nanos time) {
-    const struct interval span = interval_since(activity, stats, time);
-    struct rows sections[SECTION_COUNT] = {
-        [SECTION_LISTENERS] = measure_list(stats, "listeners", &span),
-        [SECTION_SERVERS] = measure_servers(stats, &span),
-        [SECTION_WORKERS] = measure_workers(stats, &span),
-        [SECTION_CONNECTIONS] = measure_connections(connections, &span),
-    };
-    sections[SECTION_SOURCES] = group_sources(&sections[SECTION_CONNECTIONS]);
-    record_totals(activity, stats, &span);
 
     activity_free(activity);
     activity->stats = json_incref(stats);
@@ -178,7 +158,7 @@ int activity_update(struct activity *activity, json_t *stats, json_t *connection
     activity->time = time;
     bool complete = true;
     for (enum section section = 0; section < SECTION_COUNT; section++) {
-        rows_sort_by_rank(&sections[section]);
+        rows_sort(&sections[section], rows_compare_ranks);
         activity->sections[section] = sections[section];
         complete &= sections[section].at != NULL;
     }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/clock.h"
-#include "ctl/rows.h"
+#include "ctl/reply.h"
 
 #define HISTORY_LENGTH 128
 

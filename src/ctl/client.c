@@ -1,8 +1,6 @@
 #include "ctl/client.h"
 
-#include <errno.h>
 #include <poll.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "control/location.h"
@@ -139,9 +137,9 @@ int client_parse(const struct client *client, json_t **reply, struct buffer *err
     if (json_is_object(*reply))
         return 0;
     json_decrefp(reply);
-    buffer_printf(errors, "cannot read the reply from %s: is that culvertd's socket?\n",
-                  client->address.local.sun_path);
-    return -EBADMSG;
+    return buffer_fail(errors, -EBADMSG,
+                       "cannot read the reply from %s: is that culvertd's socket?\n",
+                       client->address.local.sun_path);
 }
 
 int client_ask(struct client *client, const char *request, json_t **reply, struct buffer *errors) {

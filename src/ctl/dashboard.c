@@ -1,6 +1,5 @@
 #include "ctl/dashboard.h"
 
-#include "ctl/reply.h"
 #include "ctl/show.h"
 
 #define GRAPH_LEVELS 8
@@ -180,7 +179,7 @@ static void render_section(struct page *page, enum section section, const struct
     cleanup_rows struct rows shown = rows_first(rows, lines * across);
     page->text.failed |= !shown.at;
     if (section < SECTION_SOURCES)
-        rows_sort_by_index(&shown);
+        rows_sort(&shown, rows_compare_indexes);
     char heading[HEADING_MAX];
     if (shown.count < rows->count) {
         snprintf(heading, sizeof heading, "%s (%zu of %zu)", layout->columns[0].heading,
@@ -193,41 +192,6 @@ static void render_section(struct page *page, enum section section, const struct
     for (size_t i = 0; i < shown.count; i++)
         layout->add(&table, &shown.at[i]);
     table_render(&table, page);
-}
-
-/* Gives out the spare lines round-robin to the sections that have more rows. */
-static void share_lines(const struct activity *activity, int width, int spare,
-                        size_t lines[static SECTION_COUNT]) {
-    for (int before = spare + 1; spare < before;) {
-        before = spare;
-        for (enum section section = 0; section < SECTION_COUNT; section++) {
-            const size_t count = activity->sections[section].count;
-            const int cost = lines[section] == 0 ? 2 : 1; /* the first brings a heading */
-            if (cost <= spare && lines[section] * rows_per_line(section, count, width) < count) {
-                lines[section]++;
-                spare -= cost;
-            }
-        }
-    }
-}
-
-static int count_lines(const struct page *page) {
-    int count = 0;
-    for (const char *text = buffer_text(&page->text); *text; text++)
-        count += *text == '\n';
-    return count;
-}
-
-static void render_title(struct page *page, const json_t *stats, const char *socket_path) {
-    if (stats)
-        show_identity(page, stats);
-    else
-        page_put(page, STYLE_STRONG, "culvertd");
-    if (json_is_false(json_object_get(json_object_get(stats, "last_reload"), "ok")))
-        page_put(page, STYLE_BAD, ", last reload failed");
-    buffer_puts(&page->text, "   q quits   ");
-    page_put(page, STYLE_PLAIN, socket_path);
-    page_end_line(page);
 }
 
 static void render_problem(struct page *page, const char *problem) {
@@ -245,14 +209,38 @@ static void render_problem(struct page *page, const char *problem) {
 
 void dashboard_render(struct page *page, int height, const struct activity *activity,
                       const char *socket_path, const char *problem) {
-    render_title(page, activity->stats, socket_path);
+    const json_t *stats = activity->stats;
+    if (stats)
+        show_identity(page, stats);
+    else
+        page_put(page, STYLE_STRONG, "culvertd");
+    if (json_is_false(json_object_get(json_object_get(stats, "last_reload"), "ok")))
+        page_put(page, STYLE_BAD, ", last reload failed");
+    buffer_puts(&page->text, "   q quits   ");
+    page_put(page, STYLE_PLAIN, socket_path);
+    page_end_line(page);
     render_problem(page, problem);
-    if (!activity->stats)
+    if (!stats)
         return;
     render_graphs(page, activity);
 
+    /* The spare lines go round-robin to the sections that have more rows. */
+    int spare = height;
+    for (const char *text = buffer_text(&page->text); *text; text++)
+        spare -= *text == '\n';
     size_t lines[SECTION_COUNT] = {0};
-    share_lines(activity, page->width, height - count_lines(page), lines);
+    for (int before = spare + 1; spare < before;) {
+        before = spare;
+        for (enum section section = 0; section < SECTION_COUNT; section++) {
+            const size_t count = activity->sections[section].count;
+            const int cost = lines[section] == 0 ? 2 : 1; /* the first brings a heading */
+            if (cost <= spare &&
+                lines[section] * rows_per_line(section, count, page->width) < count) {
+                lines[section]++;
+                spare -= cost;
+            }
+        }
+    }
     for (enum section section = 0; section < SECTION_COUNT; section++)
         if (lines[section] > 0)
             render_section(page, section, &activity->sections[section], lines[section]);

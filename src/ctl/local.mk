@@ -7,8 +7,7 @@ src_libculvert_a_SOURCES += \
 	src/ctl/human.c src/ctl/human.h \
 	src/ctl/options.c src/ctl/options.h \
 	src/ctl/page.c src/ctl/page.h \
-	src/ctl/reply.h \
-	src/ctl/rows.c src/ctl/rows.h \
+	src/ctl/reply.c src/ctl/reply.h \
 	src/ctl/show.c src/ctl/show.h \
 	src/ctl/show_stats.c \
 	src/ctl/table.c src/ctl/table.h

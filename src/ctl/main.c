@@ -46,12 +46,6 @@ static int print_help(void) {
     return print(&page);
 }
 
-static int print_version(void) {
-    cleanup_page struct page page = {0};
-    page_put_lines(&page, "culvertctl " PACKAGE_VERSION);
-    return print(&page);
-}
-
 /* JSON lets some control characters stand as they are, so all but ASCII goes out as escapes. */
 static int print_json(const json_t *reply) {
     cleanup_page struct page page = {0};
@@ -68,16 +62,6 @@ static int print_json(const json_t *reply) {
     return print(&page);
 }
 
-/* A reload's errors keep their own lines, so that editors can jump to FILE:LINE:COLUMN. */
-static int print_refusal(enum command command, const char *refusal) {
-    if (command != COMMAND_RELOAD)
-        return fail(EXIT_FAILURE, refusal);
-    cleanup_page struct page page = {0};
-    page_put_lines(&page, refusal);
-    page_print(&page, stderr);
-    return fail(EXIT_FAILURE, "the reload was refused; nothing changed");
-}
-
 /* Whether --json can pass a reply on as it is. Decoding a long one takes most of the run time. */
 static bool is_plain_success(const struct buffer *line) {
     size_t plain = 0;
@@ -90,12 +74,18 @@ static int print_reply(enum command command, const json_t *reply, bool json) {
     const char *refusal = json_string_value(json_object_get(reply, "error"));
     if (json)
         return print_json(reply) ?: refusal ? EXIT_FAILURE : EXIT_SUCCESS;
+    cleanup_page struct page page = {.width = PAGE_WIDTH};
+    if (refusal && command == COMMAND_RELOAD) {
+        /* Its errors keep their own lines, so that editors can jump to FILE:LINE:COLUMN. */
+        page_put_lines(&page, refusal);
+        page_print(&page, stderr);
+        refusal = "the reload was refused; nothing changed";
+    }
     if (refusal)
-        return print_refusal(command, refusal);
+        return fail(EXIT_FAILURE, refusal);
     /* Tables hold UTF-8 whatever the locale, and must be measured as such. */
     if (!locale_is_utf8())
         setlocale(LC_CTYPE, "C.UTF-8");
-    cleanup_page struct page page = {.width = PAGE_WIDTH};
     show_reply(&page, command, reply);
     return print(&page);
 }
@@ -132,28 +122,27 @@ static int run_request(const struct options *options, const struct request *requ
     return print_reply(request->command, reply, options->json);
 }
 
-static int run(int argc, char *argv[], struct options *options) {
-    cleanup_buffer struct buffer error = {0};
-    if (options_parse(argc, argv, options, &error) < 0)
-        return fail(EXIT_USAGE, buffer_text(&error));
-    if (options->help)
-        return print_help();
-    if (options->version)
-        return print_version();
-
-    cleanup_free char *words = strdup(buffer_text(&options->request));
-    if (!words || options->request.failed)
-        return fail(EXIT_FAILURE, "out of memory");
-    struct request request;
-    if (request_parse(words, &request, &error) < 0)
-        return fail(EXIT_USAGE, buffer_text(&error));
-    return run_request(options, &request);
-}
-
 int main(int argc, char *argv[]) {
     setlocale(LC_CTYPE, "");
     struct options options = {0};
-    const int status = run(argc, argv, &options);
-    buffer_free(&options.request);
-    return status;
+    cleanup_buffer struct buffer errors = {0};
+    const int result = options_parse(argc, argv, &options, &errors);
+    cleanup_buffer struct buffer line = options.request;
+    if (result < 0)
+        return fail(EXIT_USAGE, buffer_text(&errors));
+    if (options.help)
+        return print_help();
+    if (options.version) {
+        cleanup_page struct page page = {0};
+        page_put_lines(&page, "culvertctl " PACKAGE_VERSION);
+        return print(&page);
+    }
+
+    cleanup_free char *words = strdup(buffer_text(&line));
+    if (!words || line.failed)
+        return fail(EXIT_FAILURE, "out of memory");
+    struct request request;
+    if (request_parse(words, &request, &errors) < 0)
+        return fail(EXIT_USAGE, buffer_text(&errors));
+    return run_request(&options, &request);
 }

@@ -1,6 +1,5 @@
 #include "ctl/options.h"
 
-#include <errno.h>
 #include <getopt.h>
 #include <string.h>
 
@@ -23,16 +22,14 @@ static void add_word(struct buffer *request, const char *word) {
         buffer_append(request, *word == '\n' ? " " : word, 1);
 }
 
-static void explain_unknown(const char *word, struct buffer *errors) {
+static int refuse_unknown(const char *word, struct buffer *errors) {
     const char *names[ARRAY_SIZE(long_options) - 1];
     for (size_t i = 0; i < ARRAY_SIZE(names); i++)
         names[i] = long_options[i].name;
     const char *nearest = text_nearest(word + strspn(word, "-"), names, ARRAY_SIZE(names));
-    buffer_printf(errors, "unknown option \"%s\"; ", word);
     if (nearest)
-        buffer_printf(errors, "did you mean \"--%s\"?", nearest);
-    else
-        buffer_puts(errors, "see culvertctl --help");
+        return invalid(errors, "unknown option \"%s\"; did you mean \"--%s\"?", word, nearest);
+    return invalid(errors, "unknown option \"%s\"; see culvertctl --help", word);
 }
 
 int options_parse(int argc, char *const argv[], struct options *options, struct buffer *errors) {
@@ -58,8 +55,7 @@ int options_parse(int argc, char *const argv[], struct options *options, struct 
             /* After the command, a long option that is not ours may be the command's. */
             add_word(&options->request, argv[at]);
         } else {
-            explain_unknown(argv[at], errors);
-            return -EINVAL;
+            return refuse_unknown(argv[at], errors);
         }
     }
     for (; optind < argc; optind++)

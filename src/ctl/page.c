@@ -1,6 +1,5 @@
 #include "ctl/page.h"
 
-#include <errno.h>
 #include <langinfo.h>
 #include <limits.h>
 #include <string.h>

@@ -1,7 +1,6 @@
 #include "ctl/show.h"
 
 #include "ctl/reply.h"
-#include "ctl/rows.h"
 
 static const char *plural(double count) {
     return count == 1 ? "" : "s";
@@ -23,19 +22,6 @@ void show_stalled(struct table *table, const json_t *connection) {
     table_styled(table, *side == '-' ? STYLE_PLAIN : STYLE_WARNING, side);
 }
 
-static void add_connection(struct table *table, const json_t *connection) {
-    show_id(table, connection);
-    table_text(table, reply_text(connection, "listener"));
-    table_text(table, reply_text(connection, "client"));
-    table_text(table, reply_text(connection, "server"));
-    table_text(table, reply_text(connection, "state"));
-    table_figure(table, human_seconds(reply_number(connection, "age_seconds")));
-    table_figure(table, human_seconds(reply_number(connection, "idle_seconds")));
-    table_figure(table, human_bytes(reply_number(connection, "bytes_in")));
-    table_figure(table, human_bytes(reply_number(connection, "bytes_out")));
-    show_stalled(table, connection);
-}
-
 static void show_connection_table(struct page *page, const json_t *reply) {
     static const struct column columns[] = {
         {"ID", COLUMN_FIGURE},    {"LISTENER", COLUMN_NAME}, {"CLIENT", COLUMN_NAME},
@@ -46,8 +32,19 @@ static void show_connection_table(struct page *page, const json_t *reply) {
     cleanup_table struct table table = TABLE_OF(columns);
     cleanup_rows struct rows rows = rows_by_id(json_object_get(reply, "connections"));
     page->text.failed |= !rows.at;
-    for (size_t i = 0; rows.at && i < rows.count; i++)
-        add_connection(&table, rows.at[i].item);
+    for (size_t i = 0; i < rows.count; i++) {
+        const json_t *connection = rows.at[i].item;
+        show_id(&table, connection);
+        table_text(&table, reply_text(connection, "listener"));
+        table_text(&table, reply_text(connection, "client"));
+        table_text(&table, reply_text(connection, "server"));
+        table_text(&table, reply_text(connection, "state"));
+        table_figure(&table, human_seconds(reply_number(connection, "age_seconds")));
+        table_figure(&table, human_seconds(reply_number(connection, "idle_seconds")));
+        table_figure(&table, human_bytes(reply_number(connection, "bytes_in")));
+        table_figure(&table, human_bytes(reply_number(connection, "bytes_out")));
+        show_stalled(&table, connection);
+    }
     if (rows.count > 0)
         table_render(&table, page);
 }
@@ -92,23 +89,6 @@ static void add_server_notes(struct table *table, const json_t *server) {
     table_text(table, notes.length > 0 ? notes.data + strlen(", ") : "-");
 }
 
-static void add_server(struct table *table, const json_t *server) {
-    const double active = reply_number(server, "active");
-    const double limit = reply_number(server, "max_connections");
-    table_text(table, reply_text(server, "pool"));
-    table_text(table, reply_text(server, "address"));
-    show_server_state(table, server);
-    table_figure(table, human_seconds(reply_number(server, "state_seconds")));
-    if (limit > 0)
-        table_printf(table, active < limit ? STYLE_PLAIN : STYLE_WARNING, "%s/%s",
-                     human_count(active).text, human_count(limit).text);
-    else
-        table_figure(table, human_count(active));
-    table_figure(table, human_count(reply_number(server, "connections")));
-    show_error_count(table, human_count(reply_number(server, "failures")));
-    add_server_notes(table, server);
-}
-
 void show_servers(struct page *page, const json_t *reply) {
     static const struct column columns[] = {
         {"POOL", COLUMN_NAME},     {"SERVER", COLUMN_NAME},   {"STATE", COLUMN_WORD},
@@ -118,8 +98,22 @@ void show_servers(struct page *page, const json_t *reply) {
     cleanup_table struct table table = TABLE_OF(columns);
     size_t i;
     const json_t *server;
-    json_array_foreach (json_object_get(reply, "servers"), i, server)
-        add_server(&table, server);
+    json_array_foreach (json_object_get(reply, "servers"), i, server) {
+        const double active = reply_number(server, "active");
+        const double limit = reply_number(server, "max_connections");
+        table_text(&table, reply_text(server, "pool"));
+        table_text(&table, reply_text(server, "address"));
+        show_server_state(&table, server);
+        table_figure(&table, human_seconds(reply_number(server, "state_seconds")));
+        if (limit > 0)
+            table_printf(&table, active < limit ? STYLE_PLAIN : STYLE_WARNING, "%s/%s",
+                         human_count(active).text, human_count(limit).text);
+        else
+            table_figure(&table, human_count(active));
+        table_figure(&table, human_count(reply_number(server, "connections")));
+        show_error_count(&table, human_count(reply_number(server, "failures")));
+        add_server_notes(&table, server);
+    }
     if (i == 0)
         page_put_lines(page, "no servers");
     else

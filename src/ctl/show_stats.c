@@ -26,83 +26,53 @@ static void add_reasons(struct table *table, const json_t *totals, const char *g
     table_text(table, text.length > 0 ? text.data : "none");
 }
 
-static void add_traffic(struct table *table, const json_t *stats) {
+static void show_totals(struct page *page, const json_t *stats) {
+    static const struct column columns[] = {{NULL, COLUMN_WORD}, {NULL, COLUMN_NAME}};
+    cleanup_table struct table table = TABLE_OF(columns);
     const json_t *totals = json_object_get(stats, "totals");
-    table_styled(table, STYLE_HEADING, "connections");
-    table_printf(table, STYLE_PLAIN, "%s active (limit %s), %s accepted, %s retried",
+    table_styled(&table, STYLE_HEADING, "connections");
+    table_printf(&table, STYLE_PLAIN, "%s active (limit %s), %s accepted, %s retried",
                  human_count(reply_number(totals, "active")).text,
                  human_count(reply_number(stats, "max_connections")).text,
                  human_count(reply_number(totals, "accepted")).text,
                  human_count(reply_number(totals, "retries")).text);
-    add_reasons(table, totals, "closed");
-    add_reasons(table, totals, "rejected");
-    table_styled(table, STYLE_HEADING, "traffic");
-    table_printf(table, STYLE_PLAIN, "%s in, %s out, %s held for slow readers",
+    add_reasons(&table, totals, "closed");
+    add_reasons(&table, totals, "rejected");
+    table_styled(&table, STYLE_HEADING, "traffic");
+    table_printf(&table, STYLE_PLAIN, "%s in, %s out, %s held for slow readers",
                  human_bytes(reply_number(totals, "bytes_in")).text,
                  human_bytes(reply_number(totals, "bytes_out")).text,
                  human_bytes(reply_number(json_object_get(stats, "buffers"), "bytes_held")).text);
-}
 
-static void add_data_path(struct table *table, const json_t *io) {
+    const json_t *io = json_object_get(stats, "io");
     const double batched = reply_number(io, "batched_calls");
     const double calls = batched + reply_number(io, "plain_calls");
     const double spliced = reply_number(io, "spliced_bytes");
     const double bytes = spliced + reply_number(io, "copied_bytes");
-    table_styled(table, STYLE_HEADING, "data path");
-    table_printf(table, STYLE_PLAIN, "io_uring %s (%.0f%% of calls), splice %s (%.0f%% of bytes)",
+    table_styled(&table, STYLE_HEADING, "data path");
+    table_printf(&table, STYLE_PLAIN, "io_uring %s (%.0f%% of calls), splice %s (%.0f%% of bytes)",
                  reply_flag(io, "io_uring") ? "on" : "off", 100 * batched / MAX(calls, 1),
                  reply_flag(io, "splice") ? "on" : "off", 100 * spliced / MAX(bytes, 1));
-}
 
-/* Rows that appear only when there is something to tell. */
-static void add_notices(struct table *table, const json_t *stats) {
+    /* The other rows appear only when there is something to tell. */
     const json_t *log = json_object_get(stats, "log");
     const json_t *last_reload = json_object_get(stats, "last_reload");
     if (reply_number(stats, "reloads") + reply_number(stats, "upgrades") > 0) {
-        table_styled(table, STYLE_HEADING, "changes");
-        table_printf(table, STYLE_PLAIN, "%.0f by reload, %.0f by upgrade",
+        table_styled(&table, STYLE_HEADING, "changes");
+        table_printf(&table, STYLE_PLAIN, "%.0f by reload, %.0f by upgrade",
                      reply_number(stats, "reloads"), reply_number(stats, "upgrades"));
     }
     if (reply_sum(stats, "log") > 0) {
-        table_styled(table, STYLE_HEADING, "log");
-        table_printf(table, STYLE_WARNING, "dropped %.0f lines and %.0f access records",
+        table_styled(&table, STYLE_HEADING, "log");
+        table_printf(&table, STYLE_WARNING, "dropped %.0f lines and %.0f access records",
                      reply_number(log, "dropped"), reply_number(log, "access_dropped"));
     }
     if (json_is_false(json_object_get(last_reload, "ok"))) {
         const char *error = reply_text(last_reload, "error");
-        table_styled(table, STYLE_HEADING, "last reload");
-        table_printf(table, STYLE_BAD, "failed: %.*s", (int)strcspn(error, "\n"), error);
+        table_styled(&table, STYLE_HEADING, "last reload");
+        table_printf(&table, STYLE_BAD, "failed: %.*s", (int)strcspn(error, "\n"), error);
     }
-}
-
-static void show_totals(struct page *page, const json_t *stats) {
-    static const struct column columns[] = {{NULL, COLUMN_WORD}, {NULL, COLUMN_NAME}};
-    cleanup_table struct table table = TABLE_OF(columns);
-    add_traffic(&table, stats);
-    add_data_path(&table, json_object_get(stats, "io"));
-    add_notices(&table, stats);
     table_render(&table, page);
-}
-
-/* Further addresses get rows of their own. */
-static void add_listener(struct table *table, const json_t *listener) {
-    const json_t *addresses = json_object_get(listener, "addresses");
-    table_text(table, reply_text(listener, "name"));
-    table_text(table, reply_text(listener, "mode"));
-    table_text(table, json_string_value(json_array_get(addresses, 0)) ?: "(closed)");
-    table_figure(table, human_count(reply_number(listener, "active")));
-    table_figure(table, human_count(reply_number(listener, "accepted")));
-    show_error_count(table, human_count(reply_sum(listener, "rejected")));
-    show_error_count(table, human_count(reply_cut(listener)));
-    table_figure(table, human_bytes(reply_number(listener, "bytes_in")));
-    table_figure(table, human_bytes(reply_number(listener, "bytes_out")));
-
-    const size_t address_column = 2;
-    for (size_t i = 1; i < json_array_size(addresses); i++) {
-        const char *address = json_string_value(json_array_get(addresses, i)) ?: "-";
-        for (size_t column = 0; column < table->column_count; column++)
-            table_text(table, column == address_column ? address : "");
-    }
 }
 
 static void show_listeners(struct page *page, const json_t *stats) {
@@ -114,8 +84,26 @@ static void show_listeners(struct page *page, const json_t *stats) {
     cleanup_table struct table table = TABLE_OF(columns);
     size_t i;
     const json_t *listener;
-    json_array_foreach (json_object_get(stats, "listeners"), i, listener)
-        add_listener(&table, listener);
+    json_array_foreach (json_object_get(stats, "listeners"), i, listener) {
+        const json_t *addresses = json_object_get(listener, "addresses");
+        table_text(&table, reply_text(listener, "name"));
+        table_text(&table, reply_text(listener, "mode"));
+        table_text(&table, json_string_value(json_array_get(addresses, 0)) ?: "(closed)");
+        table_figure(&table, human_count(reply_number(listener, "active")));
+        table_figure(&table, human_count(reply_number(listener, "accepted")));
+        show_error_count(&table, human_count(reply_sum(listener, "rejected")));
+        show_error_count(&table, human_count(reply_cut(listener)));
+        table_figure(&table, human_bytes(reply_number(listener, "bytes_in")));
+        table_figure(&table, human_bytes(reply_number(listener, "bytes_out")));
+
+        /* Further addresses get rows of their own. */
+        const size_t address_column = 2;
+        for (size_t n = 1; n < json_array_size(addresses); n++) {
+            const char *address = json_string_value(json_array_get(addresses, n)) ?: "-";
+            for (size_t column = 0; column < table.column_count; column++)
+                table_text(&table, column == address_column ? address : "");
+        }
+    }
     table_render(&table, page);
 }
 

@@ -59,19 +59,6 @@ static int total_width(const struct table *table, int gap) {
     return total;
 }
 
-static bool narrow_widest_name(struct table *table) {
-    int *widest = NULL;
-    for (size_t i = 0; i < table->column_count; i++) {
-        int *width = &table->widths[i];
-        if (table->columns[i].kind == COLUMN_NAME && *width > NAME_WIDTH_MIN &&
-            *width > least_width(table, i) && (!widest || *width > *widest))
-            widest = width;
-    }
-    if (widest)
-        --*widest;
-    return widest != NULL;
-}
-
 /* Chooses the widths, and returns the gap between columns. */
 static int fit(struct table *table, const struct page *page) {
     for (size_t i = 0; i < table->column_count; i++)
@@ -79,8 +66,18 @@ static int fit(struct table *table, const struct page *page) {
     /* Gaps shrink before names, except after a label, and in `top`, whose columns must not move. */
     const bool keep_gaps = table->column_count == 2 || (page->clip && page->width >= SCREEN_WIDTH);
     const int gap = keep_gaps || total_width(table, 2) <= page->width ? 2 : 1;
-    while (total_width(table, gap) > page->width && narrow_widest_name(table))
-        continue;
+    for (int excess = total_width(table, gap) - page->width; excess > 0; excess--) {
+        int *widest = NULL;
+        for (size_t i = 0; i < table->column_count; i++) {
+            int *width = &table->widths[i];
+            if (table->columns[i].kind == COLUMN_NAME && *width > NAME_WIDTH_MIN &&
+                *width > least_width(table, i) && (!widest || *width > *widest))
+                widest = width;
+        }
+        if (!widest)
+            break;
+        --*widest;
+    }
     return gap;
 }
 

@@ -2,12 +2,9 @@
 
 #define NCURSES_WIDECHAR 1
 #include <curses.h>
-#include <errno.h>
 #include <poll.h>
-#include <string.h>
 
 #include "ctl/dashboard.h"
-#include "ctl/reply.h"
 
 #define REFRESH_INTERVAL SECOND
 #define LATE_AFTER (2 * SECOND)
@@ -41,30 +38,27 @@ static void choose_attributes(struct top *top) {
             top->attributes[style] |= (attr_t)COLOR_PAIR(style);
 }
 
-/* Draws up to the newline or the screen's edge. A line of headings becomes a bar. */
-static void draw_line(const struct top *top, int y, const char *text) {
-    const bool is_heading = *text == STYLE_HEADING;
-    move(y, 0);
-    for (int x = 0; *text != '\n';) {
-        const struct glyph glyph = glyph_at(text);
-        text += glyph.length;
-        if (glyph.character < STYLE_END)
-            attrset(top->attributes[glyph.character]);
-        else if ((x += glyph.width) <= COLS)
-            addnwstr(&glyph.character, 1);
-    }
-    if (is_heading)
-        mvchgat(y, 0, -1, A_REVERSE, 0, NULL);
-}
-
+/* Lines are cut at the screen's edge. A line of headings becomes a bar. */
 static void draw(const struct top *top) {
     cleanup_page struct page page = {.width = COLS, .clip = true};
     dashboard_render(&page, LINES, &top->activity, top->client->address.local.sun_path,
                      buffer_text(&top->problem));
     erase();
-    const char *line = buffer_text(&page.text);
-    for (int y = 0; y < LINES && strchr(line, '\n'); y++, line = strchr(line, '\n') + 1)
-        draw_line(top, y, line);
+    const char *text = buffer_text(&page.text);
+    for (int y = 0; y < LINES && strchr(text, '\n'); y++, text++) {
+        const bool is_heading = *text == STYLE_HEADING;
+        move(y, 0);
+        for (int x = 0; *text != '\n';) {
+            const struct glyph glyph = glyph_at(text);
+            text += glyph.length;
+            if (glyph.character < STYLE_END)
+                attrset(top->attributes[glyph.character]);
+            else if ((x += glyph.width) <= COLS)
+                addnwstr(&glyph.character, 1);
+        }
+        if (is_heading)
+            mvchgat(y, 0, -1, A_REVERSE, 0, NULL);
+    }
     refresh();
 }
 
@@ -100,20 +94,15 @@ static int sample(struct top *top, struct buffer *errors) {
     const nanos time = clock_now();
     if (result == 0)
         result = client_ask(top->client, "connections", &connections, errors);
-    if (result < 0)
-        return result;
-    result = activity_update(&top->activity, stats, connections, time);
-    if (result < 0)
-        buffer_puts(errors, "out of memory\n");
+    if (result == 0 && activity_update(&top->activity, stats, connections, time) < 0)
+        return buffer_fail(errors, -ENOMEM, "out of memory\n");
     return result;
 }
 
 static int refresh_until_quit(struct top *top, struct buffer *errors) {
     SCREEN *screen = newterm(NULL, stdout, stdin);
-    if (!screen) {
-        buffer_puts(errors, "cannot draw on this terminal; check TERM\n");
-        return -ENOTTY;
-    }
+    if (!screen)
+        return buffer_fail(errors, -ENOTTY, "cannot draw on this terminal; check TERM\n");
     cbreak();
     noecho();
     nodelay(stdscr, true);

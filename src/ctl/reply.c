@@ -1,5 +1,3 @@
-#include "ctl/rows.h"
-
 #include "ctl/reply.h"
 
 struct rows rows_of(const json_t *array) {
@@ -14,7 +12,7 @@ struct rows rows_by_id(const json_t *connections) {
     struct rows rows = rows_of(connections);
     for (size_t i = 0; i < rows.count; i++)
         rows.at[i].rank = -reply_number(rows.at[i].item, "id");
-    rows_sort_by_rank(&rows);
+    rows_sort(&rows, rows_compare_ranks);
     for (size_t i = 0; i < rows.count; i++)
         rows.at[i].index = i;
     return rows;
@@ -38,22 +36,14 @@ void rows_sort(struct rows *rows, int (*compare)(const void *, const void *)) {
         qsort(rows->at, rows->count, sizeof *rows->at, compare);
 }
 
-static int compare_indexes(const void *left, const void *right) {
+int rows_compare_indexes(const void *left, const void *right) {
     const struct row *a = left, *b = right;
     return (a->index > b->index) - (a->index < b->index);
 }
 
-static int compare_ranks(const void *left, const void *right) {
+int rows_compare_ranks(const void *left, const void *right) {
     const struct row *a = left, *b = right;
     if (a->rank != b->rank)
         return a->rank > b->rank ? -1 : 1;
-    return compare_indexes(a, b);
-}
-
-void rows_sort_by_rank(struct rows *rows) {
-    rows_sort(rows, compare_ranks);
-}
-
-void rows_sort_by_index(struct rows *rows) {
-    rows_sort(rows, compare_indexes);
+    return rows_compare_indexes(a, b);
 }
