@@ -1,6 +1,7 @@
 #include "control/http.h"
 
 #include <microhttpd.h>
+#include <stdio.h>
 
 #include "control/report.h"
 
@@ -64,9 +65,10 @@ static enum MHD_Result respond(struct MHD_Connection *connection, unsigned statu
 
 static enum MHD_Result respond_with(struct MHD_Connection *connection, unsigned status,
                                     const char *text) {
-    return respond(
-        connection, status, PLAIN_TEXT,
-        MHD_create_response_from_buffer(strlen(text), (void *)text, MHD_RESPMEM_PERSISTENT));
+    char body[64];
+    const size_t length = (size_t)snprintf(body, sizeof body, "%s\n", text);
+    return respond(connection, status, PLAIN_TEXT,
+                   MHD_create_response_from_buffer(length, body, MHD_RESPMEM_MUST_COPY));
 }
 
 struct scrape {
@@ -120,13 +122,13 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     (void)version, (void)upload, (void)upload_size, (void)request;
     struct service *service = ((struct http *)context)->service;
     if (strcmp(method, MHD_HTTP_METHOD_GET) != 0 && strcmp(method, MHD_HTTP_METHOD_HEAD) != 0)
-        return respond_with(connection, MHD_HTTP_METHOD_NOT_ALLOWED, "only GET and HEAD\n");
+        return respond_with(connection, MHD_HTTP_METHOD_NOT_ALLOWED, "only GET and HEAD");
     if (strcmp(url, "/ready") == 0 && service->is_stopping)
-        return respond_with(connection, MHD_HTTP_SERVICE_UNAVAILABLE, "stopping\n");
+        return respond_with(connection, MHD_HTTP_SERVICE_UNAVAILABLE, "stopping");
     if (strcmp(url, "/ready") == 0)
-        return respond_with(connection, MHD_HTTP_OK, "ready\n");
+        return respond_with(connection, MHD_HTTP_OK, "ready");
     if (strcmp(url, "/metrics") != 0)
-        return respond_with(connection, MHD_HTTP_NOT_FOUND, "there are /metrics and /ready\n");
+        return respond_with(connection, MHD_HTTP_NOT_FOUND, "there are /metrics and /ready");
     return respond(connection, MHD_HTTP_OK, METRICS_TEXT, metrics_response(service));
 }
 

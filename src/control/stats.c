@@ -6,27 +6,14 @@
 #include "service/service.h"
 
 void stats_free(struct stats *stats) {
-    void **allocations = (void **)stats->allocations.data;
-    for (size_t i = 0; i < stats->allocations.length / sizeof *allocations; i++)
-        free(allocations[i]);
-    buffer_free(&stats->allocations);
+    arena_free(&stats->arena);
     buffer_free(&stats->listeners);
     buffer_free(&stats->loops);
     buffer_free(&stats->servers);
 }
 
-/* Leaves `memory` to stats_free(). Running out returns NULL and fails `allocations`. */
-static void *own(struct stats *stats, void *memory) {
-    stats->allocations.failed |= !memory;
-    buffer_append(&stats->allocations, &memory, sizeof memory);
-    if (!stats->allocations.failed)
-        return memory;
-    free(memory);
-    return NULL;
-}
-
 static const char *copy_text(struct stats *stats, const char *text) {
-    return text ? own(stats, strdup(text)) : NULL;
+    return text ? arena_copy(&stats->arena, text, strlen(text)) : NULL;
 }
 
 /* `bindings` are its own. */
@@ -39,7 +26,7 @@ static void add_listener(struct stats *stats, const struct listener_stats *liste
         return;
     row.name = copy_text(stats, listener->name);
     row.mode = listener->is_echo ? "echo" : "proxy";
-    row.addresses = own(stats, calloc(binding_count + 1, sizeof *row.addresses));
+    row.addresses = arena_new(&stats->arena, binding_count + 1, sizeof *row.addresses);
     char text[ADDRESS_TEXT_MAX];
     for (size_t i = 0, count = 0; row.addresses && i < binding_count; i++)
         if (bindings[i].socket)
@@ -118,7 +105,7 @@ int stats_gather_servers(struct stats *stats, const struct service *service,
             if (!server->listed)
                 add_server(stats, server, selector, now);
     }
-    return stats->servers.failed || stats->allocations.failed ? -ENOMEM : 0;
+    return stats->servers.failed || stats->arena.failed ? -ENOMEM : 0;
 }
 
 int stats_gather(struct stats *stats, struct service *service) {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "config/arena.h"
 #include "connection/counters.h"
 
 struct selector;
@@ -56,7 +57,7 @@ struct stats {
         const char *error; /* may be NULL */
     } last_reload;
 
-    struct buffer allocations; /* an array of the pointers to free */
+    struct arena arena; /* holds the copied text */
 };
 
 /* Main loop. Each fills a zeroed `stats`, to be freed either way, and returns 0 or -ENOMEM. */
