@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 
-#include "control/http.h"
 #include "control/location.h"
 
 #define MAX_CLIENTS 256
@@ -225,8 +224,14 @@ static int close_spare(struct control *control) {
     return -EMFILE;
 }
 
-/* One per turn: accept() fails for want of a descriptor even when nobody waits. */
-static void accept_client(struct control *control, struct acceptor *acceptor) {
+static void on_clients_waiting(struct admin_server *admin, enum listen_role role,
+                               struct acceptor *acceptor) {
+    struct control *control = container_of(admin, struct control, admin);
+    if (role != ROLE_CONTROL) {
+        http_accept(control->http, acceptor);
+        return;
+    }
+    /* One per turn: accept() fails for want of a descriptor even when nobody waits. */
     struct peer peer;
     int fd = acceptor_take(acceptor, &peer);
     if (fd == -EMFILE &&
@@ -242,15 +247,6 @@ static void accept_client(struct control *control, struct acceptor *acceptor) {
         read_request(client);
     else if (client)
         client_fail(client, "%d commands are under way already; try again", MAX_CLIENTS);
-}
-
-static void on_clients_waiting(struct admin_server *admin, enum listen_role role,
-                               struct acceptor *acceptor) {
-    struct control *control = container_of(admin, struct control, admin);
-    if (role == ROLE_CONTROL)
-        accept_client(control, acceptor);
-    else
-        http_accept(control->http, acceptor);
 }
 
 int control_init(struct control *control) {

@@ -74,3 +74,7 @@ void commands_run(struct client *client);
 void command_connections(struct client *client); /* in connection_list.c; `kill` too */
 void command_drain(struct client *client);       /* in drain.c; `enable` too */
 void command_servers(struct client *client);     /* in drain.c */
+
+/* In http.c. It lasts as long as the process, and holds no descriptor while it has no client. */
+struct http *http_new(struct service *service);
+void http_accept(struct http *http, struct acceptor *acceptor);

@@ -1,9 +1,8 @@
-#include "control/http.h"
-
+/* Serves /metrics and /ready, through libmicrohttpd on the main loop. */
 #include <microhttpd.h>
 #include <stdio.h>
 
-#include "control/report.h"
+#include "control/control.h"
 
 /* Few enough to fit the descriptors that are reserved from traffic. */
 #define MAX_CLIENTS 32

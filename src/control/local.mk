@@ -3,7 +3,7 @@ src_libculvert_a_SOURCES += \
 	src/control/connection_list.c \
 	src/control/control.c src/control/control.h \
 	src/control/drain.c \
-	src/control/http.c src/control/http.h \
+	src/control/http.c \
 	src/control/location.c src/control/location.h \
 	src/control/metrics.c \
 	src/control/report.c src/control/report.h \

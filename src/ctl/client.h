@@ -4,8 +4,7 @@
 #include <jansson.h>
 
 #include "base/address.h"
-#include "base/buffer.h"
-#include "base/clock.h"
+#include "control/request.h"
 
 struct client {
     struct address address; /* unset until the first request finds a daemon, if none was named */
@@ -29,3 +28,14 @@ int client_set_path(struct client *client, const char *path);
 int client_fetch(struct client *client, const char *request, struct buffer *errors);
 int client_parse(const struct client *client, json_t **reply, struct buffer *errors);
 int client_ask(struct client *client, const char *request, json_t **reply, struct buffer *errors);
+
+/*
+ * In drain.c. Starts the drain and waits for its end, with progress on standard error. Returns 0 or
+ * -errno.
+ * `*reply` is like the daemon's own, so it may be a refusal; the caller owns it either way.
+ */
+int drain_and_wait(struct client *client, const struct request *request, json_t **reply,
+                   struct buffer *errors);
+
+/* In top.c. Shows the live screen until the user quits. Returns 0 or -errno. */
+int top_run(struct client *client, struct buffer *errors);

@@ -1,8 +1,8 @@
-#include "ctl/drain.h"
-
+/* `drain --wait`, done by polling so that it can show progress. */
 #include <stdio.h>
 
 #include "base/units.h"
+#include "ctl/client.h"
 #include "ctl/human.h"
 #include "ctl/reply.h"
 

@@ -3,7 +3,7 @@ src_libculvert_a_SOURCES += \
 	src/ctl/activity.c src/ctl/activity.h \
 	src/ctl/client.c src/ctl/client.h \
 	src/ctl/dashboard.c src/ctl/dashboard.h \
-	src/ctl/drain.c src/ctl/drain.h \
+	src/ctl/drain.c \
 	src/ctl/human.c src/ctl/human.h \
 	src/ctl/options.c src/ctl/options.h \
 	src/ctl/page.c src/ctl/page.h \
@@ -13,6 +13,6 @@ src_libculvert_a_SOURCES += \
 	src/ctl/table.c src/ctl/table.h
 
 bin_PROGRAMS += src/culvertctl
-src_culvertctl_SOURCES = src/ctl/main.c src/ctl/top.c src/ctl/top.h
+src_culvertctl_SOURCES = src/ctl/main.c src/ctl/top.c
 src_culvertctl_CPPFLAGS = $(AM_CPPFLAGS) $(NCURSES_CFLAGS)
 src_culvertctl_LDADD = src/libculvert.a $(JANSSON_LIBS) $(NCURSES_LIBS)

@@ -1,11 +1,10 @@
 /* culvertctl: sends one request to culvertd and shows the reply. */
 #include <locale.h>
 
-#include "ctl/drain.h"
+#include "ctl/client.h"
 #include "ctl/options.h"
 #include "ctl/reply.h"
 #include "ctl/show.h"
-#include "ctl/top.h"
 
 #define EXIT_USAGE 2
 #define DEFAULT_TIMEOUT (10 * SECOND)

@@ -1,9 +1,9 @@
-#include "ctl/top.h"
-
+/* The live screen. */
 #define NCURSES_WIDECHAR 1
 #include <curses.h>
 #include <poll.h>
 
+#include "ctl/client.h"
 #include "ctl/dashboard.h"
 
 #define REFRESH_INTERVAL SECOND
