@@ -32,7 +32,7 @@ static void show_connection_table(struct page *page, const json_t *reply) {
     cleanup_table struct table table = TABLE_OF(columns);
     cleanup_rows struct rows rows = rows_by_id(json_object_get(reply, "connections"));
     page->text.failed |= !rows.at;
-    for (size_t i = 0; i < rows.count; i++) {
+    for (size_t i = 0; rows.at && i < rows.count; i++) {
         const json_t *connection = rows.at[i].item;
         show_id(&table, connection);
         table_text(&table, reply_text(connection, "listener"));
