@@ -163,7 +163,7 @@ static void on_timer(struct timer *timer) {
 struct http *http_new(struct service *service) {
     struct http *http = malloc(sizeof *http);
     if (http)
-        *http = (struct http){.service = service, .watch.ready = on_ready, .timer.fire = on_timer};
+        *http = (struct http){.service = service, .timer.fire = on_timer};
     return http;
 }
 
@@ -176,6 +176,7 @@ static int start_server(struct http *http) {
                          MHD_OPTION_CONNECTION_TIMEOUT, TIMEOUT_SECONDS, MHD_OPTION_END);
     if (!http->server)
         return errno > 0 ? -errno : -ENOMEM;
+    http->watch.ready = on_ready; /* loop_unwatch() clears it */
     const int result = loop_watch(http->service->loop, epoll_fd(http), EPOLLIN, &http->watch);
     if (result < 0)
         MHD_stop_daemon(take_pointer(http->server));
