@@ -1,10 +1,8 @@
-#include "control/http.h"
-
-#include <errno.h>
+/* Serves /metrics and /ready, through libmicrohttpd on the main loop. */
 #include <microhttpd.h>
 #include <stdio.h>
 
-#include "control/report.h"
+#include "control/control.h"
 
 /* Few enough to fit the descriptors that are reserved from traffic. */
 #define MAX_CLIENTS 32
@@ -30,21 +28,22 @@ static void forget_client(struct http *http, int fd) {
     http->client_count = kept;
 }
 
-/* Silent clients must not keep a balancer from /ready, so the oldest is evicted. */
-static void remember_client(struct http *http, int fd) {
+static void on_connection(void *context, struct MHD_Connection *connection, void **data,
+                          enum MHD_ConnectionNotificationCode code) {
+    (void)data;
+    struct http *http = context;
+    const int fd =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    if (code != MHD_CONNECTION_NOTIFY_STARTED) {
+        forget_client(http, fd);
+        return;
+    }
+    /* Silent clients must not keep a balancer from /ready, so the oldest is evicted. */
     if (http->client_count == MAX_CLIENTS) {
         shutdown(http->clients[0], SHUT_RDWR);
         forget_client(http, http->clients[0]);
     }
     http->clients[http->client_count++] = fd;
-}
-
-static void on_connection(void *context, struct MHD_Connection *connection, void **data,
-                          enum MHD_ConnectionNotificationCode code) {
-    (void)data;
-    const int fd =
-        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-    (code == MHD_CONNECTION_NOTIFY_STARTED ? remember_client : forget_client)(context, fd);
 }
 
 /*
@@ -72,7 +71,6 @@ static enum MHD_Result respond_with(struct MHD_Connection *connection, unsigned 
 }
 
 struct scrape {
-    struct loop *loop;
     struct report report;
     struct buffer piece;
     size_t sent; /* of the piece */
@@ -93,7 +91,7 @@ static ssize_t read_scrape(void *context, uint64_t position, char *into, size_t 
             return MHD_CONTENT_READER_END_OF_STREAM;
         buffer_clear(&scrape->piece);
         scrape->sent = 0;
-        if (report_next(&scrape->report, &scrape->piece, loop_now(scrape->loop)) < 0)
+        if (report_next(&scrape->report, &scrape->piece) < 0)
             return MHD_CONTENT_READER_END_WITH_ERROR;
     }
     const size_t count = MIN(room, scrape->piece.length - scrape->sent);
@@ -107,11 +105,8 @@ static struct MHD_Response *metrics_response(struct service *service) {
     struct scrape *scrape = calloc(1, sizeof *scrape);
     if (!scrape)
         return NULL;
-    scrape->loop = service->loop;
-    const nanos now = loop_now(service->loop);
     struct MHD_Response *response = NULL;
-    if (report_start(&scrape->report, service, REPORT_METRICS, now) == 0 &&
-        report_next(&scrape->report, &scrape->piece, now) == 0)
+    if (report_start(&scrape->report, service, REPORT_METRICS, &scrape->piece) == 0)
         response = MHD_create_response_from_callback(
             report_is_open(&scrape->report) ? MHD_SIZE_UNKNOWN : scrape->piece.length,
             scrape->piece.length, read_scrape, scrape, free_scrape);
@@ -181,7 +176,7 @@ static int start_server(struct http *http) {
                          MHD_OPTION_CONNECTION_TIMEOUT, TIMEOUT_SECONDS, MHD_OPTION_END);
     if (!http->server)
         return errno > 0 ? -errno : -ENOMEM;
-    http->watch.ready = on_ready;
+    http->watch.ready = on_ready; /* loop_unwatch() clears it */
     const int result = loop_watch(http->service->loop, epoll_fd(http), EPOLLIN, &http->watch);
     if (result < 0)
         MHD_stop_daemon(take_pointer(http->server));
