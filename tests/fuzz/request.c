@@ -13,7 +13,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     cleanup_free char *line = strndup((const char *)data, size);
     cleanup_buffer struct buffer error = {0};
     struct request request;
-    if (!request_parse(line, &request, &error)) {
+    if (request_parse(line, &request, &error) < 0) {
         assert(error.length > 0 && text_printable_length(error.data, error.length) == error.length);
         return 0;
     }
