@@ -13,6 +13,7 @@ PKG_CHECK_MODULES([NCURSES], [ncursesw])
 PKG_CHECK_MODULES([DAEMON], [yaml-0.1 libsystemd libmicrohttpd openssl libxxhash libcares])
 AC_SEARCH_LIBS([http_parser_execute], [http_parser], [],
   [AC_MSG_ERROR([http-parser is missing (package libhttp-parser-dev)])])
+AC_SEARCH_LIBS([ns_initparse], [resolv], [], [AC_MSG_ERROR([libresolv is missing])])
 AC_CHECK_HEADER([uthash.h], [], [AC_MSG_ERROR([uthash.h is missing (package uthash-dev)])])
 AC_CHECK_PROG([SCDOC], [scdoc], [scdoc])
 AS_IF([test -z "$SCDOC"], [AC_MSG_ERROR([scdoc is missing; it builds the man pages])])

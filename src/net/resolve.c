@@ -35,8 +35,9 @@ int resolve_host(const struct endpoint *host, struct address_list *answer, struc
     const struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
     struct addrinfo *found;
     const int error = getaddrinfo(host->name, NULL, &hints, &found);
+    const bool is_unknown = error == EAI_NONAME || error == EAI_NODATA;
     if (error != 0)
-        return buffer_fail(errors, -EHOSTUNREACH, "%s", gai_strerror(error));
+        return buffer_fail(errors, is_unknown ? -ENOENT : -EHOSTUNREACH, "%s", gai_strerror(error));
     size_t count = 0;
     for (const struct addrinfo *entry = found; entry; entry = entry->ai_next)
         count++;

@@ -11,7 +11,7 @@ struct address_list {
 
 /*
  * Every address of a host, sorted and without repeats. It blocks, so no loop may call it. Without
- * an answer, it appends the reason to `errors`.
+ * an answer, it appends the reason to `errors`; -ENOENT means that there is no such host.
  */
 int resolve_host(const struct endpoint *host, struct address_list *answer, struct buffer *errors);
 
