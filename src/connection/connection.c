@@ -31,17 +31,17 @@ int connection_adopt_watch(struct connection *connection, enum side side) {
 void connection_schedule(struct connection *connection) {
     if (connection->is_closed)
         return;
-    const nanos deadline = pipeline_deadline(connection);
-    loop_set_timer(connection->worker->loop, &connection->timer,
-                   MIN(deadline, connection->drain_at));
+    loop_set_timer(connection->worker->loop, &connection->timer, pipeline_deadline(connection));
+}
+
+void connection_set_drain(struct connection *connection, nanos turn) {
+    connection->drain_at = turn;
+    loop_set_timer(connection->worker->loop, &connection->timer, worker_now(connection->worker));
 }
 
 static void on_timer(struct timer *timer) {
     struct connection *connection = container_of(timer, struct connection, timer);
-    if (connection->drain_at <= worker_now(connection->worker))
-        connection_close(connection, CLOSED_DRAINED);
-    else
-        pipeline_timeout(connection);
+    pipeline_timeout(connection);
     connection_schedule(connection);
 }
 
@@ -115,6 +115,11 @@ void connection_open(struct worker *worker, struct listener *listener, int fd,
         pipeline_start(connection);
 }
 
+static void close_side(struct connection *connection, enum side side, bool orderly) {
+    output_release(&connection->worker->buffers, &connection_channel(connection, side)->output);
+    channel_close(connection_channel(connection, side), connection->worker->loop, orderly);
+}
+
 static void end(struct connection *connection, enum counter_id reason, bool orderly) {
     struct worker *worker = connection->worker;
     if (connection->is_closed)
@@ -126,12 +131,13 @@ static void end(struct connection *connection, enum counter_id reason, bool orde
         counters_observe(connection_counters(connection), LIFETIMES,
                          worker_now(worker) - connection->started);
 
-    /* Limits are given back first: a peer that sees the close may come straight back. */
+    /*
+     * Limits are given back before the client sees the close, as it may come straight back. The
+     * server's side ends first, or a failover pool could have two servers in use.
+     */
+    close_side(connection, SERVER, orderly);
     pipeline_closed(connection);
-    for (enum side side = CLIENT; side <= SERVER; side++) {
-        output_release(&worker->buffers, &connection_channel(connection, side)->output);
-        channel_close(connection_channel(connection, side), worker->loop, orderly);
-    }
+    close_side(connection, CLIENT, orderly);
     counters_add(connection_counters(connection), reason, 1);
     worker_remove(worker, connection);
     worker_unassign(worker);

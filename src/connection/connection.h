@@ -31,7 +31,7 @@ struct connection {
     uint64_t id;
     nanos started;
     nanos connect_time; /* negative until it has reached a server */
-    nanos drain_at;     /* or NEVER */
+    nanos drain_at;     /* its turn in a paced drain, or NEVER */
     struct server *server;
     char *server_name;
     struct timer timer;
@@ -74,6 +74,9 @@ int connection_adopt_watch(struct connection *connection, enum side side);
 
 /* Sets the timer anew. Needed only when a deadline may have come closer. */
 void connection_schedule(struct connection *connection);
+
+/* From then on, the relay closes it at the first good moment. */
+void connection_set_drain(struct connection *connection, nanos turn);
 
 /* This worker's counters for the connection's listener. */
 struct worker_counters *connection_counters(const struct connection *connection);

@@ -1,4 +1,4 @@
-/* `servers`, `drain` and `enable`. A paced drain gives each connection its own deadline. */
+/* `servers`, `drain` and `enable`. A paced drain gives each connection its own turn. */
 #include "control/control.h"
 
 struct pacing {
@@ -6,7 +6,7 @@ struct pacing {
     struct client *client;
     struct selector selector;
     nanos start;
-    nanos duration; /* 0 cancels the deadlines of an earlier drain */
+    nanos duration; /* 0 cancels the turns of an earlier drain */
     size_t total;
     size_t paced;
 };
@@ -40,9 +40,12 @@ static void pace(struct connection_visit *visit, struct connection *connection) 
         return;
     pacing->paced++;
     const double share = (double)pacing->paced / (double)MAX(pacing->total, pacing->paced);
-    const nanos delay = (nanos)(share * (double)pacing->duration);
-    connection->drain_at = pacing->duration > 0 ? pacing->start + delay : NEVER;
-    connection_schedule(connection);
+    const nanos delay = (nanos)(share * DRAIN_TURNS_SHARE * (double)pacing->duration);
+    /* New clients wait for the end of a switchover, so that gives no turns. */
+    if (server_outcome(connection->server) == CONNECTIONS_DRAIN)
+        connection_set_drain(connection, pacing->start);
+    else
+        connection_set_drain(connection, pacing->duration > 0 ? pacing->start + delay : NEVER);
 }
 
 static void on_paced(struct connection_visit *visit) {
@@ -68,7 +71,7 @@ void command_drain(struct client *client) {
         hash_for_each (server, pool->servers) {
             if (!server_matches(server, &pacing->selector))
                 continue;
-            server_set_drained(server, &pacing->selector, drained);
+            server_set_drained(server, &pacing->selector, drained, pacing->duration);
             pacing->total += server_counts(server).active;
             found = true;
         }

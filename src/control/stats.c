@@ -2,6 +2,7 @@
 #include "control/stats.h"
 
 #include "base/sink.h"
+#include "pool/failover.h"
 #include "pool/host_name.h"
 #include "service/service.h"
 
@@ -74,10 +75,16 @@ static void add_server(struct stats *stats, struct server *server, const struct 
         return;
     const struct server_counts counts = server_counts(server);
     const char *state = server_state_name(server);
+    const char *host = copy_text(stats, server->host_name ? server->host_name->label : NULL);
     const struct server_row row = {
         .pool = copy_text(stats, server->pool->name),
         .address = copy_text(stats, server->label),
-        .name = copy_text(stats, server->host_name ? server->host_name->label : NULL),
+        .name = server->name[0] ? copy_text(stats, server->name) : host,
+        .host = host,
+        .role = !pool_fails_over(server->pool)   ? NULL
+                : server == server->pool->active ? "active"
+                                                 : "standby",
+        .also_passing = failover_is_also_passing(server),
         .state = state,
         .in_service = strcmp(state, "up") == 0 && !server_is_removed(server),
         .state_seconds = now - server->changed_at,
@@ -99,11 +106,11 @@ int stats_gather_servers(struct stats *stats, const struct service *service,
                          const struct selector *selector) {
     const nanos now = loop_now(service->loop);
     hash_for_each (pool, service->pools.by_name) {
-        for (size_t i = 0; i < pool->set->count; i++)
-            add_server(stats, pool->set->members[i].server, selector, now);
-        hash_for_each (server, pool->servers)
-            if (!server->listed)
-                add_server(stats, server, selector, now);
+        for_each_server (server, pool->set)
+            add_server(stats, server, selector, now);
+        struct server *server;
+        TAILQ_FOREACH (server, &pool->unlisted, link)
+            add_server(stats, server, selector, now);
     }
     return stats->servers.failed || stats->arena.failed ? -ENOMEM : 0;
 }

@@ -27,8 +27,8 @@ struct event_loop_row {
 
 struct server_row {
     const char *pool, *address, *state;
-    const char *name, *last_check; /* may be NULL */
-    bool in_service, backup, removed;
+    const char *name, *host, *role, *last_check; /* may be NULL */
+    bool in_service, also_passing, backup, removed;
     uint64_t weight, active, max_connections, connections, failures;
     nanos state_seconds;
 };

@@ -12,11 +12,18 @@
 
 #define RETRY_PAUSE (50 * MILLISECOND)
 
+/* With no other server left, the client tries those that it has tried again after this long. */
+#define RESTART_PAUSE (500 * MILLISECOND)
+
+/* How long `timeouts.queue: auto` lets a client wait for a failover. */
+#define FAILOVER_WAIT (30 * SECOND)
+
 /* With `connection->server` it is connecting, and without one it waits in the pool's queue. */
 struct dial {
     struct connection *connection;
     struct server_request request;
     uint8_t failures;
+    bool is_pausing; /* until `retry_at`, before it starts over */
     nanos started;
     nanos deadline; /* of the wait for a server, or of the connect */
     nanos retry_at; /* 0 unless it is held up by something that sends no event */
@@ -33,6 +40,7 @@ static const struct state_field dial_fields[] = {
     STATE_TIME(HANDLER_FIRST_TAG + 3, started),
     STATE_DEADLINE(HANDLER_FIRST_TAG + 4, deadline),
     STATE_TIME(HANDLER_FIRST_TAG + 5, retry_at),
+    STATE_FLAG(HANDLER_FIRST_TAG + 6, is_pausing),
     {0},
 };
 #undef OBJECT
@@ -46,12 +54,33 @@ static nanos now_of(const struct dial *dial) {
     return worker_now(dial->connection->worker);
 }
 
-static void start_timeout(struct dial *dial) {
-    struct connection *connection = dial->connection;
-    dial->deadline = clock_deadline(loop_clock(connection->worker->loop),
-                                    connection->setup->listener->config->timeouts.connect);
-    dial->retry_at = 0;
-    connection_schedule(connection);
+static const struct timeouts_config *timeouts_of(const struct dial *dial) {
+    return &dial->connection->setup->listener->config->timeouts;
+}
+
+static void set_deadline(struct dial *dial, nanos deadline, nanos retry_at) {
+    dial->deadline = deadline;
+    dial->retry_at = retry_at;
+    connection_schedule(dial->connection);
+}
+
+static nanos connect_deadline(const struct dial *dial) {
+    return clock_deadline(loop_clock(dial->connection->worker->loop), timeouts_of(dial)->connect);
+}
+
+static nanos queue_deadline(const struct dial *dial) {
+    if (timeouts_of(dial)->queue != QUEUE_AUTO)
+        return clock_deadline(dial->started, timeouts_of(dial)->queue);
+    return dial->request.is_in_gap ? dial->started + FAILOVER_WAIT : connect_deadline(dial);
+}
+
+static bool has_queue_time(const struct dial *dial) {
+    return dial->request.waits_for_any && now_of(dial) + RESTART_PAUSE < queue_deadline(dial);
+}
+
+static void start_over_soon(struct dial *dial) {
+    dial->is_pausing = true;
+    set_deadline(dial, NEVER, now_of(dial) + RESTART_PAUSE);
 }
 
 static int open_socket(struct dial *dial) {
@@ -89,16 +118,21 @@ static void fail_attempt(struct dial *dial, int error) {
     /* Without a `source`, this one is about the destination: IPv6 on a host that has none. */
     const bool is_servers_fault =
         !socket_error_is_local(error) || (error == EADDRNOTAVAIL && !dial->request.source.has_ip);
-    balance_fail(&dial->request, server, is_servers_fault, now_of(dial));
-    connection->setup->failed_server = server->label;
     connection->drain_at = NEVER;
+    const bool counts = balance_fail(&dial->request, server, is_servers_fault, now_of(dial));
+    if (counts) /* only then does the request keep it alive */
+        connection->setup->failed_server = server->label;
+    const bool was_last = counts && dial->failures >= dial->request.retries;
+    dial->failures = MIN(dial->failures + counts, CONFIG_MAX_RETRIES);
 
     if (error == EMFILE || error == ENFILE)
         connection_close(connection, CLOSED_NO_RESOURCES);
-    else if (++dial->failures > dial->request.retries)
-        connection_close(connection, CLOSED_CONNECT_FAILED);
-    else
+    else if (!was_last)
         ask_for_server(dial);
+    else if (has_queue_time(dial))
+        start_over_soon(dial);
+    else
+        connection_close(connection, CLOSED_CONNECT_FAILED);
 }
 
 /* Descriptors come free, and a Unix server's backlog empties, with no event to say so. */
@@ -113,26 +147,50 @@ static void after_opening(struct dial *dial, int error) {
     }
 }
 
+static void give_up(struct dial *dial) {
+    connection_close(dial->connection,
+                     dial->failures > 0 ? CLOSED_CONNECT_FAILED : CLOSED_NO_SERVER);
+}
+
 static void take_answer(struct task *task) {
     struct dial *dial = container_of(task, struct dial, request.answered);
     struct connection *connection = dial->connection;
     connection->server = take_pointer(dial->request.server);
     if (!connection->server) {
-        connection_close(connection, dial->failures > 0 ? CLOSED_CONNECT_FAILED : CLOSED_NO_SERVER);
+        if (dial->request.tried_count > 0)
+            start_over_soon(dial);
+        else
+            give_up(dial);
         return;
     }
     connection->retries = dial->failures;
     counters_add(connection_counters(connection), COUNT_RETRIES, dial->failures > 0);
     const int error = -open_socket(dial);
-    start_timeout(dial);
+    set_deadline(dial, connect_deadline(dial), 0);
     after_opening(dial, error);
 }
 
 static void ask_for_server(struct dial *dial) {
     if (balance_acquire(&dial->request, now_of(dial)) == ANSWER_WAIT)
-        start_timeout(dial);
+        set_deadline(dial, queue_deadline(dial), 0);
     else
         take_answer(&dial->request.answered);
+}
+
+static void start_over(struct dial *dial) {
+    dial->is_pausing = false;
+    dial->connection->setup->failed_server = NULL;
+    balance_finish(&dial->request);
+    ask_for_server(dial);
+}
+
+/* Nothing has been written to the server yet, so the client can still go to another. */
+static void leave_server(struct dial *dial) {
+    struct connection *connection = dial->connection;
+    channel_close(connection_channel(connection, SERVER), connection->worker->loop, false);
+    balance_release(take_pointer(connection->server), now_of(dial));
+    connection->drain_at = NEVER;
+    ask_for_server(dial);
 }
 
 static int queue_proxy_header(struct connection *connection, enum send_proxy version) {
@@ -156,6 +214,10 @@ static void on_connected(struct dial *dial) {
     struct connection *connection = dial->connection;
     const struct channel *client = connection_channel(connection, CLIENT);
     const struct channel *server = connection_channel(connection, SERVER);
+    if (dial->request.is_exclusive && server_outcome(connection->server) != CONNECTIONS_STAY) {
+        leave_server(dial);
+        return;
+    }
     connection->connect_time = now_of(dial) - dial->started;
     counters_observe(connection_counters(connection), CONNECT_TIMES, connection->connect_time);
     if (dial->request.send_proxy != SEND_PROXY_OFF &&
@@ -172,7 +234,7 @@ static void on_connected(struct dial *dial) {
                            (!connection->setup->behind_proxy || channel_has_unread(client)));
     if (!has_bytes && !server->is_unix)
         socket_set_option(server->fd, IPPROTO_TCP, TCP_QUICKACK, 1);
-    balance_finish(&dial->request);
+    balance_succeed(&dial->request, connection->server, now_of(dial));
     pipeline_next(connection);
 }
 
@@ -207,8 +269,15 @@ static void on_timeout(struct connection *connection) {
         after_opening(dial, -open_socket(dial));
     } else if (connection->server) {
         fail_attempt(dial, ETIMEDOUT);
-    } else if (!was_held_up || balance_acquire(&dial->request, now_of(dial)) != ANSWER_WAIT) {
+    } else if (!was_held_up) {
         balance_withdraw(&dial->request);
+        if (dial->request.server)
+            take_answer(&dial->request.answered);
+        else
+            give_up(dial);
+    } else if (dial->is_pausing) {
+        start_over(dial);
+    } else if (balance_acquire(&dial->request, now_of(dial)) != ANSWER_WAIT) {
         take_answer(&dial->request.answered);
     }
 }
@@ -219,6 +288,7 @@ static struct dial *prepare(struct connection *connection) {
     dial->request.pool = connection->setup->pool;
     dial->request.client = connection_client_ip(connection);
     dial->request.loop = connection->worker->loop;
+    dial->request.waits_for_any = timeouts_of(dial)->queue != QUEUE_AUTO;
     dial->request.answered.run = take_answer;
     pipeline_hold(connection, &dial_handler, true);
     return dial;
@@ -276,19 +346,23 @@ static int restore(struct connection *connection, struct state_record record,
         balance_rule_out(&dial->request, tried);
         connection->setup->failed_server = tried->label;
     }
-    /* It queues again only once all connections are counted, and in the order that it came. */
-    if (!server)
+    /* It queues again only once all connections are counted, in its worker's order of arrival. */
+    if (!server && !dial->is_pausing)
         dial->retry_at = dial->started;
     return 0;
 }
 
 static void reconcile(struct connection *connection) {
-    if (!connection->server || !server_is_lost(connection->server))
+    const enum outcome outcome =
+        connection->server ? server_outcome(connection->server) : CONNECTIONS_STAY;
+    if (outcome == CONNECTIONS_STAY)
         return;
-    if (pipeline_is_active(connection, &dial_handler)) /* it can still go to another */
-        fail_attempt(pipeline_context(connection), EHOSTDOWN);
-    else
+    if (pipeline_is_active(connection, &dial_handler))
+        leave_server(pipeline_context(connection));
+    else if (outcome == CONNECTIONS_END)
         connection_close(connection, CLOSED_SERVER_DOWN);
+    else
+        connection_set_drain(connection, MIN(connection->drain_at, worker_now(connection->worker)));
 }
 
 static bool is_needed(const struct listener_config *config) {

@@ -14,6 +14,7 @@
 
 #include "connection/worker.h"
 #include "handler/idle.h"
+#include "handler/paced_drain.h"
 #include "handler/throttle.h"
 
 /* How long the survivor of a reset may go without taking a byte. */
@@ -31,9 +32,14 @@ static const struct state_field relay_fields[] = {
     STATE_TIME(HANDLER_FIRST_TAG + 3, paid_until[CLIENT]),
     STATE_TIME(HANDLER_FIRST_TAG + 4, paid_until[SERVER]),
     STATE_FLAG(HANDLER_FIRST_TAG + 5, may_be_undelivered),
+    STATE_FLAG(HANDLER_FIRST_TAG + 6, client_spoke_last),
     {0},
 };
 #undef OBJECT
+
+static struct relay *relay_of(const struct connection *connection) {
+    return pipeline_context(connection);
+}
 
 /* In echo mode the client stands on both sides. */
 static struct channel *source_of(struct connection *connection, enum side side) {
@@ -134,6 +140,7 @@ static void wake_pump(struct connection *connection) {
     if (connection->is_closed)
         return;
     throttle_update(connection);
+    paced_drain_hold(connection);
     pump_wake(&connection->worker->pump, &connection->io);
 }
 
@@ -148,6 +155,8 @@ static void count_moved(struct connection *connection, const struct pump_result 
     if (result->flow->target == CLIENT)
         counters_add(counters, COUNT_BYTES_OUT, result->written);
     throttle_spend(connection, result->flow->source, result->read);
+    if (result->read > 0 && result->flow->source == SERVER)
+        relay_of(connection)->client_spoke_last = false;
     if (result->written > 0)
         note_written(connection);
 }
@@ -159,6 +168,10 @@ void relay_on_moved(const struct pump_result *results, size_t count) {
         if (results[i].error < 0)
             connection_close_for(connection_of(&results[i]), results[i].error, results[i].failed);
     }
+    /* What a server sent in the same round cannot be the reply to these bytes. */
+    for (size_t i = 0; i < count; i++)
+        if (results[i].read > 0 && results[i].flow->source == CLIENT)
+            relay_of(connection_of(&results[i]))->client_spoke_last = true;
     for (size_t i = 0; i < count; i++) {
         struct connection *connection = connection_of(&results[i]);
         if (!connection->is_closed)
@@ -177,6 +190,7 @@ static void on_active(struct connection *connection) {
     struct relay *relay = pipeline_context(connection);
     counters_add(connection_counters(connection), COUNT_BYTES_IN, connection_bytes_in(connection));
     relay->may_be_undelivered = true; /* it soon will be, and this saves setting the timer twice */
+    relay->client_spoke_last = connection_bytes_in(connection) > 0;
 
     /* Time spent on a header, a hello or a wait for a server is not idle time. */
     struct channel *client = connection_channel(connection, CLIENT);
@@ -189,14 +203,16 @@ static void on_active(struct connection *connection) {
 static nanos next_deadline(const struct connection *connection) {
     const struct relay *relay = pipeline_context(connection);
     const nanos unthrottled = throttle_deadline(connection);
+    const nanos drained = paced_drain_deadline(connection);
+    const nanos other = MIN(unthrottled, drained);
     if (relay->state != RELAY_RESETTING) {
         const nanos idle = idle_deadline(connection);
-        return MIN(idle, unthrottled);
+        return MIN(idle, other);
     }
     const nanos now = worker_now(connection->worker);
     const nanos quiet = now - connection_progress_at(connection);
     const nanos poll = now + MIN(MAX(quiet / 8, RESET_POLL_MIN), RESET_POLL_MAX);
-    return MIN(MIN(poll, unthrottled), quiet < RESET_TIMEOUT ? now - quiet + RESET_TIMEOUT : NEVER);
+    return MIN(MIN(poll, other), quiet < RESET_TIMEOUT ? now - quiet + RESET_TIMEOUT : NEVER);
 }
 
 static void check_survivor(struct connection *connection, enum side dead) {
@@ -219,6 +235,8 @@ static void on_timeout(struct connection *connection) {
         idle_check(connection);
     if (!connection->is_closed)
         pass_endings(connection);
+    if (!connection->is_closed)
+        paced_drain_check(connection);
     wake_pump(connection);
 }
 

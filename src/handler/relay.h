@@ -1,4 +1,5 @@
-/* The last handler, for proxy and echo alike. Its parts are relay.c, idle.c and throttle.c. */
+/* The last handler, for proxy and echo alike. idle.c, throttle.c and paced_drain.c are its parts.
+ */
 #pragma once
 
 #include "connection/pipeline.h"
@@ -15,8 +16,9 @@ struct relay {
     nanos paid_until[2]; /* against the bandwidth limit, by source */
     bool is_throttled[2];
     bool may_be_undelivered; /* bytes were written since the send queues were last seen empty */
-    uint8_t state;           /* enum relay_state */
-    uint8_t first_dead;      /* enum side, in RELAY_RESETTING */
+    bool client_spoke_last;
+    uint8_t state;      /* enum relay_state */
+    uint8_t first_dead; /* enum side, in RELAY_RESETTING */
 };
 
 /* What the workers' pumps report to. */

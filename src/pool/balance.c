@@ -1,67 +1,11 @@
 #include "pool/balance.h"
 
+#include "pool/availability.h"
+#include "pool/failover.h"
 #include "pool/rendezvous.h"
-
-/*
- * Round robin runs on a schedule: each server is due once every CYCLE / weight, and the one due
- * first is next. That spreads a heavy server's turns evenly, at logarithmic cost.
- */
-#define CYCLE ((int64_t)1 << 32)
-#define SCHEDULE_END ((int64_t)1 << 62)
-
-/* Least connections orders by load, then by who was granted longest ago, in this many bits. */
-#define TIE_BITS 24
-#define LOAD_SCALE 4096
 
 static const struct pool_config *config_of(const struct pool *pool) {
     return pool->set->config;
-}
-
-static bool is_full(const struct server *server) {
-    return server->max_connections > 0 && server->active >= server->max_connections;
-}
-
-static enum availability availability_of(const struct server *server) {
-    if (!server->listed || server->drained || server->looping || server->health == HEALTH_DOWN)
-        return SERVER_UNAVAILABLE;
-    if (server->back_off_until != 0)
-        return SERVER_BACKING_OFF;
-    return server->health == HEALTH_UNKNOWN || is_full(server) ? SERVER_BUSY : SERVER_READY;
-}
-
-static int64_t ready_key(struct server *server) {
-    const struct pool *pool = server->pool;
-    if (config_of(pool)->balance == BALANCE_LEAST_CONNECTIONS) {
-        const int64_t load = (int64_t)server->active * LOAD_SCALE / server->weight;
-        return load << TIE_BITS | (server->next_turn & ((1 << TIE_BITS) - 1));
-    }
-    /* A server that was away does not get the turns that it missed. */
-    const int64_t stride = CYCLE / server->weight;
-    if (server->next_turn < pool->schedule_time)
-        server->next_turn += roundup(pool->schedule_time - server->next_turn, stride);
-    return server->next_turn;
-}
-
-/* Puts the server in the heap or list that its availability calls for. */
-static void place(struct server *server) {
-    struct pool *pool = server->pool;
-    const enum availability before = server->availability;
-    const enum availability after = availability_of(server);
-    server->availability = after;
-
-    if (before == SERVER_BACKING_OFF && after != SERVER_BACKING_OFF) {
-        TAILQ_REMOVE(&pool->backing_off, server, back_off_link);
-        server->back_off_until = 0;
-    } else if (before != SERVER_BACKING_OFF && after == SERVER_BACKING_OFF) {
-        TAILQ_INSERT_TAIL(&pool->backing_off, server, back_off_link);
-    }
-    if (server->backup)
-        return;
-    pool->busy_count += (size_t)((after == SERVER_BUSY) - (before == SERVER_BUSY));
-    if (after == SERVER_READY)
-        heap_set(&pool->ready, &server->ready_node, ready_key(server));
-    else
-        heap_remove(&pool->ready, &server->ready_node);
 }
 
 static bool was_tried(const struct server_request *request, const struct server *server) {
@@ -88,7 +32,7 @@ static struct server *first_untried(struct pool *pool, const struct server_reque
         skipped[skipped_count++] = server;
     }
     while (skipped_count > 0)
-        place(skipped[--skipped_count]);
+        availability_update(skipped[--skipped_count]);
     return server;
 }
 
@@ -119,89 +63,110 @@ static enum answer choose_primary(struct pool *pool, const struct server_request
     return answer == ANSWER_NONE && worth_waiting_for > 0 ? ANSWER_WAIT : answer;
 }
 
-/*
- * Where there are checks, they alone say who is up: one refused connect must not send a client to
- * a standby. Without them, a failed connect is all there is to go by.
+/* A server that works keeps its clients from the next, even one that has just failed to reach it.
  */
 static enum answer choose_backup(const struct pool *pool, const struct server_request *request,
                                  struct server **choice) {
-    const bool checked = config_of(pool)->check.enabled;
-    if (checked && (first_ready(pool) || pool->busy_count > 0))
+    if (pool->serving_count > 0)
         return ANSWER_NONE;
-    for (size_t i = 0; i < pool->set->count; i++) {
-        struct server *server = pool->set->members[i].server;
-        if (!server->backup)
-            continue;
-        if (server->availability == SERVER_BUSY && !was_tried(request, server))
-            return ANSWER_WAIT;
-        if (is_candidate(server, request)) {
-            *choice = server;
-            return ANSWER_GRANTED;
+    for (const struct member_source *source = pool->set->standbys; source;
+         source = source->next_standby) {
+        for_each_member (member, &source->members) {
+            *choice = member->server;
+            if (!(*choice)->backup || (*choice)->member != member)
+                continue;
+            if ((*choice)->availability == SERVER_BUSY && !was_tried(request, *choice))
+                return ANSWER_WAIT;
+            if (is_candidate(*choice, request))
+                return ANSWER_GRANTED;
+            if ((*choice)->is_serving)
+                return ANSWER_NONE;
         }
-        if (checked && server->availability != SERVER_UNAVAILABLE)
-            break;
     }
     return ANSWER_NONE;
+}
+
+/* A name may have more addresses of a family that does not work than a client has tries. */
+static struct server *alias_for_last_try(const struct pool *pool,
+                                         const struct server_request *request) {
+    if (request->tried_count == 0 || request->tried_count < request->retries ||
+        config_of(pool)->check.enabled)
+        return NULL;
+    const struct server *last = request->tried[request->tried_count - 1];
+    if (!last->member || last->back_off == 0)
+        return NULL;
+    struct server *alias = NULL;
+    for_each_member (member, &last->member->source->members) {
+        struct server *server = member->server;
+        if (server->is_serving && server->connections > server->failures)
+            return NULL;
+        if (!alias && member->is_alias && member->rank == last->member->rank &&
+            server->availability == SERVER_IN_RESERVE && !availability_is_full(server) &&
+            !was_tried(request, server))
+            alias = server;
+    }
+    return alias;
 }
 
 /* A server that is backing off is still better than a wait or a refusal, which `answer` is. */
 static enum answer choose_backing_off(const struct pool *pool, const struct server_request *request,
                                       enum answer answer, struct server **choice) {
-    const bool skips_backups = answer == ANSWER_WAIT;
+    const bool skips_backups = answer == ANSWER_WAIT || pool->serving_count > 0;
     TAILQ_FOREACH (*choice, &pool->backing_off, back_off_link) {
         if (was_tried(request, *choice) || ((*choice)->backup && skips_backups))
             continue;
-        if (!is_full(*choice))
+        if (!availability_is_full(*choice))
             return ANSWER_GRANTED;
         answer = ANSWER_WAIT;
     }
     return answer;
 }
 
-static void rewind_schedule(struct pool *pool) {
-    const int64_t elapsed = pool->schedule_time;
-    pool->schedule_time = 0;
-    for (size_t i = 0; i < pool->set->count; i++) {
-        struct server *server = pool->set->members[i].server;
-        server->next_turn = MAX(server->next_turn - elapsed, 0);
-        place(server);
-    }
+static enum answer choose_balanced(struct pool *pool, const struct server_request *request,
+                                   struct server **choice) {
+    if ((*choice = alias_for_last_try(pool, request)))
+        return ANSWER_GRANTED;
+    enum answer answer = choose_primary(pool, request, choice);
+    if (answer == ANSWER_NONE)
+        answer = choose_backup(pool, request, choice);
+    if (answer != ANSWER_GRANTED)
+        answer = choose_backing_off(pool, request, answer, choice);
+    if (answer == ANSWER_NONE && request->waits_for_any && request->tried_count == 0)
+        return ANSWER_WAIT;
+    return answer;
 }
 
-static void take_turn(struct server *server) {
-    struct pool *pool = server->pool;
-    if (config_of(pool)->balance == BALANCE_LEAST_CONNECTIONS) {
-        server->next_turn = ++pool->grants;
-    } else if (server->availability == SERVER_READY && !server->backup) {
-        pool->schedule_time = server->next_turn;
-        server->next_turn += CYCLE / server->weight;
-        if (pool->schedule_time > SCHEDULE_END)
-            rewind_schedule(pool);
-    }
+/* Nobody reaches the new server while a connection to another is left. */
+static enum answer choose_active(const struct pool *pool, struct server_request *request,
+                                 struct server **choice) {
+    *choice = pool->active;
+    request->is_in_gap =
+        !*choice || (*choice)->is_suspect || pool->connection_count > (*choice)->active;
+    if (request->is_in_gap)
+        return ANSWER_WAIT;
+    if (was_tried(request, *choice))
+        return ANSWER_NONE;
+    return availability_is_full(*choice) ? ANSWER_WAIT : ANSWER_GRANTED;
 }
 
-static void copy_settings(struct server_request *request, const struct pool *pool) {
-    const struct pool_config *config = config_of(pool);
+static void copy_settings(struct server_request *request, const struct server *server) {
+    const struct pool_config *config = config_of(server->pool);
+    request->is_trial = server->back_off != 0;
+    request->is_exclusive = pool_fails_over(server->pool);
     request->retries = config->retries;
     request->send_proxy = config->send_proxy;
     request->source = address_peer(&config->source);
 }
 
-static enum answer try_to_grant(struct pool *pool, struct server_request *request) {
+static enum answer try_to_grant(struct pool *pool, struct server_request *request, nanos now) {
     struct server *server = NULL;
-    enum answer answer = choose_primary(pool, request, &server);
-    if (answer == ANSWER_NONE)
-        answer = choose_backup(pool, request, &server);
-    if (answer != ANSWER_GRANTED)
-        answer = choose_backing_off(pool, request, answer, &server);
+    const enum answer answer = pool_fails_over(pool) ? choose_active(pool, request, &server)
+                                                     : choose_balanced(pool, request, &server);
     if (answer != ANSWER_GRANTED)
         return answer;
-    take_turn(server);
-    server->active++;
-    server->connections++;
-    place(server);
+    availability_take_turn(server, now);
     request->server = server;
-    copy_settings(request, pool);
+    copy_settings(request, server);
     return ANSWER_GRANTED;
 }
 
@@ -217,8 +182,8 @@ static void stop_waiting(struct server_request *request) {
 }
 
 /* Returns whether the wait is over. */
-static bool try_to_answer(struct server_request *request) {
-    if (try_to_grant(request->pool, request) == ANSWER_WAIT)
+static bool try_to_answer(struct server_request *request, nanos now) {
+    if (try_to_grant(request->pool, request, now) == ANSWER_WAIT)
         return false;
     stop_waiting(request);
     loop_post(request->loop, &request->answered);
@@ -229,35 +194,34 @@ static bool try_to_answer(struct server_request *request) {
  * Offers a server's free places to the queue. They mean nothing to a request that has tried it, so
  * a queue of those is passed over once, and not again at each refusal.
  */
-static void serve_with(struct server *server) {
+static void serve_with(struct server *server, nanos now) {
     struct server_request *request = server->queue_skip ? TAILQ_NEXT(server->queue_skip, link)
                                                         : TAILQ_FIRST(&server->pool->waiting);
-    for (struct server_request *next; request && !is_full(server); request = next) {
+    for (struct server_request *next; request && !availability_is_full(server); request = next) {
         next = TAILQ_NEXT(request, link);
         if (!was_tried(request, server))
-            try_to_answer(request);
+            try_to_answer(request, now);
         else if (TAILQ_PREV(request, request_list, link) == server->queue_skip)
             server->queue_skip = request;
     }
 }
 
-static void end_back_offs(struct pool *pool, nanos now) {
-    struct server *server;
-    while ((server = TAILQ_FIRST(&pool->backing_off)) && server->back_off_until <= now) {
-        server->back_off_until = 0;
-        place(server);
-        serve_with(server);
-    }
-}
-
-void balance_serve(struct pool *pool, nanos now) {
-    end_back_offs(pool, now);
+static void serve_all(struct pool *pool, nanos now) {
+    pool->has_new_choices = false;
     for (struct server_request *request = TAILQ_FIRST(&pool->waiting), *next; request;
          request = next) {
         next = TAILQ_NEXT(request, link);
-        if (!try_to_answer(request) && pool->retries_waiting == 0 && !first_ready(pool))
+        if (!try_to_answer(request, now) &&
+            (pool_fails_over(pool) || (pool->retries_waiting == 0 && !first_ready(pool))))
             return; /* nothing is free, so those behind it must wait too */
     }
+}
+
+static void end_back_offs(struct pool *pool, nanos now) {
+    for (struct server *server; (server = availability_end_back_off(pool, now));)
+        serve_with(server, now);
+    if (pool->has_new_choices)
+        serve_all(pool, now);
 }
 
 enum answer balance_acquire(struct server_request *request, nanos now) {
@@ -265,7 +229,7 @@ enum answer balance_acquire(struct server_request *request, nanos now) {
     request->server = NULL;
     pthread_mutex_lock(&pool->lock);
     end_back_offs(pool, now);
-    const enum answer answer = try_to_grant(pool, request);
+    const enum answer answer = try_to_grant(pool, request, now);
     if (answer == ANSWER_WAIT) {
         TAILQ_INSERT_TAIL(&pool->waiting, request, link);
         pool->retries_waiting += request->tried_count > 0;
@@ -282,25 +246,35 @@ void balance_withdraw(struct server_request *request) {
     loop_cancel(request->loop, &request->answered);
 }
 
+void balance_settle(struct pool *pool, nanos now) {
+    failover_elect(pool);
+    pool->has_new_choices = true;
+    end_back_offs(pool, now);
+}
+
 void balance_update(struct server *server, nanos now) {
-    place(server);
-    balance_serve(server->pool, now);
+    availability_update(server);
+    balance_settle(server->pool, now);
 }
 
 /* These two need the lock. */
 
 static void collect_if_unused(const struct server *server) {
-    if (server->active == 0 && server->tried_by == 0 && !server->listed)
+    if (server->active == 0 && server->tried_by == 0 && !server->is_listed)
         loop_post(server->pool->pools->loop, &server->pool->collect);
 }
 
 static void release(struct server *server, nanos now) {
-    const bool was_full = is_full(server);
+    struct pool *pool = server->pool;
+    const bool was_full = availability_is_full(server);
     server->active--;
-    place(server);
-    if (was_full && server->availability != SERVER_UNAVAILABLE)
-        serve_with(server);
-    end_back_offs(server->pool, now);
+    pool->connection_count--;
+    availability_update(server);
+    if (pool_fails_over(pool))
+        pool->has_new_choices = true;
+    else if (was_full && server->availability != SERVER_UNAVAILABLE)
+        serve_with(server, now);
+    end_back_offs(pool, now);
     collect_if_unused(server);
 }
 
@@ -311,30 +285,43 @@ void balance_release(struct server *server, nanos now) {
     pthread_mutex_unlock(&pool->lock);
 }
 
-void balance_rule_out(struct server_request *request, struct server *server) {
-    pthread_mutex_lock(&server->pool->lock);
+static void rule_out(struct server_request *request, struct server *server) {
     if (request->tried_count < ARRAY_SIZE(request->tried) && !was_tried(request, server)) {
         request->tried[request->tried_count++] = server;
         server->tried_by++;
     }
+}
+
+void balance_rule_out(struct server_request *request, struct server *server) {
+    pthread_mutex_lock(&server->pool->lock);
+    rule_out(request, server);
     pthread_mutex_unlock(&server->pool->lock);
 }
 
-void balance_fail(struct server_request *request, struct server *server, bool is_servers_fault,
+bool balance_fail(struct server_request *request, struct server *server, bool is_servers_fault,
                   nanos now) {
     struct pool *pool = server->pool;
-    balance_rule_out(request, server);
     pthread_mutex_lock(&pool->lock);
-    server->failures += is_servers_fault;
-    if (is_servers_fault && !config_of(pool)->check.enabled &&
-        server->availability != SERVER_UNAVAILABLE) {
-        /* To the end of the list, so that those which are backing off are tried in turn. */
-        server->back_off_until = 0;
-        place(server);
-        server->back_off_until = now + BACK_OFF_TIME;
-    }
+    if (is_servers_fault)
+        availability_note_failure(server, now);
+    const bool counts = !pool_fails_over(pool) || (server == pool->active && !server->is_suspect);
+    if (counts)
+        rule_out(request, server);
     release(server, now);
     pthread_mutex_unlock(&pool->lock);
+    return counts;
+}
+
+void balance_succeed(struct server_request *request, struct server *server, nanos now) {
+    if (request->is_trial) {
+        pthread_mutex_lock(&server->pool->lock);
+        availability_note_success(server);
+        availability_update(server);
+        server->pool->has_new_choices = true;
+        end_back_offs(server->pool, now);
+        pthread_mutex_unlock(&server->pool->lock);
+    }
+    balance_finish(request);
 }
 
 void balance_finish(struct server_request *request) {
@@ -352,28 +339,9 @@ void balance_finish(struct server_request *request) {
 void balance_restore_grant(struct server *server, struct server_request *request_or_null) {
     pthread_mutex_lock(&server->pool->lock);
     server->active++;
-    place(server);
+    server->pool->connection_count++;
+    availability_update(server);
     if (request_or_null)
-        copy_settings(request_or_null, server->pool);
+        copy_settings(request_or_null, server);
     pthread_mutex_unlock(&server->pool->lock);
-}
-
-void balance_unlist(struct server *server) {
-    server->listed = false;
-    place(server);
-}
-
-void balance_list(struct server *server, size_t position, size_t count) {
-    const struct pool *pool = server->pool;
-    const int64_t stride = CYCLE / server->weight;
-    const bool keeps_turn =
-        server->next_turn > 0 && server->next_turn <= pool->schedule_time + stride;
-    /* Staggered first turns give the file's order, and keep light servers from bunching up. */
-    if (config_of(pool)->balance == BALANCE_LEAST_CONNECTIONS)
-        server->next_turn = server->connections > 0 ? server->next_turn : 0;
-    else if (!keeps_turn)
-        server->next_turn =
-            pool->schedule_time + stride * (2 * (int64_t)position + 1) / (2 * (int64_t)count);
-    server->listed = true;
-    place(server);
 }

@@ -6,14 +6,12 @@
 
 #include "pool/pool.h"
 
-/* How long an unchecked server is passed over after a failed connect. */
-#define BACK_OFF_TIME (2 * SECOND)
-
 /* One client's request for a server. It lasts across that client's retries. */
 struct server_request {
     struct pool *pool;
     struct ip client;
     struct loop *loop;
+    bool waits_for_any;   /* also while no server is up */
     struct task answered; /* posted to `loop` when a wait is over; `server` is NULL if in vain */
 
     /* Filled in by a grant. */
@@ -21,6 +19,10 @@ struct server_request {
     unsigned retries;
     enum send_proxy send_proxy;
     struct peer source;
+    bool is_trial;     /* the server is failing, and balance_succeed() says if that is over */
+    bool is_exclusive; /* the pool fails over */
+
+    bool is_in_gap; /* it waits because a failover pool has no server to give */
 
     struct server *tried[CONFIG_MAX_RETRIES + 1]; /* kept alive until balance_finish() */
     unsigned tried_count;
@@ -46,22 +48,26 @@ void balance_release(struct server *server, nanos now);
 /* Any thread. Notes that the request has tried the server. */
 void balance_rule_out(struct server_request *request, struct server *server);
 
-/* Any thread. Releases a server that could not be reached, and rules it out. */
-void balance_fail(struct server_request *request, struct server *server, bool is_servers_fault,
+/*
+ * Any thread. Releases a server that could not be reached. Returns whether that used up one of the
+ * request's tries: in a failover pool it waits for the verdict of a check instead.
+ */
+bool balance_fail(struct server_request *request, struct server *server, bool is_servers_fault,
                   nanos now);
 
-/* Any thread. Ends a request that does not wait. A server that it was granted still counts it. */
+/* Any thread. The server was reached. */
+void balance_succeed(struct server_request *request, struct server *server, nanos now);
+
+/* Any thread. Forgets whom a request has tried. It must not be waiting. */
 void balance_finish(struct server_request *request);
 
 /* For an upgrade: counts a connection that has this server already. */
 void balance_restore_grant(struct server *server, struct server_request *request_or_null);
 
-/* The rest need the pool's lock held. */
+/* These two are for the main loop, with the pool's lock held. */
 
 /* Takes account of a change to the server, and serves the clients that can go on now. */
 void balance_update(struct server *server, nanos now);
 
-/* The same for many servers: take each off, change it, put it back, then serve. */
-void balance_unlist(struct server *server);
-void balance_list(struct server *server, size_t position, size_t count);
-void balance_serve(struct pool *pool, nanos now);
+/* The same after a change of members. */
+void balance_settle(struct pool *pool, nanos now);

@@ -2,12 +2,18 @@
 
 #include <stdio.h>
 
+#include "pool/availability.h"
+#include "pool/balance.h"
 #include "pool/host_name.h"
 #include "pool/probe.h"
+#include "pool/slow_start.h"
 
 /* Clients wait for first results, so those checks are only this far apart, within one window. */
 #define FIRST_CHECK_GAP (500 * MICROSECOND)
 #define FIRST_CHECK_WINDOW (500 * MILLISECOND)
+
+/* A server that is up, but has just failed a check or a connect, is checked this much sooner. */
+#define RECHECK_DIVISOR 4
 
 #define CA_POLL_INTERVAL (20 * MILLISECOND)
 
@@ -26,17 +32,36 @@ static bool has_address(const struct server *server) {
 /* Multiples of the golden ratio fall evenly across the interval, however many there are. */
 static nanos next_delay(struct server *server) {
     const nanos interval = check_of(server)->interval;
-    if (server->has_phase)
+    if (server->health == HEALTH_UP && server->contrary_results > 0)
+        return interval / RECHECK_DIVISOR;
+    if (server->has_phase || server->is_rising)
         return interval;
     server->has_phase = true;
     const uint32_t phase = server->id * 2654435769U;
     return (nanos)((double)interval * phase * 0x1p-32);
 }
 
+/* Clients no longer wait for a newcomer that must pass more checks. */
+static void note_pass(struct server *server) {
+    struct pool *pool = server->pool;
+    pthread_mutex_lock(&pool->lock);
+    const bool is_rising = server->is_newcomer && pool->up_count > 0;
+    const bool has_changed = server->is_suspect || server->is_rising != is_rising;
+    server->is_rising = is_rising;
+    availability_clear_suspicion(server);
+    if (has_changed)
+        balance_update(server, loop_now(loop_of(server)));
+    pthread_mutex_unlock(&pool->lock);
+}
+
+/* A first result counts at once, unless it would put an unproven server beside proven ones. */
 static void count_result(struct server *server, bool healthy) {
     const struct check_config *check = check_of(server);
     const enum health seen = healthy ? HEALTH_UP : HEALTH_DOWN;
-    if (seen != server->health && server->health != HEALTH_UNKNOWN &&
+    if (healthy)
+        note_pass(server);
+    const bool is_first = server->health == HEALTH_UNKNOWN && !(healthy && server->is_rising);
+    if (seen != server->health && !is_first &&
         ++server->contrary_results < (healthy ? check->rise : check->fall))
         return;
     server->contrary_results = 0;
@@ -57,9 +82,10 @@ static void end_probe(struct server *server) {
 
 static void on_result(struct server *server, enum probe_result result, const char *cause) {
     end_probe(server);
+    server->checked_at = loop_now(loop_of(server));
     snprintf(server->last_check, sizeof server->last_check, "%s", cause);
     /* Clients wait for a first result, so that one cannot be put off. */
-    if (result == PROBE_NO_VERDICT && server->health != HEALTH_UNKNOWN)
+    if (result == PROBE_NO_VERDICT && (server->health != HEALTH_UNKNOWN || server->is_rising))
         log_warning_limited("cannot check server %s/%s: %s", server->pool->name, server->label,
                             cause);
     else
@@ -114,17 +140,39 @@ static void configure_unresolved(struct server *server) {
     server->health = HEALTH_DOWN;
 }
 
-void health_configure(struct server *server) {
+void health_configure(struct server *server, bool is_start) {
     const bool was_checked = server->checked;
+    const bool is_new = server->health == HEALTH_UNKNOWN && !was_checked;
     server->checked = has_address(server) && check_of(server)->enabled;
     if (!has_address(server)) {
+        server->is_newcomer = !is_start;
         configure_unresolved(server);
     } else if (!server->checked) {
+        if (is_new && !is_start)
+            slow_start_begin(server);
         server->health = HEALTH_UP;
+        server->is_newcomer = server->is_rising = false;
         server->last_check[0] = '\0';
+        availability_clear_suspicion(server);
     } else if (!was_checked) {
         server->health = HEALTH_UNKNOWN;
+        server->is_newcomer = !is_start;
+        availability_note_success(server);
     }
+}
+
+void health_recheck_suspects(struct task *task) {
+    struct pool *pool = container_of(task, struct pool, recheck);
+    pthread_mutex_lock(&pool->lock);
+    for (struct server *server; (server = TAILQ_FIRST(&pool->suspects));) {
+        TAILQ_REMOVE(&pool->suspects, server, suspect_link);
+        server->needs_recheck = false;
+        if (server->checked && server->health == HEALTH_UP && server->check_timer.fire &&
+            !server->probe && !server->is_check_due)
+            loop_advance_timer(loop_of(server), &server->check_timer,
+                               server->checked_at + check_of(server)->interval / RECHECK_DIVISOR);
+    }
+    pthread_mutex_unlock(&pool->lock);
 }
 
 void health_start(struct server *server, size_t position) {
@@ -134,7 +182,7 @@ void health_start(struct server *server, size_t position) {
     }
     if (server->probe || server->is_check_due)
         return;
-    const bool is_first = server->health == HEALTH_UNKNOWN;
+    const bool is_first = server->health == HEALTH_UNKNOWN && !server->is_rising;
     const nanos delay =
         is_first ? (nanos)position * FIRST_CHECK_GAP % FIRST_CHECK_WINDOW : next_delay(server);
     server->check_timer.fire = on_check_due;

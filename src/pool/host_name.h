@@ -4,28 +4,37 @@
 #include "net/resolve.h"
 #include "pool/pool.h"
 
+struct target {
+    struct address address;
+    uint16_t priority, weight; /* of an SRV record, or 0 */
+    const char *host;          /* its target, or NULL */
+};
+
 struct host_name {
     struct pool *pool;
     UT_hash_handle hh;
     struct endpoint host;
     char label[ENDPOINT_TEXT_MAX];
-    struct address_list answer; /* the last good one */
-    struct buffer error;        /* of the last look-up; empty if it worked */
-    bool has_result;            /* a look-up has ended */
+    struct target *targets; /* the last good answer */
+    size_t target_count;
+    struct buffer error; /* of the last look-up; empty if it worked */
+    bool has_result;     /* a look-up has ended */
     bool drained;
-    bool listed;
-    bool in_use; /* for pool.c to collect the others */
+    size_t users;
+    struct member_source *source; /* NULL unless the pool's settings give the name */
     struct timer timer;
     struct lookup *lookup; /* the one under way */
 };
 
-/* Finds it in the pool, or adds it. Returns NULL when out of memory. */
+/* Finds it in the pool or adds it, and counts a user. Returns NULL when out of memory. */
 struct host_name *host_name_get(struct pool *pool, const struct endpoint *host);
-void host_name_free(struct host_name *name);
+void host_name_put(struct host_name *name);
 
-/* Adds a member like `member` for each address, or one without an address while it has none. */
-int host_name_add_members(struct server_set *set, const struct endpoint *host,
-                          struct member member);
+/* At the start and at each reload. Each change of its answer calls pool_follow_name(). */
+void host_name_start(struct host_name *name);
+void host_name_stop(struct host_name *name);
 
-/* Makes sure that the next look-up comes no later than the pool's settings ask. */
-void host_name_schedule(struct host_name *name);
+void host_name_save(const struct host_name *name, struct state_writer *writer);
+
+/* The pools are restored already. Names that their settings do not give are left out. */
+int host_names_restore(struct pools *pools, struct state_reader *reader);

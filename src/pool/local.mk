@@ -1,12 +1,16 @@
 src_libculvert_a_SOURCES += \
+	src/pool/availability.c src/pool/availability.h \
 	src/pool/balance.c src/pool/balance.h \
 	src/pool/ca_file.c src/pool/ca_file.h \
+	src/pool/failover.c src/pool/failover.h \
 	src/pool/health.c src/pool/health.h \
 	src/pool/host_name.c src/pool/host_name.h \
+	src/pool/membership.c src/pool/membership.h \
 	src/pool/pool.c src/pool/pool.h \
 	src/pool/pool_state.c \
 	src/pool/probe.c src/pool/probe.h \
 	src/pool/rendezvous.c src/pool/rendezvous.h \
 	src/pool/reply.c src/pool/reply.h \
 	src/pool/server.c src/pool/server.h \
-	src/pool/server_set.c src/pool/server_set.h
+	src/pool/server_set.c src/pool/server_set.h \
+	src/pool/slow_start.c src/pool/slow_start.h

@@ -3,29 +3,24 @@
 #include "pool/balance.h"
 #include "pool/health.h"
 #include "pool/host_name.h"
+#include "pool/membership.h"
 
-#define REFRESH_DELAY_PER_MEMBER (10 * MICROSECOND)
+/* How long an address that its name has stopped giving keeps a drain mark. */
+#define DRAIN_MEMORY (600 * SECOND)
 
-/* Frees the servers and host names that are out of the set and unused. */
+static bool keeps_drain_mark(const struct server *server) {
+    const struct pool *pool = server->pool;
+    return server->drained && server->has_moved && pool->users > 0 &&
+           loop_now(pool->pools->loop) < server->changed_at + DRAIN_MEMORY;
+}
+
+/* Frees the servers that are out of the set and unused. */
 static void collect(struct pool *pool) {
-    hash_for_each (name, pool->host_names)
-        name->in_use = name->listed;
-    struct server *server, *next_server;
-    HASH_ITER (hh, pool->servers, server, next_server) {
-        if (server->listed || server_is_in_use(server)) {
-            if (server->host_name)
-                server->host_name->in_use = true;
-            continue;
-        }
-        health_stop(server);
-        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a table with an item is not empty */
-        HASH_DEL(pool->servers, server);
-        free(server);
+    for (struct server *server = TAILQ_FIRST(&pool->unlisted), *next; server; server = next) {
+        next = TAILQ_NEXT(server, link);
+        if (!server_is_in_use(server) && !keeps_drain_mark(server))
+            server_free(server);
     }
-    struct host_name *name, *next_name;
-    HASH_ITER (hh, pool->host_names, name, next_name)
-        if (!name->in_use)
-            host_name_free(name);
 }
 
 int pool_stage(struct pool *pool, struct config_part *settings, struct ca_file *ca) {
@@ -44,85 +39,91 @@ struct server_set *pool_latest_set(const struct pool *pool) {
     return pool->staged ? pool->staged : pool->set;
 }
 
-/* Needs the lock. */
-static void unlist_all(struct pool *pool) {
-    hash_for_each (name, pool->host_names)
-        name->listed = false;
-    hash_for_each (server, pool->servers)
-        balance_unlist(server);
-    if (pool->set && pool->set->config->check.enabled)
-        pool->pools->checked_count -= pool->set->count;
-}
-
-/* Needs the lock. */
-static void list_member(const struct server_set *set, size_t position) {
-    const struct member *member = &set->members[position];
-    struct server *server = member->server;
-    if (member->looping && !server->looping)
-        log_error("server %s/%s is down: it leads back to this proxy's own listener, in a loop",
-                  server->pool->name, server->label);
-    if (member->host_name) {
-        member->host_name->listed = true;
-        server->drained |= member->host_name != server->host_name && member->host_name->drained;
-    }
-    server->host_name = member->host_name;
-    server->looping = member->looping;
-    server->weight = member->weight;
-    server->backup = member->backup;
-    server->max_connections = member->max_connections;
-    health_configure(server);
-    balance_list(server, position, set->count);
+static size_t checked_count(const struct pool *pool) {
+    return pool->set && pool->set->config->check.enabled ? pool->listed_count : 0;
 }
 
 static void start_checks_and_lookups(struct pool *pool) {
     hash_for_each (name, pool->host_names)
-        host_name_schedule(name);
+        if (name->source)
+            host_name_start(name);
     size_t position = 0;
     hash_for_each (server, pool->servers)
         health_start(server, position++);
 }
 
+static void stop_unlisted_lookups(struct pool *pool) {
+    hash_for_each (name, pool->host_names)
+        if (!name->source)
+            host_name_stop(name);
+}
+
 void pool_commit(struct pool *pool) {
     struct server_set *old = pool->set;
+    pool->pools->checked_count -= checked_count(pool);
     pthread_mutex_lock(&pool->lock);
-    unlist_all(pool);
     pool->set = take_pointer(pool->staged);
-    for (size_t i = 0; i < pool->set->count; i++)
-        list_member(pool->set, i);
-    balance_serve(pool, loop_now(pool->pools->loop));
+    membership_replace_set(pool, old);
+    balance_settle(pool, loop_now(pool->pools->loop));
     pthread_mutex_unlock(&pool->lock);
+    pool->pools->checked_count += checked_count(pool);
 
-    if (pool->set->config->check.enabled)
-        pool->pools->checked_count += pool->set->count;
     server_set_free(old);
     collect(pool);
+    stop_unlisted_lookups(pool);
     if (pool->pools->running)
         start_checks_and_lookups(pool);
 }
 
-int pool_refresh(struct pool *pool) {
+int pool_follow_name(struct host_name *name) {
+    struct pool *pool = name->pool;
     struct pools *pools = pool->pools;
-    if (pool_stage(pool, pool->set->settings, pool->set->ca) < 0)
+    struct member_source *source = name->source;
+    struct member_list members;
+    if (!source)
+        return 0;
+    if (member_list_build(&members, pool->set, source) < 0) {
+        collect(pool);
         return -ENOMEM;
-    pools->hooks->find_loops(pools, pool);
-    pool_commit(pool);
+    }
+    pools->hooks->find_loops(pool, &members);
+
+    struct member_list old = source->members;
+    pools->checked_count -= checked_count(pool);
+    pthread_mutex_lock(&pool->lock);
+    source->members = members;
+    membership_replace_members(pool, source, &old);
+    balance_settle(pool, loop_now(pools->loop));
+    pthread_mutex_unlock(&pool->lock);
+    pools->checked_count += checked_count(pool);
+
+    for (size_t i = 0; i < members.count && pools->running; i++)
+        health_start(members.items[i].server, i);
+    for_each_member (member, &old)
+        if (!member->server->is_listed)
+            pool_review_connections(member->server);
+    member_list_free(&old);
+    collect(pool);
     pools->hooks->resized(pools);
     return 0;
 }
 
-static void refresh_after(struct pool *pool, nanos delay) {
-    loop_advance_timer(pool->pools->loop, &pool->refresh, loop_now(pool->pools->loop) + delay);
+void pool_review_connections(struct server *server) {
+    struct pools *pools = server->pool->pools;
+    if (server_counts(server).active > 0 && server_outcome(server) != CONNECTIONS_STAY)
+        pools->hooks->server_lost(pools);
 }
 
-/* A rebuild takes time in proportion to the set, so a large one gathers answers for longer. */
-void pool_refresh_soon(struct pool *pool) {
-    refresh_after(pool, (nanos)pool->set->count * REFRESH_DELAY_PER_MEMBER);
-}
-
-static void on_refresh_due(struct timer *timer) {
-    struct pool *pool = container_of(timer, struct pool, refresh);
-    if (pool_refresh(pool) < 0)
-        refresh_after(pool, SECOND);
+static void review_servers(struct task *task) {
+    struct pool *pool = container_of(task, struct pool, review);
+    if (pool_fails_over(pool))
+        hash_for_each (server, pool->servers)
+            pool_review_connections(server);
+    for (const struct member_source *source = pool->set->standbys; source;
+         source = source->next_standby)
+        for_each_member (member, &source->members)
+            if (!member->server->is_preferred)
+                pool_review_connections(member->server);
 }
 
 static void free_if_unused(struct task *task) {
@@ -132,6 +133,8 @@ static void free_if_unused(struct task *task) {
         return;
     server_set_free(pool->set);
     loop_cancel(pool->pools->loop, &pool->collect);
+    loop_cancel(pool->pools->loop, &pool->review);
+    loop_cancel(pool->pools->loop, &pool->recheck);
     HASH_DEL(pool->pools->by_name, pool);
     pthread_mutex_destroy(&pool->lock);
     free(pool);
@@ -162,9 +165,13 @@ struct pool *pools_get(struct pools *pools, const char *name) {
     pool->pools = pools;
     pool->users = 1;
     pool->collect.run = free_if_unused;
-    pool->refresh.fire = on_refresh_due;
+    pool->review.run = review_servers;
+    pool->recheck.run = health_recheck_suspects;
     pthread_mutex_init(&pool->lock, NULL);
+    TAILQ_INIT(&pool->unlisted);
+    TAILQ_INIT(&pool->listed);
     TAILQ_INIT(&pool->backing_off);
+    TAILQ_INIT(&pool->suspects);
     TAILQ_INIT(&pool->waiting);
     HASH_ADD_KEYPTR(hh, pools->by_name, pool->name, length, pool);
     if (!hash_added(pool))
@@ -182,11 +189,14 @@ void pool_put(struct pool *pool) {
     if (!pool || --pool->users > 0)
         return;
     server_set_free(take_pointer(pool->staged));
-    loop_set_timer(pool->pools->loop, &pool->refresh, NEVER);
-    pthread_mutex_lock(&pool->lock);
-    unlist_all(pool);
-    if (pool->set) /* its other settings stay, for `on_down` and the checks that it goes by */
-        pool->set->count = pool->set->settings->pool->server_count = 0;
-    pthread_mutex_unlock(&pool->lock);
+    if (pool->set) { /* its other settings stay, for `on_down` and the checks that it goes by */
+        pool->pools->checked_count -= checked_count(pool);
+        pthread_mutex_lock(&pool->lock);
+        membership_remove_all(pool);
+        server_set_empty(pool->set);
+        pool->set->settings->pool->server_count = 0;
+        pthread_mutex_unlock(&pool->lock);
+        stop_unlisted_lookups(pool);
+    }
     free_if_unused(&pool->collect);
 }

@@ -1,7 +1,8 @@
 /*
  * Pools of servers. A pool is known by its name and a server by its address, and both outlive
- * reloads, so health, counts and drain marks carry on. What a reload or a new answer for a name
- * replaces is the pool's server set, in two steps: pool_stage() may fail, pool_commit() cannot.
+ * reloads, so health, counts and drain marks carry on. A reload replaces the pool's server set, in
+ * two steps: pool_stage() may fail, pool_commit() cannot. A new answer for a name replaces only the
+ * members that the name gives.
  *
  * The main loop owns all of this. Workers use only balance.h and server.h, under the pool's lock.
  */
@@ -18,9 +19,9 @@ TAILQ_HEAD(server_list, server);
 
 /* What pools need from their owner. */
 struct pool_hooks {
-    /* Sets `looping` on the members of a set that a new answer has led to. */
-    void (*find_loops)(struct pools *pools, struct pool *pool);
-    /* A server went down in a pool that ends such a server's connections. */
+    /* Sets `looping` on the members that a new answer gives. */
+    void (*find_loops)(struct pool *pool, struct member_list *members);
+    /* There is a server whose connections may not stay: see server_outcome(). */
     void (*server_lost)(struct pools *pools);
     /* How many descriptors health checks may have open now. */
     size_t (*probe_limit)(struct pools *pools);
@@ -52,16 +53,29 @@ struct pool {
     struct server_set *staged;
     struct server *servers; /* by address, with removed ones that still have connections */
     struct host_name *host_names;
+    struct server_list unlisted; /* those that are out of the set */
+    size_t listed_count;
     struct task collect;
-    struct timer refresh;
+    struct task review;   /* a server may have taken over from others */
+    struct task recheck;  /* there are new suspects */
     uint64_t search_mark; /* the last search for proxy loops that passed here */
 
     /* The main loop changes the rest only under the lock. */
     pthread_mutex_t lock;
     struct server_set *set;
-    struct heap ready; /* servers other than backups that can take a client, best first */
-    size_t busy_count; /* those that are full, or wait for their first result */
-    struct server_list backing_off; /* the earliest first */
+    struct server_list listed; /* the one whose share changed last comes first */
+    uint64_t share_serial;
+    struct server *active; /* in a failover pool; NULL while none is up */
+    struct heap ready;     /* servers other than backups that can take a client, best first */
+    size_t busy_count;     /* those that are full, or wait for their first result */
+    size_t serving_count;  /* those that are known to work, full or not */
+    size_t up_count;       /* all that are up and not drained */
+    size_t connection_count;
+    bool is_changing;               /* members are being replaced */
+    bool has_new_choices;           /* for the queue, which a change to one server has opened */
+    struct heap back_offs;          /* by their ends */
+    struct server_list backing_off; /* the one that was tried longest ago comes first */
+    struct server_list suspects;    /* whose checks have not been brought forward yet */
     struct request_list waiting;
     size_t retries_waiting; /* requests in that queue that have tried a server */
     int64_t schedule_time;  /* see balance.c */
@@ -93,11 +107,16 @@ void pool_discard(struct pool *pool);
 /* The staged set if there is one, else the present one. */
 struct server_set *pool_latest_set(const struct pool *pool);
 
-/* Rebuilds the set from the latest answers. */
-int pool_refresh(struct pool *pool);
+/* Takes the name's latest answer. Returns 0, or -ENOMEM with nothing changed. */
+int pool_follow_name(struct host_name *name);
 
-/* The same in a moment, once for all the answers that come in meanwhile. */
-void pool_refresh_soon(struct pool *pool);
+/* Has the server's connections looked at, if they may not stay. */
+void pool_review_connections(struct server *server);
+
+/* Needs the lock, except on the main loop. */
+static inline bool pool_fails_over(const struct pool *pool) {
+    return pool->set->config->balance == BALANCE_FAILOVER;
+}
 
 /* In pool_state.c. Settings do not change while an upgrade runs, so they are saved before its
  * pause. */

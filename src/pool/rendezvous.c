@@ -16,45 +16,65 @@ static double draw(const struct server *server, uint32_t slot) {
     return (double)((XXH3_64bits(key, sizeof key) >> 11) + 1) * 0x1p-53;
 }
 
-/* With -log(draw) / weight as the score, the lowest is each server's in proportion to weight. */
-static const struct member *find_best(const struct server_set *set, uint32_t slot,
-                                      bool (*admits)(const struct server *,
-                                                     const struct server_request *),
-                                      const struct server_request *request) {
-    const struct member *best = NULL;
-    double best_score = INFINITY;
-    for (size_t i = 0; i < set->count; i++) {
-        const struct server *server = set->members[i].server;
-        const double drawn = draw(server, slot);
-        /* -log(x) >= 1 - x, which rules most servers out without the logarithm. */
-        if (1 - drawn >= best_score * server->weight || server->backup ||
-            (admits && !admits(server, request)))
-            continue;
-        const double score = -log(drawn) / server->weight;
-        if (score < best_score) {
-            best = &set->members[i];
-            best_score = score;
-        }
+struct contest {
+    uint32_t slot;
+    struct server *best;
+    double best_score;
+};
+
+/* With -log(draw) / share as the score, the lowest is each server's in proportion to its share. */
+static void enter(struct contest *contest, struct server *server) {
+    const double drawn = draw(server, contest->slot);
+    /* -log(x) >= 1 - x, which rules most servers out without the logarithm. */
+    if (1 - drawn >= contest->best_score * server->share)
+        return;
+    const double score = -log(drawn) / server->share;
+    if (score < contest->best_score) {
+        contest->best = server;
+        contest->best_score = score;
     }
-    return best;
 }
 
 struct server *rendezvous_winner(struct server_set *set, const struct ip *client) {
-    const uint32_t slot = slot_of(client);
-    uint32_t *winner = &set->hash_winners[slot]; /* its position plus one */
-    if (*winner == 0) {
-        const struct member *best = find_best(set, slot, NULL, NULL);
-        if (!best)
-            return NULL;
-        *winner = (uint32_t)(best - set->members) + 1;
+    struct contest contest = {.slot = slot_of(client), .best_score = INFINITY};
+    struct hash_slot *slot = &set->hash_slots[contest.slot];
+    if (slot->winner && slot->share_serial == set->pool->share_serial)
+        return slot->winner;
+    const bool stands = slot->winner && slot->winner->share_serial <= slot->share_serial;
+    if (stands)
+        enter(&contest, slot->winner);
+    struct server *server;
+    TAILQ_FOREACH (server, &set->pool->listed, link) {
+        if (stands && server->share_serial <= slot->share_serial)
+            break;
+        if (server->is_preferred)
+            enter(&contest, server);
     }
-    return set->members[*winner - 1].server;
+    *slot = (struct hash_slot){contest.best, set->pool->share_serial};
+    return contest.best;
 }
 
 struct server *rendezvous_among(const struct server_set *set, const struct ip *client,
                                 bool (*admits)(const struct server *,
                                                const struct server_request *),
                                 const struct server_request *request) {
-    const struct member *best = find_best(set, slot_of(client), admits, request);
-    return best ? best->server : NULL;
+    struct contest contest = {.slot = slot_of(client), .best_score = INFINITY};
+    struct server *server;
+    TAILQ_FOREACH (server, &set->pool->listed, link)
+        if (!server->backup && admits(server, request))
+            enter(&contest, server);
+    return contest.best;
+}
+
+void rendezvous_note_change(struct server *server) {
+    struct pool *pool = server->pool;
+    server->share_serial = ++pool->share_serial;
+    TAILQ_REMOVE(&pool->listed, server, link);
+    TAILQ_INSERT_HEAD(&pool->listed, server, link);
+}
+
+void rendezvous_forget_unlisted(struct server_set *set) {
+    for (size_t i = 0; set->hash_slots && i < RENDEZVOUS_SLOTS; i++)
+        if (set->hash_slots[i].winner && !set->hash_slots[i].winner->is_listed)
+            set->hash_slots[i].winner = NULL;
 }

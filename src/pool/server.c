@@ -4,8 +4,11 @@
 #include <strings.h>
 #include <xxhash.h>
 
+#include "pool/availability.h"
 #include "pool/balance.h"
+#include "pool/health.h"
 #include "pool/host_name.h"
+#include "pool/slow_start.h"
 
 struct server *server_get(struct pool *pool, const char *label, const struct address *address) {
     const size_t length = strlen(label);
@@ -17,14 +20,40 @@ struct server *server_get(struct pool *pool, const char *label, const struct add
     server->pool = pool;
     server->id = ++pool->pools->last_server_id;
     server->seed = XXH3_64bits(label, length);
-    server->weight = 1;
+    server->weight = server->share = 1;
     server->changed_at = loop_now(pool->pools->loop);
     if (address)
         server->address = *address;
     HASH_ADD_KEYPTR(hh, pool->servers, server->label, length, server);
     if (!hash_added(server))
         free(take_pointer(server));
+    else
+        TAILQ_INSERT_TAIL(&pool->unlisted, server, link);
     return server;
+}
+
+void server_free(struct server *server) {
+    struct pool *pool = server->pool;
+    health_stop(server);
+    slow_start_stop(server);
+    pthread_mutex_lock(&pool->lock);
+    availability_clear_suspicion(server);
+    if (pool->active == server)
+        pool->active = NULL;
+    pthread_mutex_unlock(&pool->lock);
+    server_set_host_name(server, NULL);
+    TAILQ_REMOVE(&pool->unlisted, server, link);
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a table with an item is not empty */
+    HASH_DEL(pool->servers, server);
+    free(server);
+}
+
+void server_set_host_name(struct server *server, struct host_name *name_or_null) {
+    if (name_or_null)
+        name_or_null->users++;
+    if (server->host_name)
+        host_name_put(server->host_name);
+    server->host_name = name_or_null;
 }
 
 void selector_parse(const char *text, struct selector *selector) {
@@ -54,8 +83,9 @@ static bool starts_with_part(const char *text, const char *wanted,
 }
 
 static bool matches_name(const struct server *server, const struct selector *selector) {
-    return server->host_name &&
-           starts_with_part(server->host_name->label, selector->host, strncasecmp);
+    return (server->name[0] && strcmp(server->name, selector->host) == 0) ||
+           (server->host_name &&
+            starts_with_part(server->host_name->label, selector->host, strncasecmp));
 }
 
 bool server_matches(struct server *server, const struct selector *selector) {
@@ -83,16 +113,43 @@ bool server_is_in_use(struct server *server) {
     return in_use;
 }
 
-bool server_is_lost(struct server *server) {
-    struct pool *pool = server->pool;
-    pthread_mutex_lock(&pool->lock);
-    const bool lost = server->health == HEALTH_DOWN && pool->set->config->on_down == ON_DOWN_CLOSE;
-    pthread_mutex_unlock(&pool->lock);
-    return lost;
+/* Needs the lock. */
+static enum outcome outcome_for(const struct server *server) {
+    const struct pool *pool = server->pool;
+    const bool is_down = server->health == HEALTH_DOWN;
+    if (pool->set->config->on_down == ON_DOWN_CLOSE &&
+        (is_down || server->has_moved || availability_is_superseded(server)))
+        return CONNECTIONS_END;
+    if (!pool_fails_over(pool) || server == pool->active)
+        return CONNECTIONS_STAY;
+    if (server->drain_ends != 0 && !is_down)
+        return CONNECTIONS_DRAIN;
+    /* Until another takes over there is no second writer, and a check may have been wrong. */
+    return pool->active ? CONNECTIONS_END : CONNECTIONS_STAY;
+}
+
+enum outcome server_outcome(struct server *server) {
+    pthread_mutex_lock(&server->pool->lock);
+    const enum outcome outcome = outcome_for(server);
+    pthread_mutex_unlock(&server->pool->lock);
+    return outcome;
+}
+
+/* Some protocols always seem to wait for a reply, so these deadlines are spread out too. */
+nanos server_drain_deadline(struct server *server, nanos turn) {
+    pthread_mutex_lock(&server->pool->lock);
+    const double turns = (double)(server->drain_ends - server->drain_starts) * DRAIN_TURNS_SHARE;
+    const double ahead = MAX(turns - (double)(turn - server->drain_starts), 0);
+    nanos deadline = server->drain_ends;
+    if (outcome_for(server) == CONNECTIONS_STAY)
+        deadline =
+            server->drained ? deadline - (nanos)(ahead * (1 / DRAIN_TURNS_SHARE - 1)) : NEVER;
+    pthread_mutex_unlock(&server->pool->lock);
+    return deadline;
 }
 
 bool server_is_removed(const struct server *server) {
-    return !server->listed || server->pool->is_removed;
+    return !server->member || server->pool->is_removed;
 }
 
 bool server_is_forgotten(struct server *server) {
@@ -100,40 +157,60 @@ bool server_is_forgotten(struct server *server) {
 }
 
 const char *server_state_name(struct server *server) {
+    pthread_mutex_lock(&server->pool->lock);
+    const bool has_connections = server->active > 0, is_failing = server->back_off != 0;
+    pthread_mutex_unlock(&server->pool->lock);
     if (server->drained)
-        return server_counts(server).active > 0 ? "draining" : "drained";
+        return has_connections ? "draining" : "drained";
     if (server->looping || server->health == HEALTH_DOWN)
         return "down";
-    return server->health == HEALTH_UP ? "up" : "checking";
+    return is_failing ? "failing" : server->health == HEALTH_UP ? "up" : "checking";
 }
 
 void server_set_health(struct server *server, enum health health, const char *cause) {
     struct pool *pool = server->pool;
     if (server->health == health)
         return;
-    server->changed_at = loop_now(pool->pools->loop);
-    pthread_mutex_lock(&pool->lock);
-    server->health = health;
-    balance_update(server, server->changed_at);
-    pthread_mutex_unlock(&pool->lock);
-
     log_write(health == HEALTH_UP ? LEVEL_INFO : LEVEL_WARNING, "server %s/%s is %s: %s",
               pool->name, server->label, health == HEALTH_UP ? "up" : "down", cause);
-    if (server_is_lost(server))
-        pool->pools->hooks->server_lost(pool->pools);
-}
-
-void server_set_drained(struct server *server, const struct selector *selector, bool drained) {
-    struct pool *pool = server->pool;
-    if (matches_name(server, selector))
-        server->host_name->drained = drained;
-    if (server->drained == drained)
-        return;
     server->changed_at = loop_now(pool->pools->loop);
     pthread_mutex_lock(&pool->lock);
-    server->drained = drained;
+    if (health == HEALTH_UP && (server->health == HEALTH_DOWN || server->is_newcomer))
+        slow_start_begin(server);
+    server->health = health;
+    server->is_newcomer = server->is_rising = false;
     balance_update(server, server->changed_at);
     pthread_mutex_unlock(&pool->lock);
-    log_info("server %s/%s is %s", pool->name, server->label,
+    pool_review_connections(server);
+}
+
+void server_mark_drained(struct server *server, bool drained) {
+    if (server->drained == drained)
+        return;
+    server->drained = drained;
+    server->changed_at = loop_now(server->pool->pools->loop);
+    log_info("server %s/%s is %s", server->pool->name, server->label,
              drained ? "taken out of service" : "back in service");
+    if (drained)
+        return;
+    slow_start_begin(server);
+    /* The connections of a failover pool's last server must still end. */
+    if (!pool_fails_over(server->pool))
+        server->drain_starts = server->drain_ends = 0;
+}
+
+void server_set_drained(struct server *server, const struct selector *selector, bool drained,
+                        nanos over) {
+    struct pool *pool = server->pool;
+    const nanos now = loop_now(pool->pools->loop);
+    if (server->host_name && matches_name(server, selector))
+        server->host_name->drained = drained;
+    pthread_mutex_lock(&pool->lock);
+    if (over > 0) {
+        server->drain_starts = now;
+        server->drain_ends = now + over;
+    }
+    server_mark_drained(server, drained);
+    balance_update(server, now);
+    pthread_mutex_unlock(&pool->lock);
 }

@@ -6,6 +6,7 @@
 #include "loop/loop.h"
 
 #define CAUSE_MAX 160
+#define SERVER_NAME_MAX 64
 
 /* The upgrade state stores these numbers. */
 enum health {
@@ -17,9 +18,17 @@ enum health {
 /* What the balancer can do with a server. */
 enum availability {
     SERVER_UNAVAILABLE,
+    SERVER_IN_RESERVE, /* its name has a better address that works */
     SERVER_READY,
     SERVER_BUSY,        /* full, or without a first result: worth waiting for */
-    SERVER_BACKING_OFF, /* unchecked, and a connect failed a moment ago */
+    SERVER_BACKING_OFF, /* unchecked, and a connect has failed */
+};
+
+/* How it compares with the other addresses of its name, worst first. */
+enum standing {
+    STANDING_BROKEN,
+    STANDING_DRAINED,
+    STANDING_VIABLE,
 };
 
 struct server {
@@ -31,27 +40,42 @@ struct server {
 
     /* The main loop's alone. */
     UT_hash_handle hh;
-    uint32_t number; /* in the upgrade state that is being written */
-    bool staged;
+    uint32_t number;      /* in the upgrade state that is being written */
+    const char *tls_name; /* the target of its SRV record, or NULL */
+    bool is_drained_by_file;
+    bool was_also_passing; /* and the log has said so */
     struct timer check_timer;
     struct probe *probe;
     bool is_check_due;
     TAILQ_ENTRY(server) due_link;
     bool checked;
+    bool is_newcomer;          /* it came after the pool's start, and has not been up or down yet */
     bool has_phase;            /* its checks have been spread out from the others' */
     unsigned contrary_results; /* in a row, against the present health */
+    nanos checked_at;
     nanos changed_at;
     char last_check[CAUSE_MAX];
+    nanos slow_start_at; /* 0 once it has its whole weight */
+    struct timer slow_start_timer;
 
     /* Under the pool's lock. Only the main loop changes the first group, so it reads it freely. */
+    struct member *member; /* the first that gives its address; NULL once none does */
+    bool is_listed;
+    TAILQ_ENTRY(server) link;
     struct host_name *host_name;
-    bool listed;
+    char name[SERVER_NAME_MAX + 1];
     bool backup;
+    bool is_preferred; /* neither a backup, nor behind other addresses of its name */
     bool drained;
     bool looping;
+    bool has_moved; /* its name has other addresses now */
+    bool is_rising; /* a newcomer that has passed a check, but not `rise` of them */
     enum health health;
     unsigned weight;
+    unsigned share; /* the weight in force, in the steps of a slow start */
+    uint64_t share_serial;
     unsigned max_connections;
+    nanos drain_starts, drain_ends; /* of a paced drain, or 0 */
 
     unsigned active;
     unsigned tried_by; /* requests that have failed to reach it, and still seek a server */
@@ -59,9 +83,16 @@ struct server {
     uint64_t connections;
     uint64_t failures;
     enum availability availability;
-    nanos back_off_until;
+    enum standing standing;
+    bool is_serving;                    /* known to work, full or not */
+    bool was_busy, was_serving, was_up; /* as the pool has counted it */
+    bool is_suspect;                    /* a connect has failed since it last passed a check */
+    bool needs_recheck;                 /* it is among the pool's suspects */
+    TAILQ_ENTRY(server) suspect_link;
+    nanos back_off; /* 0 unless it is failing */
     int64_t next_turn;
     struct heap_node ready_node;
+    struct heap_node back_off_node;
     TAILQ_ENTRY(server) back_off_link;
 
     char label[]; /* its address as text, or the name that it stands for */
@@ -73,32 +104,57 @@ struct server_counts {
     uint64_t failures;
 };
 
-/* What users write to pick servers: POOL/ADDRESS, or an address or a host in every pool. */
+/* What users write to pick servers: a name, an address or a host, with or without POOL/. */
 struct selector {
     char pool[2 * ENDPOINT_TEXT_MAX]; /* empty for every pool */
     char host[ENDPOINT_TEXT_MAX];
 };
 
+/* What becomes of the connections that a server has. */
+enum outcome {
+    CONNECTIONS_STAY,
+    CONNECTIONS_DRAIN, /* in a planned switchover */
+    CONNECTIONS_END,
+};
+
 /* Finds it in the pool, or adds it. `address` is NULL for a name without an answer. */
 struct server *server_get(struct pool *pool, const char *label, const struct address *address);
 
+/* For one that is out of the set and unused. */
+void server_free(struct server *server);
+
+void server_set_host_name(struct server *server, struct host_name *name_or_null);
+
 void selector_parse(const char *text, struct selector *selector);
 
-/* Any thread may call these four. */
+/* Any thread may call these five. */
 bool server_matches(struct server *server, const struct selector *selector);
 struct server_counts server_counts(struct server *server);
 bool server_is_in_use(struct server *server);
-bool server_is_lost(struct server *server); /* down, in a pool with `on_down: close` */
+enum outcome server_outcome(struct server *server);
+
+/* When a paced drain cuts a connection whose turn was at `turn`; NEVER if it was called off. */
+nanos server_drain_deadline(struct server *server, nanos turn);
 
 /* Whether it has left the configuration; and whether it also has no connections any more. */
 bool server_is_removed(const struct server *server);
 bool server_is_forgotten(struct server *server);
 
-/* up, down, checking, draining or drained */
+/* up, failing, down, checking, draining or drained */
 const char *server_state_name(struct server *server);
 
 /* Logs the change, if it is one. */
 void server_set_health(struct server *server, enum health health, const char *cause);
 
-/* If the selector gives the server's name, the name's later addresses get the mark too. */
-void server_set_drained(struct server *server, const struct selector *selector, bool drained);
+/*
+ * If the selector gives the server's name, the name's later addresses get the mark too. `over` is
+ * the time for a paced drain, or 0.
+ */
+void server_set_drained(struct server *server, const struct selector *selector, bool drained,
+                        nanos over);
+
+/* Sets the mark and logs it. Needs the lock, and balance_update() afterwards. */
+void server_mark_drained(struct server *server, bool drained);
+
+/* Connections get their turns in this part of a paced drain. The rest is for those still busy. */
+#define DRAIN_TURNS_SHARE 0.75

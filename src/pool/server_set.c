@@ -1,70 +1,136 @@
 #include "pool/server_set.h"
 
+#include "base/memory.h"
 #include "pool/host_name.h"
 #include "pool/rendezvous.h"
 
-/* An address that two sources give is a member once, with the values of the first. */
-int server_set_add(struct server_set *set, const struct address *address, struct member member) {
+static int add_member(struct member_list *list, struct pool *pool, const struct address *address,
+                      struct member member) {
     char text[ADDRESS_TEXT_MAX];
-    const char *label = address ? address_format(address, text) : member.host_name->label;
-    member.server = server_get(set->pool, label, address);
-    if (!member.server)
+    const char *label = address ? address_format(address, text) : member.source->name->label;
+    member.server = server_get(pool, label, address);
+    list->items[list->count++] = member;
+    return member.server ? 0 : -ENOMEM;
+}
+
+static int compare_hosts(const struct target *a, const struct target *b) {
+    return a->priority - b->priority ?: strcmp(a->host ?: "", b->host ?: "");
+}
+
+/* A host's IPv4 addresses come before its IPv6 ones. */
+static int compare_targets(const void *left, const void *right) {
+    const struct target *a = left, *b = right;
+    return compare_hosts(a, b)
+               ?: a->address.any.sa_family - b->address.any.sa_family
+               ?: memcmp(&a->address, &b->address, sizeof a->address);
+}
+
+static bool can_reach(const struct pool_config *config, const struct address *address) {
+    const sa_family_t family = config->source.any.sa_family;
+    return family == AF_UNSPEC || family == address->any.sa_family;
+}
+
+static int add_targets(struct member_list *list, const struct server_set *set,
+                       struct member_source *source) {
+    const struct host_name *name = source->name;
+    cleanup_free struct target *targets = alloc_array(name->target_count + 1, sizeof *targets);
+    if (!targets)
         return -ENOMEM;
-    if (member.server->staged)
-        return 0;
-    if (set->count == set->capacity) {
-        const size_t capacity = MAX(2 * set->capacity, set->config->server_count);
-        struct member *members = reallocarray(set->members, capacity, sizeof *members);
-        if (!members)
+    size_t count = 0;
+    for (size_t i = 0; i < name->target_count; i++)
+        if (can_reach(set->config, &name->targets[i].address))
+            targets[count++] = name->targets[i];
+    qsort(targets, count, sizeof *targets, compare_targets);
+
+    struct member member = {.source = source};
+    const struct target *first_of_host = targets;
+    for (const struct target *target = targets; target < targets + count; target++) {
+        member.rank += target->priority != first_of_host->priority;
+        if (compare_hosts(target, first_of_host) != 0)
+            first_of_host = target;
+        member.is_alias = target->address.any.sa_family != first_of_host->address.any.sa_family;
+        member.weight = MIN(source->entry->weight * MAX(target->weight, 1U), UINT16_MAX);
+        member.host = target->host ? strdup(target->host) : NULL;
+        if (add_member(list, set->pool, &target->address, member) < 0 ||
+            (target->host && !member.host))
             return -ENOMEM;
-        set->members = members;
-        set->capacity = capacity;
     }
-    set->members[set->count++] = member;
-    member.server->staged = true;
     return 0;
 }
 
-static int add_sources(struct server_set *set) {
-    hash_for_each (server, set->pool->servers)
-        server->staged = false;
-    int result = 0;
-    for (size_t i = 0; i < set->config->server_count && result == 0; i++) {
-        const struct server_config *entry = &set->config->servers[i];
-        const struct member member = {.entry = i,
-                                      .weight = entry->weight,
-                                      .max_connections = entry->max_connections,
-                                      .backup = entry->backup};
-        result = entry->address.kind == ENDPOINT_HOST
-                     ? host_name_add_members(set, &entry->address, member)
-                     : server_set_add(set, &entry->address.address, member);
-    }
+int member_list_build(struct member_list *list, const struct server_set *set,
+                      struct member_source *source) {
+    const size_t most = source->name ? MAX(source->name->target_count, 1U) : 1;
+    *list = (struct member_list){.items = alloc_array(most, sizeof *list->items)};
+    int result = !list->items ? -ENOMEM : source->name ? add_targets(list, set, source) : 0;
+    if (result == 0 && list->count == 0)
+        result = add_member(list, set->pool, source->name ? NULL : &source->entry->address.address,
+                            (struct member){.source = source, .weight = source->entry->weight});
+    if (result < 0)
+        member_list_free(list);
     return result;
+}
+
+void member_list_free(struct member_list *list) {
+    for_each_member (member, list)
+        free(member->host);
+    free(list->items);
+    *list = (struct member_list){0};
+}
+
+static int add_sources(struct server_set *set) {
+    struct member_source **last_standby = &set->standbys;
+    for (size_t i = 0; i < set->config->server_count; i++) {
+        const struct server_config *entry = &set->config->servers[i];
+        struct member_source *source = &set->sources[set->source_count++];
+        source->entry = entry;
+        if (entry->address.kind != ENDPOINT_ADDRESS &&
+            !(source->name = host_name_get(set->pool, &entry->address)))
+            return -ENOMEM;
+        if (member_list_build(&source->members, set, source) < 0)
+            return -ENOMEM;
+        if (entry->backup || entry->address.kind == ENDPOINT_SRV) {
+            *last_standby = source;
+            last_standby = &source->next_standby;
+        }
+    }
+    return 0;
 }
 
 struct server_set *server_set_new(struct pool *pool, struct config_part *settings,
                                   struct ca_file *ca) {
-    struct server_set *set = malloc(sizeof *set);
+    struct server_set *set =
+        calloc(1, sizeof *set + settings->pool->server_count * sizeof set->sources[0]);
     if (!set)
         return NULL;
-    *set = (struct server_set){.pool = pool,
-                               .settings = config_part_get(settings),
-                               .config = settings->pool,
-                               .ca = ca_file_get(ca)};
+    set->pool = pool;
+    set->settings = config_part_get(settings);
+    set->config = settings->pool;
+    set->ca = ca_file_get(ca);
     const bool hashes = set->config->balance == BALANCE_SOURCE_HASH;
     if (hashes)
-        set->hash_winners = calloc(RENDEZVOUS_SLOTS, sizeof set->hash_winners[0]);
-    if ((hashes && !set->hash_winners) || add_sources(set) < 0)
+        set->hash_slots = calloc(RENDEZVOUS_SLOTS, sizeof set->hash_slots[0]);
+    if ((hashes && !set->hash_slots) || add_sources(set) < 0)
         server_set_free(take_pointer(set));
     return set;
+}
+
+void server_set_empty(struct server_set *set) {
+    for_each_source (source, set) {
+        member_list_free(&source->members);
+        if (source->name)
+            host_name_put(source->name);
+    }
+    set->source_count = 0;
+    set->standbys = NULL;
 }
 
 void server_set_free(struct server_set *set) {
     if (!set)
         return;
+    server_set_empty(set);
     config_part_put(set->settings);
     ca_file_put(set->ca);
-    free(set->hash_winners);
-    free(set->members);
+    free(set->hash_slots);
     free(set);
 }

@@ -49,10 +49,10 @@ static bool pool_leads_to_target(struct search *search, struct pool *pool) {
     pool->search_mark = search->mark;
     if (pool == search->target)
         return true;
-    const struct server_set *set = pool_latest_set(pool);
-    for (size_t i = 0; i < set->count; i++)
-        if (leads_to_target(search, &set->members[i].server->address))
-            return true;
+    for_each_source (source, pool_latest_set(pool))
+        for_each_member (member, &source->members)
+            if (leads_to_target(search, &member->server->address))
+                return true;
     return false;
 }
 
@@ -66,15 +66,25 @@ static bool leads_to_target(struct search *search, const struct address *address
     return pool_leads_to_target(search, listener->to);
 }
 
+static void mark(struct search *search, struct pool *pool, struct member_list *members) {
+    search->target = pool;
+    for_each_member (member, members) {
+        search->mark = ++pool->pools->last_search_mark;
+        member->looping = leads_to_target(search, &member->server->address);
+    }
+}
+
 void proxy_loops_mark(const struct bindings *bindings, struct pool *const *pools, size_t count) {
     struct search search = {.bindings = bindings};
-    for (size_t i = 0; i < count; i++) {
-        struct server_set *set = pool_latest_set(pools[i]);
-        search.target = pools[i];
-        for (size_t j = 0; j < set->count; j++) {
-            search.mark = ++pools[i]->pools->last_search_mark;
-            set->members[j].looping = leads_to_target(&search, &set->members[j].server->address);
-        }
-    }
+    for (size_t i = 0; i < count; i++)
+        for_each_source (source, pool_latest_set(pools[i]))
+            mark(&search, pools[i], &source->members);
+    free(search.local.items);
+}
+
+void proxy_loops_mark_members(const struct bindings *bindings, struct pool *pool,
+                              struct member_list *members) {
+    struct search search = {.bindings = bindings};
+    mark(&search, pool, members);
     free(search.local.items);
 }

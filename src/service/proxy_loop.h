@@ -8,3 +8,7 @@
 
 /* Sets `looping` on the members of the pools' latest server sets. */
 void proxy_loops_mark(const struct bindings *bindings, struct pool *const *pools, size_t count);
+
+/* The same for members that are about to join the pool. */
+void proxy_loops_mark_members(const struct bindings *bindings, struct pool *pool,
+                              struct member_list *members);

@@ -17,9 +17,10 @@ static struct service *service_of(struct pools *pools) {
     return container_of(pools, struct service, pools);
 }
 
-static void find_loops(struct pools *pools, struct pool *pool) {
-    if (service_of(pools)->snapshot)
-        proxy_loops_mark(&service_of(pools)->snapshot->bindings, &pool, 1);
+static void find_loops(struct pool *pool, struct member_list *members) {
+    const struct snapshot *snapshot = service_of(pool->pools)->snapshot;
+    if (snapshot)
+        proxy_loops_mark_members(&snapshot->bindings, pool, members);
 }
 
 static void on_server_lost(struct pools *pools) {

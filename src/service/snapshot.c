@@ -197,12 +197,12 @@ static int add_control_binding(struct snapshot *snapshot, const struct admin_ser
 static int refuse_proxy_loops(const struct snapshot *snapshot, struct buffer *errors) {
     proxy_loops_mark(&snapshot->bindings, snapshot->pools, snapshot->pool_count);
     for (size_t i = 0; i < snapshot->pool_count; i++) {
-        const struct server_set *set = pool_latest_set(snapshot->pools[i]);
-        for (const struct member *member = set->members; member < set->members + set->count;
-             member++) {
-            if (!member->looping || member->host_name)
+        struct server_set *set = pool_latest_set(snapshot->pools[i]);
+        for_each_source (source, set) {
+            const struct member *member = source->members.items;
+            if (source->name || !member->looping)
                 continue;
-            config_error(errors, &snapshot->source->pools[i].servers[member->entry].origin,
+            config_error(errors, &snapshot->source->pools[i].servers[source - set->sources].origin,
                          "proxy loop: server %s is this daemon's own listener, and leads back to "
                          "pool %s",
                          member->server->label, snapshot->pools[i]->name);

@@ -94,7 +94,7 @@ TestUpgrade(a_connect_does_not_go_back_to_a_tried_server) {
                           scratch_path("missing"), address_port(&full)));
     open_unix_client();
     upgrade_in_state("connecting", keeps_loop);
-    const struct server *missing = listener->to->set->members[0].server;
+    const struct server *missing = listener->to->servers;
     cr_expect(missing->tried_by == 1 && newest()->server->active == 1);
     let_pass(2 * SECOND);
     cr_expect(count(CLOSED_CONNECT_FAILED) == 1 && missing->connections == 1);

@@ -3,15 +3,13 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "pool/host_name.h"
-
 struct pools pools;
 struct pool *pool;
 unsigned servers_lost;
 size_t probe_limit = SIZE_MAX;
 
-static void find_no_loops(struct pools *all, struct pool *refreshed) {
-    (void)all, (void)refreshed;
+static void find_no_loops(struct pool *joined, struct member_list *members) {
+    (void)joined, (void)members;
 }
 
 static void ignore_resize(struct pools *all) {
@@ -49,14 +47,21 @@ void stage(const char *keys, ...) {
     stage_settings(pool, &config->pools[0]);
 }
 
+void answer_with_targets(const struct target *targets, size_t count) {
+    struct host_name *name = pool->host_names;
+    free(name->targets);
+    name->targets = calloc(count + 1, sizeof *targets);
+    cr_assert(name->targets);
+    memcpy(name->targets, targets, count * sizeof *targets);
+    name->target_count = count;
+    name->has_result = true;
+    cr_assert_eq(pool_follow_name(name), 0);
+}
+
 void answer_with(const char *first, const char *second) {
-    struct address_list *answer = &pool->host_names->answer;
-    free(answer->items);
-    *answer = (struct address_list){calloc(2, sizeof(struct address)), second ? 2 : 1};
-    answer->items[0] = address_of(first);
-    answer->items[1] = address_of(second ? second : first);
-    pool->host_names->has_result = true;
-    cr_assert_eq(pool_refresh(pool), 0);
+    const struct target targets[] = {{.address = address_of(first)},
+                                     {.address = address_of(second ? second : first)}};
+    answer_with_targets(targets, second ? 2 : 1);
 }
 
 struct server *server_named(const char *label) {
@@ -77,7 +82,7 @@ void set_health(const char *letters, enum health health) {
 }
 
 void set_drained(char letter, bool drained) {
-    server_set_drained(server(letter), &(struct selector){0}, drained);
+    server_set_drained(server(letter), &(struct selector){0}, drained, 0);
 }
 
 static void on_answered(struct task *task) {

@@ -4,7 +4,9 @@
  */
 #pragma once
 
+#include "pool/availability.h"
 #include "pool/balance.h"
+#include "pool/host_name.h"
 #include "unit/fixtures.h"
 #include "unit/simulation.h"
 
@@ -22,6 +24,7 @@ printf_like(1, 2) void stage(const char *keys, ...);
 
 /* Stands in for the resolver, for the pool's one name. `second` may be NULL. */
 void answer_with(const char *first, const char *second);
+void answer_with_targets(const struct target *targets, size_t count);
 
 struct server *server_named(const char *label); /* or NULL */
 struct server *server(char letter);

@@ -47,7 +47,7 @@ Test(pool_state, a_name_keeps_its_answer_and_its_drain_mark) {
     answer_with("127.0.0.1:1", "127.0.0.1:2");
     pool->host_names->drained = true;
     save_and_restore();
-    cr_expect(pool->set->count == 3 && server('b')->host_name == pool->host_names);
+    cr_expect(pool->listed_count == 3 && server('b')->host_name == pool->host_names);
     answer_with("127.0.0.1:3", NULL);
     cr_expect_str_eq(visits(2), "dd");
 }
@@ -74,7 +74,7 @@ Test(pool_state, a_pool_without_users_comes_back_removed_and_empty) {
     pool->is_removed = true;
     pool_put(pool);
     save_and_restore();
-    cr_expect(pool->is_removed && pool->set->count == 0 && server('a') && !server('b'));
+    cr_expect(pool->is_removed && pool->listed_count == 0 && server('a') && !server('b'));
 }
 
 Test(pool_state, a_server_without_its_pool_is_refused) {

@@ -14,10 +14,10 @@ static bool selects(const char *text, const char *label) {
 Test(pool, a_staged_set_has_no_effect_and_a_discarded_one_leaves_no_trace) {
     configure("servers: [1, 2]");
     stage("servers: [{address: 1, weight: 9}, 3, 'db.example:5']");
-    cr_expect_eq(pool_latest_set(pool)->count, 3);
+    cr_expect_eq(pool_latest_set(pool)->source_count, 3);
     cr_expect_str_eq(visits(4), "abab");
     pool_discard(pool);
-    cr_expect(pool_latest_set(pool)->count == 2 && HASH_COUNT(pool->servers) == 2 &&
+    cr_expect(pool_latest_set(pool)->source_count == 2 && HASH_COUNT(pool->servers) == 2 &&
               !pool->host_names);
     cr_expect_str_eq(visits(4), "abab");
 }
@@ -59,7 +59,7 @@ Test(pool, a_removed_server_lasts_as_long_as_its_connections) {
     arrive(&client);
     configure("servers: [2]");
     cr_expect_str_eq(visits(2), "bb");
-    cr_expect(server('a') && !server('a')->listed);
+    cr_expect(server('a') && !server('a')->is_listed);
     leave(&client);
     turn();
     cr_expect_null(server('a'));
@@ -77,7 +77,7 @@ Test(pool, a_drained_server_is_draining_while_it_has_connections) {
 Test(pool, a_server_that_leads_back_here_gets_no_client) {
     capture_stderr();
     stage("servers: [1, 2]");
-    pool_latest_set(pool)->members[0].looping = true;
+    pool_latest_set(pool)->sources[0].members.items[0].looping = true;
     pool_commit(pool);
     cr_expect_str_eq(visits(2), "bb");
     cr_expect(strstr(captured_stderr(), "db/127.0.0.1:1 is down: it leads back"));
@@ -85,11 +85,14 @@ Test(pool, a_server_that_leads_back_here_gets_no_client) {
 
 Test(pool, a_loss_is_announced_only_under_on_down_close) {
     configure("servers: [1, 2], check: true");
+    set_health("ab", HEALTH_UP);
+    struct client other = {0};
+    cr_assert(arrive(&client) == 'a' && arrive(&other) == 'b');
     set_health("a", HEALTH_DOWN);
     cr_expect_eq(servers_lost, 0);
     configure("servers: [1, 2], check: true, on_down: close");
     set_health("bb", HEALTH_DOWN);
-    cr_expect(servers_lost == 1 && server_is_lost(server('b')));
+    cr_expect(servers_lost == 1 && server_outcome(server('b')) == CONNECTIONS_END);
 }
 
 Test(pool, the_last_user_frees_it_with_what_is_pending) {
@@ -158,7 +161,7 @@ Test(pool, a_drained_name_stays_drained_when_it_moves) {
     answer_with("127.0.0.1:1", NULL);
     struct selector selector;
     selector_parse("db.example", &selector);
-    server_set_drained(server('a'), &selector, true);
+    server_set_drained(server('a'), &selector, true, 0);
     answer_with("127.0.0.1:2", NULL);
     cr_expect_str_eq(visits(2), "cc");
 }

@@ -20,7 +20,7 @@ static void set_up(void) {
 TestSuite(probe_limit, .init = set_up);
 
 Test(probe_limit, a_check_past_the_limit_starts_when_another_ends) {
-    const struct server *last = pool->set->members[2].server;
+    const struct server *last = pool->set->sources[2].members.items[0].server;
     cr_expect(pools.probe_count == 2 && !last->probe);
     for (int i = 0; i < 5; i++)
         pass_time(SECOND);

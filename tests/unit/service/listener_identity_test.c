@@ -40,7 +40,7 @@ Test(listener_identity, only_one_part_of_a_split_listener_gets_its_counters) {
 
 Test(listener_identity, a_rename_does_not_end_a_drain) {
     apply("listeners: {a: {listen: 'unix:%s', to: 'unix:%s'}}", one, two);
-    server_set_drained(listener_at(0)->to->servers, &(struct selector){0}, true);
+    server_set_drained(listener_at(0)->to->servers, &(struct selector){0}, true, 0);
     apply("listeners: {b: {listen: 'unix:%s', to: 'unix:%s'}}", one, two);
     cr_expect(listener_at(0)->to->servers->drained);
 }

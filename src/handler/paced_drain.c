@@ -1,0 +1,56 @@
+#include "handler/paced_drain.h"
+
+#include "connection/worker.h"
+#include "pool/server.h"
+
+/* A reply counts as whole once the server has been silent for this long. */
+#define REPLY_GAP (50 * MILLISECOND)
+
+/* No event says that the client has the reply, so that is polled: less often as time passes. */
+#define POLL_MIN (2 * MILLISECOND)
+#define POLL_MAX SECOND
+
+static bool has_turn(const struct connection *connection) {
+    return connection->drain_at <= worker_now(connection->worker) && connection->server;
+}
+
+static bool awaits_reply(const struct connection *connection) {
+    const struct relay *relay = pipeline_context(connection);
+    return relay->client_spoke_last;
+}
+
+void paced_drain_hold(struct connection *connection) {
+    if (!has_turn(connection) || awaits_reply(connection))
+        return;
+    connection->io.flows[CLIENT].allowance = 0;
+    connection_schedule(connection);
+}
+
+nanos paced_drain_deadline(const struct connection *connection) {
+    if (!has_turn(connection))
+        return connection->server ? connection->drain_at : NEVER;
+    const nanos deadline = server_drain_deadline(connection->server, connection->drain_at);
+    if (awaits_reply(connection))
+        return deadline;
+    const nanos now = worker_now(connection->worker);
+    const nanos silence = now - connection->io.channels[SERVER].read_at;
+    return MIN(deadline, now + MAX(REPLY_GAP - silence, MIN(MAX(silence / 8, POLL_MIN), POLL_MAX)));
+}
+
+static bool is_between_exchanges(struct connection *connection) {
+    const struct channel *client = connection_channel(connection, CLIENT);
+    const struct channel *server = connection_channel(connection, SERVER);
+    return !awaits_reply(connection) &&
+           worker_now(connection->worker) - server->read_at >= REPLY_GAP && !client->output &&
+           !server->output && !channel_has_unread(server) && !channel_has_undelivered(client);
+}
+
+void paced_drain_check(struct connection *connection) {
+    if (!has_turn(connection))
+        return;
+    const nanos deadline = server_drain_deadline(connection->server, connection->drain_at);
+    if (deadline == NEVER)
+        connection->drain_at = NEVER;
+    else if (deadline <= worker_now(connection->worker) || is_between_exchanges(connection))
+        connection_close(connection, CLOSED_DRAINED);
+}
