@@ -117,8 +117,9 @@ static void unlist_leavers(struct server_set *old) {
 
 void membership_replace_set(struct pool *pool, struct server_set *old) {
     struct change change = {.is_reload = true,
-                            .is_start = !old || old->config->check.enabled !=
-                                                    pool->set->config->check.enabled};
+                            .is_start =
+                                !old || old->source_count == 0 ||
+                                old->config->check.enabled != pool->set->config->check.enabled};
     pool->is_changing = true;
     unlink_all(pool);
     if (old)

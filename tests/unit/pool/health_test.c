@@ -85,3 +85,32 @@ Test(health, removing_the_server_ends_its_check) {
     cr_expect_eq(await_end(fd), 0);
     pass_time(HOUR);
 }
+
+Test(health, a_failed_check_or_connect_brings_the_next_check_forward) {
+    answer_checks("++-");
+    pass_time(INTERVAL / 4);
+    cr_expect(checked->probe);
+    const int fd = accept_from(listening_fd);
+    put_text(fd, "pong");
+    turn_until(!checked->probe);
+    struct client client = {0};
+    arrive(&client);
+    fail_and_retry(&client);
+    turn();
+    pass_time(INTERVAL / 4 - 1);
+    cr_expect_null(checked->probe);
+    pass_time(1);
+    cr_expect(checked->probe);
+}
+
+Test(health, a_newcomer_beside_a_server_that_is_up_must_pass_rise_checks) {
+    static const char keys[] = "servers: [1%s], check: {interval: 10s, timeout: 1s, fall: 9, "
+                               "rise: 3, send: ping, expect: pong}";
+    char newcomer[ADDRESS_TEXT_MAX];
+    snprintf(newcomer, sizeof newcomer, ", %u", address_peer(&checked->address).port);
+    configure(keys, "");
+    set_health("a", HEALTH_UP);
+    configure(keys, newcomer);
+    checked = server('a')->hh.next;
+    cr_expect_str_eq(answer_checks("+++"), "ccu");
+}

@@ -1,7 +1,9 @@
 tests_unit_tests_SOURCES += \
 	tests/unit/pool/balance_test.c \
 	tests/unit/pool/ca_file_test.c \
+	tests/unit/pool/failover_test.c \
 	tests/unit/pool/health_test.c \
+	tests/unit/pool/membership_test.c \
 	tests/unit/pool/one_pool.c \
 	tests/unit/pool/one_pool.h \
 	tests/unit/pool/pool_state_test.c \

@@ -52,6 +52,14 @@ Test(pool_state, a_name_keeps_its_answer_and_its_drain_mark) {
     cr_expect_str_eq(visits(2), "dd");
 }
 
+Test(pool_state, a_failover_pool_stays_on_its_server) {
+    configure("servers: [1, 2], check: true, balance: failover");
+    set_health("a", HEALTH_DOWN);
+    set_health("ba", HEALTH_UP);
+    save_and_restore();
+    cr_expect_str_eq(visits(2), "bb");
+}
+
 Test(pool_state, clients_still_wait_for_a_name_without_an_answer) {
     configure("servers: ['db.example:1']");
     save_and_restore();
