@@ -90,7 +90,7 @@ TestUpgrade(a_connect_does_not_go_back_to_a_tried_server) {
     struct address full;
     cr_assert_eq(listen(listen_on_loopback(&full), 0), 0);
     connect_to(&full);
-    start_listener(format("to: {servers: ['unix:%s', %u], retries: 5}, timeouts: {connect: 2s}",
+    start_listener(format("to: {servers: ['unix:%s', %u], retries: 1}, timeouts: {connect: 2s}",
                           scratch_path("missing"), address_port(&full)));
     open_unix_client();
     upgrade_in_state("connecting", keeps_loop);

@@ -108,6 +108,8 @@ Test(balance, without_checks_a_failed_connect_leads_to_the_backups_in_order) {
     cr_expect_eq(fail_and_retry(&clients[0]), 'd');
     cr_expect_str_eq(visits(2), "dd");
     pass_time(BACK_OFF_TIME);
+    cr_expect_eq(arrive(&clients[1]), 'a');
+    balance_succeed(&clients[1].request, server('a'), simulated_now);
     cr_expect_str_eq(visits(2), "aa");
 }
 
@@ -129,7 +131,7 @@ Test(balance, an_unchecked_server_rests_after_a_failed_connect) {
     pass_time(BACK_OFF_TIME - 1);
     cr_expect_str_eq(visits(4), "bbbb");
     pass_time(1);
-    cr_expect_eq(count_of('a', visits(4)), 2);
+    cr_expect_eq(count_of('a', visits(4)), 1);
 }
 
 Test(balance, when_all_rest_they_are_tried_in_turn) {

@@ -1,4 +1,5 @@
 /* Checks against a server that the test plays, on the simulated clock. */
+#include <stdio.h>
 #include <string.h>
 
 #include "unit/pool/one_pool.h"

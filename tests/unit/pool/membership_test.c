@@ -1,4 +1,6 @@
 /* Which of a name's addresses serve, and what a new answer or a reload does to the others. */
+#include <stdio.h>
+
 #include "unit/pool/one_pool.h"
 
 static struct client client;
