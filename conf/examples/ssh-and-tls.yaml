@@ -8,7 +8,11 @@ listeners:
       git.example.com: 10.0.3.10:443
       "*.apps.example.com": apps
       "*": 127.0.0.1:8443 # any other name, or none
-    to: 127.0.0.1:22
+    to:
+      servers: 127.0.0.1:22
+      # Each client gets its own address in this range. sshd (PerSourcePenalties) and fail2ban block
+      # by address, so from 127.0.0.1 one client's failed logins would lock out everyone.
+      source: 127.64.0.0/10
     timeouts:
       handshake: 2s # how long a silent SSH client waits
     limits:

@@ -6,7 +6,6 @@
 
 #include "base/units.h"
 
-#define ALL_BITS 128
 #define V4_PREFIX_BITS 96
 
 typedef unsigned __int128 ip_number;
@@ -30,7 +29,7 @@ static ip_number ip_to_number(const struct ip *ip) {
 }
 
 static struct span cidr_span(const struct cidr *cidr) {
-    const ip_number host_mask = cidr->bits == ALL_BITS ? 0 : ~(ip_number)0 >> cidr->bits;
+    const ip_number host_mask = cidr->bits == CIDR_ALL_BITS ? 0 : ~(ip_number)0 >> cidr->bits;
     const ip_number network = ip_to_number(&cidr->network);
     return (struct span){network & ~host_mask, network | host_mask};
 }
@@ -50,9 +49,9 @@ int cidr_parse(const char *text, struct cidr *cidr, struct buffer *errors) {
                                "as 10.0.0.0/8 or 2001:db8::/32");
 
     const unsigned implied = strchr(ip, ':') ? 0 : V4_PREFIX_BITS;
-    uint64_t bits = ALL_BITS - implied;
+    uint64_t bits = CIDR_ALL_BITS - implied;
     if (text[length] == '/' &&
-        (number_parse(text + length + 1, &bits, NULL) < 0 || bits > ALL_BITS - implied))
+        (number_parse(text + length + 1, &bits, NULL) < 0 || bits > CIDR_ALL_BITS - implied))
         return invalid(
             errors,
             "a prefix length is 0 to 32 for IPv4, and 0 to 128 for IPv6, and not a netmask");

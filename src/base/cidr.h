@@ -3,6 +3,8 @@
 
 #include "base/address.h"
 
+#define CIDR_ALL_BITS 128
+
 /* `bits` counts over all 128, so an IPv4 /8 is 104. An IPv6 range never matches IPv4 clients. */
 struct cidr {
     struct ip network;

@@ -214,18 +214,30 @@ static void format_endpoint(const struct key *key, const void *field, struct buf
 }
 
 static int parse_source(const struct reading *reading, void *field) {
-    struct ip ip;
-    if (ip_parse(reading->node->text, &ip, reading->errors) < 0)
+    const char *text = reading->node->text;
+    struct source_range range = {.is_client = node_is_word(reading->node, "client")};
+    if (!range.is_client && !strpbrk(text, "/,;% ") && cidr_parse(text, &range.cidr, NULL) < 0)
+        return invalid(reading->errors, "expected an IP address with no port or brackets, a range "
+                                        "such as 127.0.0.0/8, or client");
+    if (!range.is_client && cidr_parse(text, &range.cidr, reading->errors) < 0)
         return -EINVAL;
-    *(struct address *)field = address_from_ip(&ip, 0);
+    if (range.cidr.bits < CIDR_ALL_BITS && !range.is_client && ip_is_wildcard(&range.cidr.network))
+        return invalid(reading->errors, "expected a range of this host's own addresses; to connect "
+                                        "from each client's address, write client");
+    *(struct source_range *)field = range;
     return 0;
 }
 
 static void format_source(const struct key *key, const void *field, struct buffer *out) {
-    const struct peer peer = address_peer(field);
+    const struct source_range *range = field;
     char text[ADDRESS_TEXT_MAX];
     (void)key;
-    buffer_puts(out, ip_format(&peer.ip, text));
+    if (range->is_client)
+        buffer_puts(out, "client");
+    else if (range->cidr.bits == CIDR_ALL_BITS)
+        buffer_puts(out, ip_format(&range->cidr.network, text));
+    else
+        buffer_puts(out, cidr_format(&range->cidr, text));
 }
 
 static int parse_cidr(const struct reading *reading, void *field) {
@@ -251,5 +263,6 @@ const struct scalar scalar_optional_address = {sizeof(struct endpoint), false,
                                                parse_optional_address, format_endpoint};
 const struct scalar scalar_server_address = {sizeof(struct endpoint), false, parse_server_address,
                                              format_endpoint};
-const struct scalar scalar_source = {sizeof(struct address), false, parse_source, format_source};
+const struct scalar scalar_source = {sizeof(struct source_range), false, parse_source,
+                                     format_source};
 const struct scalar scalar_cidr = {sizeof(struct cidr), false, parse_cidr, format_cidr};

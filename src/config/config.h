@@ -13,6 +13,7 @@
 #include "base/log.h"
 
 #define CONFIG_MAX_RETRIES 16
+#define CONFIG_MAX_SOURCES 256
 #define CONFIG_MAX_WEIGHT 1000
 
 /* `timeouts.queue: auto`. */
@@ -95,6 +96,18 @@ enum on_down {
     ON_DOWN_CLOSE,
 };
 
+/* One item of `source`. An address is a range of one. */
+struct source_range {
+    struct cidr cidr;
+    bool is_client; /* the word `client`, which is then the only item */
+};
+
+struct source_config {
+    size_t count;                /* 0 when unset */
+    struct source_range *ranges; /* they do not overlap */
+    struct origin origin;
+};
+
 struct pool_config {
     const char *name; /* if written in place: "LISTENER" for `to`, "LISTENER:ROUTE" for a route */
     bool in_place;
@@ -105,7 +118,7 @@ struct pool_config {
     unsigned retries;
     nanos resolve_interval;
     enum send_proxy send_proxy;
-    struct address source; /* port 0; AF_UNSPEC when unset */
+    struct source_config source;
     enum on_down on_down;
     struct check_config check;
 };
@@ -226,6 +239,9 @@ void config_print(const struct config *config, struct buffer *out);
 
 /* Appends one line per difference, such as "listener db: timeouts.idle 1h -> 10m". */
 void config_diff(const struct config *before, const struct config *after, struct buffer *out);
+
+/* Whether a server of that family can be dialled with this `source`, which may be unset. */
+bool source_reaches(const struct source_config *source, sa_family_t family);
 
 /* Appends the line "FILE:LINE:COLUMN: message". */
 void config_error(struct buffer *errors, const struct origin *origin, const char *format, ...)

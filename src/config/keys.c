@@ -83,6 +83,8 @@ static const struct key check_keys[] = {
 };
 #undef OBJECT
 
+static const struct key source_key = {"source", .type = &scalar_source};
+
 #define OBJECT struct pool_config
 static const struct key pool_keys[] = {
     {ARRAY(servers, server_count, SHAPE_LIST, server_key),
@@ -93,7 +95,9 @@ static const struct key pool_keys[] = {
     {NUMBER(retries, 0, CONFIG_MAX_RETRIES), .initial = "2"},
     {SCALAR(resolve_interval, duration), .initial = "10s"},
     {WORD(send_proxy, "off", "v1", "v2"), .initial = "off"},
-    {SCALAR(source, source)},
+    {"source", SHAPE_LIST, KEY_ORDERED, offsetof(OBJECT, source.ranges),
+     .count_offset = offsetof(OBJECT, source.count), .item = &source_key,
+     .item_size = sizeof(struct source_range), .rule = rule_source},
     {WORD(on_down, "keep", "close"), .initial = "keep"},
     {SECTION(check, check_keys), .traits = KEY_SWITCHED | KEY_NOT_NULL,
      .switch_offset = offsetof(OBJECT, check.enabled), .rule = rule_check},

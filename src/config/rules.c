@@ -143,6 +143,45 @@ void rule_check(struct loader *loader, const struct node *node, void *field) {
         check_protocol_keys(loader, node, check->protocol);
 }
 
+/* An item that could not be read is left zeroed, and has had its error. */
+static bool is_range(const struct source_range *range) {
+    return range->cidr.bits > 0;
+}
+
+bool source_reaches(const struct source_config *source, sa_family_t family) {
+    for (size_t i = 0; i < source->count; i++)
+        if (!is_range(&source->ranges[i]) ||
+            family != (ip_is_v4(&source->ranges[i].cidr.network) ? AF_INET6 : AF_INET))
+            return true;
+    return source->count == 0;
+}
+
+static bool ranges_overlap(const struct source_range *a, const struct source_range *b) {
+    return is_range(a) && is_range(b) &&
+           (cidr_contains(&a->cidr, &b->cidr.network) || cidr_contains(&b->cidr, &a->cidr.network));
+}
+
+void rule_source(struct loader *loader, const struct node *node, void *field) {
+    struct source_config *source = container_of(field, struct source_config, ranges);
+    source->origin = node->origin;
+    if (source->count > CONFIG_MAX_SOURCES) {
+        loader_error(loader, &node->origin,
+                     "source: at most %d items; write ranges, as in 10.0.9.0/24",
+                     CONFIG_MAX_SOURCES);
+        return;
+    }
+    for (size_t i = 0; i < source->count; i++) {
+        const struct node *item = node_item(node, i);
+        if (source->ranges[i].is_client && source->count > 1)
+            loader_error(loader, &item->origin,
+                         "source: \"client\" cannot be combined with addresses");
+        for (size_t j = 0; j < i; j++)
+            if (ranges_overlap(&source->ranges[i], &source->ranges[j]))
+                loader_error(loader, &item->origin, "source: %s overlaps %s", item->text,
+                             node_item(node, j)->text);
+    }
+}
+
 static void check_server_names(struct loader *loader, const struct pool_config *pool) {
     NAMES(seen, &loader->out_of_memory);
     for (size_t i = 0; i < pool->server_count; i++) {
@@ -171,12 +210,11 @@ static void check_server_addresses(struct loader *loader, const struct pool_conf
                          "server %s is in this pool twice, first at %s; use \"weight\" to give it "
                          "more clients",
                          text, origin_format(first, place));
-        const sa_family_t source = pool->source.any.sa_family;
         const sa_family_t family = server->address.address.any.sa_family;
-        if (source != AF_UNSPEC && family == (source == AF_INET ? AF_INET6 : AF_INET))
+        if (!source_reaches(&pool->source, family))
             loader_error(loader, &server->origin,
                          "server %s cannot be reached from the pool's \"source\", which is IPv%d",
-                         text, source == AF_INET ? 4 : 6);
+                         text, family == AF_INET ? 6 : 4);
         if (family == AF_UNIX && pool->check.port != 0)
             loader_error(loader, &server->origin,
                          "server %s has no port for \"check.port\" to replace", text);

@@ -12,4 +12,5 @@ void rule_listener(struct loader *loader, const struct node *node, void *field);
 void rule_routes(struct loader *loader, const struct node *node, void *field);
 void rule_server(struct loader *loader, const struct node *node, void *field);
 void rule_check(struct loader *loader, const struct node *node, void *field);
+void rule_source(struct loader *loader, const struct node *node, void *field);
 void rule_pool(struct loader *loader, const struct node *node, void *field);

@@ -71,7 +71,7 @@ static int open_socket(struct dial *dial) {
     const int result = server->is_unix ? 0
                                        : socket_tune(fd, connection->terms->keepalive)
                                              ?: socket_set_option(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, 1);
-    return result ?: socket_connect(fd, address, &dial->request.source)
+    return result ?: source_connect(fd, address, &dial->request.source)
                   ?: connection_watch(connection, SERVER);
 }
 
@@ -85,10 +85,8 @@ static void fail_attempt(struct dial *dial, int error) {
                             socket_error_text(error));
     else
         log_warning_every(SECOND, "cannot connect to %s/%s: %s", server->pool->name, server->label,
-                          socket_error_text(error));
-    /* Without a `source`, this one is about the destination: IPv6 on a host that has none. */
-    const bool is_servers_fault =
-        !socket_error_is_local(error) || (error == EADDRNOTAVAIL && !dial->request.source.has_ip);
+                          source_error_text(&dial->request.source, error));
+    const bool is_servers_fault = !socket_error_is_local(error);
     balance_fail(&dial->request, server, is_servers_fault, now_of(dial));
     connection->setup->failed_server = server->label;
     connection->drain_at = NEVER;
@@ -218,6 +216,7 @@ static struct dial *prepare(struct connection *connection) {
     dial->connection = connection;
     dial->request.pool = connection->setup->pool;
     dial->request.client = connection_client_ip(connection);
+    dial->request.client_peer = &connection->client;
     dial->request.loop = connection->worker->loop;
     dial->request.answered.run = take_answer;
     pipeline_hold(connection, &dial_handler, true);

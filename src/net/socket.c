@@ -1,6 +1,7 @@
 #include "net/socket.h"
 
 #include <errno.h>
+#include <linux/rtnetlink.h>
 #include <netinet/tcp.h>
 #include <string.h>
 
@@ -56,13 +57,69 @@ int socket_local_address(int fd, struct address *address) {
     return 0;
 }
 
-/* Leaving the port to connect() lets it be shared between destinations. */
+int socket_set_source_mode(int fd, sa_family_t family, enum source_mode mode) {
+    if (mode == SOURCE_ASSIGNED)
+        return 0;
+    if (mode == SOURCE_ROUTED) /* an IPv6 bind() does not look at routes */
+        return socket_set_option(fd, IPPROTO_IP, IP_FREEBIND, 1);
+    return family == AF_INET ? socket_set_option(fd, IPPROTO_IP, IP_TRANSPARENT, 1)
+                             : socket_set_option(fd, IPPROTO_IPV6, IPV6_TRANSPARENT, 1);
+}
+
+/* As `ip -6 route get`: whether packets to `ip` leave this host, or have no route at all. */
+static bool lacks_local_route(const struct ip *ipv6) {
+    struct message {
+        struct nlmsghdr header;
+        struct rtmsg route;
+        struct rtattr attribute;
+        struct ip destination;
+    } message = {
+        .header = {.nlmsg_len = sizeof message,
+                   .nlmsg_type = RTM_GETROUTE,
+                   .nlmsg_flags = NLM_F_REQUEST},
+        .route = {.rtm_family = AF_INET6, .rtm_dst_len = 8 * sizeof *ipv6},
+        .attribute = {.rta_len = RTA_LENGTH(sizeof *ipv6), .rta_type = RTA_DST},
+        .destination = *ipv6,
+    };
+    cleanup_close int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
+    if (fd < 0 || send(fd, &message, sizeof message, 0) < 0 ||
+        recv(fd, &message, sizeof message, MSG_DONTWAIT) <
+            (ssize_t)offsetof(struct message, attribute))
+        return false;
+    return message.header.nlmsg_type != RTM_NEWROUTE || message.route.rtm_type != RTN_LOCAL;
+}
+
+/*
+ * Leaving the port to connect() lets it be shared between destinations. A socket that has no port
+ * yet can also be bound again.
+ */
 static int bind_source(int fd, const struct peer *source) {
     const struct address address = address_from_ip(&source->ip, 0);
     const int result = socket_set_option(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
     if (result < 0)
         return result;
     return bind(fd, &address.any, address_length(&address)) < 0 ? -errno : 0;
+}
+
+bool socket_ip_is_foreign(const struct ip *ip, enum source_mode mode) {
+    const struct address address = address_from_ip(ip, 0);
+    cleanup_close int fd = socket_open(&address);
+    if (fd < 0)
+        return fd == -EAFNOSUPPORT;
+    if (bind_source(fd, &(struct peer){.ip = *ip}) != -EADDRNOTAVAIL)
+        return false;
+    return mode == SOURCE_ASSIGNED || ip_is_v4(ip) || lacks_local_route(ip);
+}
+
+/*
+ * EADDRNOTAVAIL also comes when this host has no address from which to reach `to`. A UDP connect
+ * tells which it was: it picks a route and a source as TCP does, but needs no TCP port.
+ */
+static int explain_unavailable(const struct address *to) {
+    cleanup_close int fd = socket(to->any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    const bool is_unreachable = fd >= 0 && connect(fd, &to->any, address_length(to)) < 0 &&
+                                (errno == EADDRNOTAVAIL || errno == ENETUNREACH);
+    return is_unreachable ? -ENETUNREACH : -EADDRNOTAVAIL;
 }
 
 /*
@@ -83,9 +140,11 @@ int socket_connect(int fd, const struct address *to, const struct peer *source) 
     if (result == 0 && source->has_ip && !address_is_unix(to))
         result = bind_source(fd, source);
     if (result < 0)
-        return result;
+        return result == -EADDRNOTAVAIL ? explain_unavailable(&target) : result;
+    const bool kernel_picks_source = !source->has_ip || ip_is_wildcard(&source->ip);
     if (connect(fd, &target.any, address_length(to)) < 0 && errno != EINPROGRESS)
-        return -errno;
+        return errno == EADDRNOTAVAIL && kernel_picks_source ? explain_unavailable(&target)
+                                                             : -errno;
     if (!is_connected_to_itself(fd, to))
         return 0;
     socket_set_abortive(fd, true); /* in TIME_WAIT it would keep the server from its port */

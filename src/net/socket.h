@@ -26,9 +26,24 @@ int socket_take_error(int fd);
 /* Returns 0 or -errno. */
 int socket_local_address(int fd, struct address *address);
 
+/* What makes an address usable as a socket's source. */
+enum source_mode {
+    SOURCE_ASSIGNED, /* an interface has it; for IPv4, a local route will also do */
+    SOURCE_ROUTED,   /* a local route covers it */
+    SOURCE_FOREIGN,  /* it is another host's, which takes CAP_NET_RAW or CAP_NET_ADMIN */
+};
+
+/* Lets socket_connect() bind such an address. Returns 0 or -errno. */
+int socket_set_source_mode(int fd, sa_family_t family, enum source_mode mode);
+
+/* Whether `ip` is surely not this host's in that sense. False also if the kernel cannot be asked.
+ */
+bool socket_ip_is_foreign(const struct ip *ip, enum source_mode mode);
+
 /*
  * Starts to connect, from `source` if it has an IP; the socket turns writable when that ends.
- * Returns 0 or -errno.
+ * Returns 0 or -errno. -EADDRNOTAVAIL is always about the source address or its ports, and the same
+ * socket may then try another. A host that has no address of the family gets -ENETUNREACH.
  */
 int socket_connect(int fd, const struct address *to, const struct peer *source);
 

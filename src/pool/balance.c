@@ -180,11 +180,11 @@ static void take_turn(struct server *server) {
     }
 }
 
-static void copy_settings(struct server_request *request, const struct pool *pool) {
-    const struct pool_config *config = config_of(pool);
+static void copy_settings(struct server_request *request, const struct server *server) {
+    const struct pool_config *config = config_of(server->pool);
     request->retries = config->retries;
     request->send_proxy = config->send_proxy;
-    request->source = address_peer(&config->source);
+    request->source = source_choose(&config->source, request->client_peer, &server->address);
 }
 
 static enum answer try_to_grant(struct pool *pool, struct server_request *request) {
@@ -201,7 +201,7 @@ static enum answer try_to_grant(struct pool *pool, struct server_request *reques
     server->connections++;
     place(server);
     request->server = server;
-    copy_settings(request, pool);
+    copy_settings(request, server);
     return ANSWER_GRANTED;
 }
 
@@ -354,7 +354,7 @@ void balance_restore_grant(struct server *server, struct server_request *request
     server->active++;
     place(server);
     if (request_or_null)
-        copy_settings(request_or_null, server->pool);
+        copy_settings(request_or_null, server);
     pthread_mutex_unlock(&server->pool->lock);
 }
 

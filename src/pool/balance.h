@@ -5,6 +5,7 @@
 #pragma once
 
 #include "pool/pool.h"
+#include "pool/source_address.h"
 
 /* How long an unchecked server is passed over after a failed connect. */
 #define BACK_OFF_TIME (2 * SECOND)
@@ -13,6 +14,7 @@
 struct server_request {
     struct pool *pool;
     struct ip client;
+    const struct peer *client_peer; /* for `source` */
     struct loop *loop;
     struct task answered; /* posted to `loop` when a wait is over; `server` is NULL if in vain */
 
@@ -20,7 +22,7 @@ struct server_request {
     struct server *server;
     unsigned retries;
     enum send_proxy send_proxy;
-    struct peer source;
+    struct source_choice source;
 
     struct server *tried[CONFIG_MAX_RETRIES + 1]; /* kept alive until balance_finish() */
     unsigned tried_count;

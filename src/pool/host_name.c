@@ -95,10 +95,9 @@ int host_name_add_members(struct server_set *set, const struct endpoint *host,
     if (!member.host_name)
         return -ENOMEM;
     const struct address_list *answer = &member.host_name->answer;
-    const sa_family_t family = set->config->source.any.sa_family;
     bool has_address = false;
     for (size_t i = 0; i < answer->count; i++) {
-        if (family != AF_UNSPEC && family != answer->items[i].any.sa_family)
+        if (!source_reaches(&set->config->source, answer->items[i].any.sa_family))
             continue;
         if (server_set_add(set, &answer->items[i], member) < 0)
             return -ENOMEM;

@@ -9,4 +9,5 @@ src_libculvert_a_SOURCES += \
 	src/pool/rendezvous.c src/pool/rendezvous.h \
 	src/pool/reply.c src/pool/reply.h \
 	src/pool/server.c src/pool/server.h \
-	src/pool/server_set.c src/pool/server_set.h
+	src/pool/server_set.c src/pool/server_set.h \
+	src/pool/source_address.c src/pool/source_address.h

@@ -8,6 +8,7 @@
 #include "net/socket.h"
 #include "pool/host_name.h"
 #include "pool/reply.h"
+#include "pool/source_address.h"
 #include "wire/proxy.h"
 
 enum step {
@@ -230,12 +231,12 @@ static void begin_tls(struct probe *probe) {
 
 static int begin(struct probe *probe) {
     const struct address target = target_of(probe);
-    const struct peer source = address_peer(&probe->config->source);
+    const struct source_choice source = source_choose(&probe->config->source, NULL, &target);
     write_request(probe, &target);
     if (probe->request.failed)
         return -ENOMEM;
     probe->fd = socket_open(&target);
-    int result = probe->fd < 0 ? probe->fd : socket_connect(probe->fd, &target, &source);
+    int result = probe->fd < 0 ? probe->fd : source_connect(probe->fd, &target, &source);
     if (result == 0)
         result = loop_watch(probe->loop, probe->fd, EPOLLIN | EPOLLOUT | EPOLLET, &probe->watch);
     if (result < 0)

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/sink.h"
 #include "listen/bind.h"
+#include "pool/source_address.h"
 #include "service/listener_identity.h"
 #include "service/proxy_loop.h"
 #include "service/service.h"
@@ -70,6 +71,13 @@ static int load_ca_files(struct snapshot *snapshot, struct buffer *errors) {
             config_error(errors, &check->origin, "cannot load %s: %s", check->ca ?: "TLS", reason);
         result = error ?: result;
     }
+    return result;
+}
+
+static int verify_sources(const struct snapshot *snapshot, struct buffer *errors) {
+    int result = 0;
+    for (size_t i = 0; i < snapshot->pool_count && snapshot->purpose != FOR_CHECK; i++)
+        result = source_verify(&snapshot->source->pools[i], errors) ?: result;
     return result;
 }
 
@@ -157,6 +165,7 @@ int snapshot_load(struct config *config, enum snapshot_purpose purpose, struct p
     if (copy_parts(snapshot) < 0)
         return explain(-ENOMEM, errors);
     int result = load_ca_files(snapshot, errors);
+    result = verify_sources(snapshot, errors) ?: result;
     result = add_bindings(snapshot, prepared, errors) ?: result;
     result = check_io_uring(snapshot, errors) ?: result ?: open_access_log(snapshot, prepared, errors);
     if (result == 0)

@@ -1,10 +1,7 @@
 /* Reloads and upgrades under load: many in a row, and beneath real programs. */
-#include <sched.h>
-#include <sys/mount.h>
-#include <sys/stat.h>
-
 #include "support/harness.h"
 #include "support/programs.h"
+#include "support/sshd.h"
 #include "support/upgrades.h"
 #include "support/visits.h"
 
@@ -75,39 +72,12 @@ SystemTest(endurance, a_redis_subscriber_lives_through_an_upgrade) {
     process_kill(subscriber);
 }
 
-/* As root, sshd wants this folder, which only its service makes. */
-static void provide_privilege_separation_folder(void) {
-    if (geteuid() == 0 && access("/run/sshd", F_OK) != 0 &&
-        (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
-         mount("tmpfs", "/run", "tmpfs", 0, NULL) < 0 || mkdir("/run/sshd", 0755) < 0))
-        perror("making /run/sshd");
-}
-
-/* One key is the host's and the user's. The accounts are the test's own, since a real one may be
- * closed to logins. */
-static const char *sshd_start(const char *key) {
-    const char *address = reserve_address();
-    const char *users = file_write(
-        scratch_path("passwd"), "guest:x:%d:%d::/:/bin/false\nsshd:x:65533:65533::/:/bin/false\n",
-        geteuid(), getegid());
-    const struct process_options options = {
-        .environment = STRINGS("LD_PRELOAD=libnss_wrapper.so", "NSS_WRAPPER_GROUP=/etc/group",
-                               format("NSS_WRAPPER_PASSWD=%s", users)),
-        .before_exec = provide_privilege_separation_folder,
-    };
-    process_start_with(
-        &options,
-        "/usr/sbin/sshd -D -e -f /dev/null -h %s -o ListenAddress=%s -o AuthorizedKeysFile=%s.pub "
-        "-o StrictModes=no -o PidFile=none -o AuthenticationMethods=publickey -o PermitUserRC=no",
-        key, address, key);
-    wait_until_listening(address);
-    return address;
-}
-
 SystemTest(endurance, an_ssh_session_lives_through_an_upgrade) {
     const char *key = scratch_path("key");
     run_ok("ssh-keygen -q -t ed25519 -N '' -f %s", key);
-    const struct culvertd *daemon = culvertd_start_proxy(sshd_start(key), "");
+    const char *sshd = reserve_address();
+    sshd_start(sshd, key);
+    const struct culvertd *daemon = culvertd_start_proxy(sshd, "");
 
     /* The session forwards a port, since the user may have no shell. */
     const char *tunnel = reserve_address();

@@ -26,6 +26,7 @@ tests_system_tests_SOURCES = \
 	tests/support/scene.c tests/support/scene.h \
 	tests/support/scratch.c tests/support/scratch.h \
 	tests/support/sockets.c tests/support/sockets.h \
+	tests/support/sshd.c tests/support/sshd.h \
 	tests/support/syslog_server.c tests/support/syslog_server.h \
 	tests/support/takeover.c tests/support/takeover.h \
 	tests/support/traffic.c tests/support/traffic.h \
@@ -57,6 +58,7 @@ tests_system_tests_SOURCES += tests/system/relay_test.c
 tests_system_tests_SOURCES += tests/system/balance_test.c
 tests_system_tests_SOURCES += tests/system/balance_cost_test.c
 tests_system_tests_SOURCES += tests/system/dialling_test.c
+tests_system_tests_SOURCES += tests/system/source_test.c
 tests_system_tests_SOURCES += tests/system/checks_test.c
 tests_system_tests_SOURCES += tests/system/check_secrets_test.c
 tests_system_tests_SOURCES += tests/system/admission_test.c

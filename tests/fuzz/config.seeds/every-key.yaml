@@ -30,7 +30,7 @@ listeners:
         servers: srv:_postgresql._tcp.db.internal
         balance: failover
         check: {protocol: postgres, user: probe, password: "null", database: app}
-      none.example.com: {servers: []}
+      none.example.com: {servers: [], source: client}
     to:
       servers: 10.0.1.1:22
       check: {send: !!binary AP8K, expect: "\0ok\r\n"}
@@ -44,7 +44,7 @@ pools:
     retries: 5
     resolve_interval: 11s
     send_proxy: v2
-    source: 10.0.0.2
+    source: [10.0.0.2, "fd00::/64"]
     on_down: close
     check:
       {interval: 12s, timeout: 13s, fall: 6, rise: 7, port: 8008, http: /up, status: [200, 429],

@@ -42,8 +42,8 @@ Test(config_errors, shapes) {
                   {WITH_LISTENER("allow: "), "allow is empty, which is ambiguous"},
                   {WITH_LISTENER("allow: [~]"), "this item is empty"},
                   {WITH_POOL("servers: 2, check: "), "check is empty, which is ambiguous"},
-                  {WITH_POOL("servers: 2, check: tcp"), "expected true, false or a map"},
-                  {WITH_POOL("servers: []"), "servers: the list is empty"},
+                  {WITH_POOL("servers: 2, check: icmp"), "expected true, false or a map"},
+                  {WITH_POOL("servers: "), "or write [] for none"},
                   {LISTENING(""), "listen: the list is empty"});
 }
 

@@ -69,7 +69,9 @@ Test(config_keys, pool_fields) {
     cr_assert(server->weight == 2 && server->max_connections == 200 && server->backup);
     cr_assert(pool->balance == BALANCE_SOURCE_HASH && pool->retries == 5);
     cr_assert(pool->resolve_interval == 11 * SECOND && pool->send_proxy == SEND_PROXY_V2);
-    cr_assert_str_eq(address_format(&pool->source, (char[ADDRESS_TEXT_MAX]){0}), "10.0.0.2:0");
+    cr_assert_eq(pool->source.count, 2);
+    cr_assert_str_eq(cidr_format(&pool->source.ranges[1].cidr, (char[ADDRESS_TEXT_MAX]){0}),
+                     "fd00::/64");
     cr_assert_eq(pool->on_down, ON_DOWN_CLOSE);
     cr_assert(check->enabled && check->interval == 12 * SECOND && check->timeout == 13 * SECOND);
     cr_assert(check->fall == 6 && check->rise == 7 && check->port == 8008 && check->tls);

@@ -9,6 +9,7 @@ tests_unit_tests_SOURCES += \
 	tests/unit/config/manual_test.c \
 	tests/unit/config/mistakes_test.c \
 	tests/unit/config/part_test.c \
+	tests/unit/config/pool_keys_test.c \
 	tests/unit/config/properties.h \
 	tests/unit/config/properties_test.c \
 	tests/unit/config/yaml_test.c

@@ -156,5 +156,5 @@ Test(balance, a_grant_carries_the_pools_way_of_dialling) {
     const struct server_request *request = &clients[0].request;
     const struct ip source = ip_of("127.0.0.9");
     cr_expect(request->retries == 5 && request->send_proxy == SEND_PROXY_V2);
-    cr_expect(request->source.has_ip && ip_equal(&request->source.ip, &source));
+    cr_expect(request->source.count == 1 && ip_equal(&request->source.ips[0], &source));
 }

@@ -9,5 +9,6 @@ tests_unit_tests_SOURCES += \
 	tests/unit/pool/probe_limit_test.c \
 	tests/unit/pool/rendezvous_test.c \
 	tests/unit/pool/reply_test.c \
+	tests/unit/pool/source_address_test.c \
 	tests/unit/pool/waiting_model_test.c \
 	tests/unit/pool/waiting_test.c
