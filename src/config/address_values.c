@@ -179,7 +179,7 @@ static int parse_endpoint(const struct reading *reading, void *field) {
 static int parse_listen_address(const struct reading *reading, void *field) {
     struct endpoint endpoint;
     const int result = parse_endpoint(reading, &endpoint);
-    if (result < 0)
+    if (result != 0)
         return result;
     if (endpoint.kind == ENDPOINT_SRV)
         return invalid(reading->errors, "srv: is only for servers; listen on host:port or :port");
