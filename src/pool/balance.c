@@ -155,7 +155,7 @@ static void copy_settings(struct server_request *request, const struct server *s
     request->is_exclusive = pool_fails_over(server->pool);
     request->retries = config->retries;
     request->send_proxy = config->send_proxy;
-    request->source = address_peer(&config->source);
+    request->source = source_choose(&config->source, request->client_peer, &server->address);
 }
 
 static enum answer try_to_grant(struct pool *pool, struct server_request *request, nanos now) {

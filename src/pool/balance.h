@@ -5,11 +5,13 @@
 #pragma once
 
 #include "pool/pool.h"
+#include "pool/source_address.h"
 
 /* One client's request for a server. It lasts across that client's retries. */
 struct server_request {
     struct pool *pool;
     struct ip client;
+    const struct peer *client_peer; /* for `source` */
     struct loop *loop;
     bool waits_for_any;   /* also while no server is up */
     struct task answered; /* posted to `loop` when a wait is over; `server` is NULL if in vain */
@@ -18,7 +20,7 @@ struct server_request {
     struct server *server;
     unsigned retries;
     enum send_proxy send_proxy;
-    struct peer source;
+    struct source_choice source;
     bool is_trial;     /* the server is failing, and balance_succeed() says if that is over */
     bool is_exclusive; /* the pool fails over */
 

@@ -13,4 +13,5 @@ src_libculvert_a_SOURCES += \
 	src/pool/reply.c src/pool/reply.h \
 	src/pool/server.c src/pool/server.h \
 	src/pool/server_set.c src/pool/server_set.h \
-	src/pool/slow_start.c src/pool/slow_start.h
+	src/pool/slow_start.c src/pool/slow_start.h \
+	src/pool/source_address.c src/pool/source_address.h

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "pool/host_name.h"
 #include "pool/rendezvous.h"
+#include "pool/source_address.h"
 
 static int add_member(struct member_list *list, struct pool *pool, const struct address *address,
                       struct member member) {
@@ -25,11 +26,6 @@ static int compare_targets(const void *left, const void *right) {
                ?: memcmp(&a->address, &b->address, sizeof a->address);
 }
 
-static bool can_reach(const struct pool_config *config, const struct address *address) {
-    const sa_family_t family = config->source.any.sa_family;
-    return family == AF_UNSPEC || family == address->any.sa_family;
-}
-
 static int add_targets(struct member_list *list, const struct server_set *set,
                        struct member_source *source) {
     const struct host_name *name = source->name;
@@ -38,7 +34,7 @@ static int add_targets(struct member_list *list, const struct server_set *set,
         return -ENOMEM;
     size_t count = 0;
     for (size_t i = 0; i < name->target_count; i++)
-        if (can_reach(set->config, &name->targets[i].address))
+        if (source_reaches(&set->config->source, name->targets[i].address.any.sa_family))
             targets[count++] = name->targets[i];
     qsort(targets, count, sizeof *targets, compare_targets);
 
