@@ -90,11 +90,11 @@ TestUpgrade(a_connect_does_not_go_back_to_a_tried_server) {
     struct address full;
     cr_assert_eq(listen(listen_on_loopback(&full), 0), 0);
     connect_to(&full);
-    start_listener(format("to: {servers: ['unix:%s', %u], retries: 5}, timeouts: {connect: 2s}",
+    start_listener(format("to: {servers: ['unix:%s', %u], retries: 1}, timeouts: {connect: 2s}",
                           scratch_path("missing"), address_port(&full)));
     open_unix_client();
     upgrade_in_state("connecting", keeps_loop);
-    const struct server *missing = listener->to->set->members[0].server;
+    const struct server *missing = listener->to->servers;
     cr_expect(missing->tried_by == 1 && newest()->server->active == 1);
     let_pass(2 * SECOND);
     cr_expect(count(CLOSED_CONNECT_FAILED) == 1 && missing->connections == 1);
