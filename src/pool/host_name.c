@@ -1,92 +1,174 @@
 #include "pool/host_name.h"
 
-/* A name with no answer yet keeps its server down, so it is looked up again this soon. */
-#define RETRY_INTERVAL (2 * SECOND)
+#include <string.h>
 
-/* It is allocated on its own, because getaddrinfo() may still be running when the name is freed. */
-struct lookup {
-    struct job job;
-    struct host_name *name; /* NULL once nobody wants the answer */
-    struct endpoint host;
-    struct address_list answer;
-    struct buffer error;
-    int result;
-};
+#include "base/log.h"
+#include "pool/srv.h"
 
-static void resolve(struct job *job) {
-    struct lookup *lookup = container_of(job, struct lookup, job);
-    lookup->result = resolve_host(&lookup->host, &lookup->answer, &lookup->error);
+static int compare_addresses(const struct target *a, const struct target *b) {
+    return memcmp(&a->address, &b->address, sizeof a->address);
 }
 
-static void take_answer(struct host_name *name, struct address_list *answer) {
-    buffer_free(&name->error);
-    free(name->targets);
-    name->targets = calloc(answer->count, sizeof *name->targets);
-    name->target_count = name->targets ? answer->count : 0;
-    for (size_t i = 0; i < name->target_count; i++)
-        name->targets[i].address = answer->items[i];
-    pool_follow_name(name);
+static int by_address(const void *left, const void *right) {
+    const struct target *a = left, *b = right;
+    return compare_addresses(a, b)
+               ?: a->priority - b->priority ?: b->weight - a->weight ?: strcmp(a->host, b->host);
 }
 
-static void take_failure(struct host_name *name, const char *error) {
-    const bool is_first = name->error.length == 0;
-    buffer_clear(&name->error);
-    buffer_puts(&name->error, error);
-    if (is_first && name->target_count > 0)
-        log_warning("pool %s: cannot resolve %s (%s); keeping its last answer", name->pool->name,
-                    name->host.name, error);
-    else if (is_first)
-        pool_follow_name(name);
+static int by_priority(const void *left, const void *right) {
+    const struct target *a = left, *b = right;
+    return a->priority - b->priority ?: compare_addresses(a, b);
 }
 
-static void on_resolved(struct job *job) {
-    cleanup_free struct lookup *lookup = container_of(job, struct lookup, job);
-    struct host_name *name = lookup->name;
-    if (name && name->source) {
-        name->has_result = true;
-        if (lookup->result < 0)
-            take_failure(name, buffer_text(&lookup->error));
-        else
-            take_answer(name, &lookup->answer);
-    }
-    if (name) {
-        name->lookup = NULL;
-        host_name_start(name);
-    }
-    free(lookup->answer.items);
-    buffer_free(&lookup->error);
+/* An address that several records lead to keeps the best of them. Returns how many are left. */
+static size_t sort_targets(struct target *targets, size_t count) {
+    if (count == 0)
+        return 0;
+    qsort(targets, count, sizeof targets[0], by_address);
+    size_t kept = 1;
+    for (size_t i = 1; i < count; i++)
+        if (compare_addresses(&targets[kept - 1], &targets[i]) != 0)
+            targets[kept++] = targets[i];
+    qsort(targets, kept, sizeof targets[0], by_priority);
+    return kept;
 }
 
-static void start_lookup(struct timer *timer) {
-    struct host_name *name = container_of(timer, struct host_name, timer);
-    struct pools *pools = name->pool->pools;
-    if (!name->source || (name->has_result && name->pool->is_removed))
-        return;
-    cleanup_free struct lookup *lookup = malloc(sizeof *lookup);
-    if (lookup) {
-        *lookup = (struct lookup){
-            .job = {.work = resolve, .done = on_resolved}, .name = name, .host = name->host};
-        if (blocking_submit(pools->resolver, &lookup->job, pools->loop) == 0) {
-            name->lookup = take_pointer(lookup);
-            return;
+static void append_targets(struct buffer *targets, const struct lookup *host,
+                           const struct dns_record *service) {
+    for (size_t set = 0; set < DNS_SETS; set++) {
+        dns_records_for_each (record, &host->sets[set].records) {
+            const struct target target = {address_from_ip(&record->ip, service->port),
+                                          service->priority, service->weight, host->name};
+            buffer_append(targets, &target, sizeof target);
         }
     }
-    loop_set_timer(pools->loop, timer, loop_now(pools->loop) + RETRY_INTERVAL);
+}
+
+/* Returns the reason to give if there are none. */
+static const char *list_targets(const struct host_name *name, struct buffer *targets) {
+    if (name->host.kind == ENDPOINT_HOST) {
+        append_targets(targets, &name->lookup, &(struct dns_record){.port = name->host.port});
+        return name->lookup.error ?: "it has no address";
+    }
+    if (!lookup_has_records(&name->lookup))
+        return name->lookup.error ?: "no such SRV record";
+    dns_records_for_each (record, &name->lookup.sets[SET_SRV].records) {
+        const struct srv_host *host = srv_find_host(name, record->name);
+        if (host)
+            append_targets(targets, &host->lookup, record);
+    }
+    return name->srv_hosts ? "no target of its SRV records has an address"
+                           : "its SRV record says that there is no such service";
+}
+
+static bool has_targets(const struct host_name *name, const struct target *targets, size_t count) {
+    if (count != name->target_count)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        if (by_address(&targets[i], &name->targets[i]) != 0)
+            return false;
+    return true;
+}
+
+/* One block, with the host names behind the targets, since an SRV host may be freed before them. */
+static struct target *copy_targets(const struct target *targets, size_t count) {
+    size_t size = count * sizeof targets[0];
+    for (size_t i = 0; i < count; i++)
+        size += strlen(targets[i].host) + 1;
+    struct target *copy = malloc(MAX(size, 1));
+    if (!copy)
+        return NULL;
+    char *text = (char *)(copy + count);
+    for (size_t i = 0; i < count; i++) {
+        copy[i] = targets[i];
+        copy[i].host = text;
+        text = stpcpy(text, targets[i].host) + 1;
+    }
+    return copy;
+}
+
+/* If the pool cannot follow, all stays as it was. */
+static int replace_targets(struct host_name *name, const struct target *targets, size_t count,
+                           const char *reason) {
+    const struct host_name before = *name;
+    name->targets = copy_targets(targets, count);
+    name->target_count = count;
+    name->has_result = true;
+    name->error = (struct buffer){0};
+    if (count == 0)
+        buffer_puts(&name->error, reason);
+    if (name->targets && !name->error.failed && pool_follow_name(name) == 0) {
+        free(before.targets);
+        free(before.error.data);
+        return 0;
+    }
+    free(name->targets);
+    buffer_free(&name->error);
+    name->targets = before.targets;
+    name->target_count = before.target_count;
+    name->has_result = before.has_result;
+    name->error = before.error;
+    return -ENOMEM;
+}
+
+int host_name_update(struct host_name *name) {
+    cleanup_buffer struct buffer listed = {0};
+    const char *reason = list_targets(name, &listed);
+    if (listed.failed)
+        return -ENOMEM;
+    struct target *targets = (struct target *)listed.data;
+    const size_t count = sort_targets(targets, listed.length / sizeof targets[0]);
+    /* When SRV records move to new hosts, the old ones serve until those have been looked up. */
+    if (count == 0 && srv_awaits_hosts(name))
+        return 0;
+    if (name->has_result && has_targets(name, targets, count) &&
+        (count > 0 || strcmp(buffer_text(&name->error), reason) == 0))
+        return 0;
+    char first[ADDRESS_TEXT_MAX];
+    if (count > 0 && name->pool->pools->running)
+        log_info("pool %s: %s is now %s%s", name->pool->name, name->host.name,
+                 address_format(&targets[0].address, first), count > 1 ? " and more" : "");
+    return replace_targets(name, targets, count, reason);
+}
+
+static void on_update_due(struct timer *timer) {
+    struct host_name *name = container_of(timer, struct host_name, update);
+    struct loop *loop = name->pool->pools->loop;
+    const int result = name->has_new_records ? srv_follow_records(name) : 0;
+    name->has_new_records = result < 0;
+    if (result == 0 && loop_now(loop) < name->srv_wait_ends && srv_awaits_hosts(name))
+        loop_advance_timer(loop, timer, name->srv_wait_ends);
+    else if (result < 0 || host_name_update(name) < 0)
+        loop_advance_timer(loop, timer, loop_now(loop) + SECOND);
+}
+
+void host_name_update_soon(struct host_name *name) {
+    struct loop *loop = name->pool->pools->loop;
+    loop_advance_timer(loop, &name->update, loop_now(loop));
+}
+
+static void on_lookup_changed(struct lookup *lookup) {
+    struct host_name *name = container_of(lookup, struct host_name, lookup);
+    name->has_new_records = lookup->kind == LOOKUP_SRV;
+    host_name_update_soon(name);
 }
 
 void host_name_start(struct host_name *name) {
-    if (name->lookup || !name->source)
+    if (!name->source)
         return;
-    struct loop *loop = name->pool->pools->loop;
-    const nanos now = loop_now(loop);
-    nanos due = clock_deadline(now, name->pool->set->config->resolve_interval);
-    if (name->target_count == 0)
-        due = MIN(due, name->has_result ? now + RETRY_INTERVAL : now);
-    loop_advance_timer(loop, &name->timer, due);
+    lookup_start(&name->lookup);
+    hash_for_each (host, name->srv_hosts)
+        lookup_start(&host->lookup);
+    /* A stop or an upgrade may have come between an answer and its update. */
+    if (name->lookup.has_result)
+        on_lookup_changed(&name->lookup);
 }
 
 void host_name_stop(struct host_name *name) {
-    loop_set_timer(name->pool->pools->loop, &name->timer, NEVER);
+    lookup_stop(&name->lookup);
+    hash_for_each (host, name->srv_hosts)
+        lookup_stop(&host->lookup);
+    loop_set_timer(name->pool->pools->loop, &name->update, NEVER);
 }
 
 struct host_name *host_name_get(struct pool *pool, const struct endpoint *host) {
@@ -94,15 +176,19 @@ struct host_name *host_name_get(struct pool *pool, const struct endpoint *host) 
     endpoint_format(host, label);
     struct host_name *name;
     HASH_FIND_STR(pool->host_names, label, name);
-    if (name)
+    if (name) {
         name->users++;
-    if (name || !(name = calloc(1, sizeof *name)))
         return name;
+    }
+    if (!(name = calloc(1, sizeof *name)))
+        return NULL;
     name->pool = pool;
-    name->users = 1;
     name->host = *host;
-    name->timer.fire = start_lookup;
+    name->users = 1;
+    name->update.fire = on_update_due;
     strcpy(name->label, label);
+    lookup_init(&name->lookup, pool, host->kind == ENDPOINT_SRV ? LOOKUP_SRV : LOOKUP_HOST,
+                host->name, on_lookup_changed);
     HASH_ADD_STR(pool->host_names, label, name);
     if (!hash_added(name))
         free(take_pointer(name));
@@ -110,63 +196,13 @@ struct host_name *host_name_get(struct pool *pool, const struct endpoint *host) 
 }
 
 void host_name_put(struct host_name *name) {
-    if (--name->users > 0)
+    if (!name || --name->users > 0)
         return;
+    host_name_stop(name);
     HASH_DEL(name->pool->host_names, name);
-    loop_set_timer(name->pool->pools->loop, &name->timer, NEVER);
-    if (name->lookup)
-        name->lookup->name = NULL;
+    srv_free_hosts(name);
+    lookup_free(&name->lookup);
     free(name->targets);
     buffer_free(&name->error);
     free(name);
-}
-
-enum {
-    TAG_POOL = 1,
-    TAG_LABEL = 2,
-    TAG_ADDRESS = 3,
-    TAG_DRAINED = 4
-};
-
-void host_name_save(const struct host_name *name, struct state_writer *writer) {
-    const size_t record = state_begin(writer, STATE_HOST_NAME);
-    char text[ADDRESS_TEXT_MAX];
-    state_put_text(writer, TAG_POOL, name->pool->name);
-    state_put_text(writer, TAG_LABEL, name->label);
-    state_put_number(writer, TAG_DRAINED, name->drained);
-    for (size_t i = 0; i < name->target_count; i++)
-        state_put_text(writer, TAG_ADDRESS, address_format(&name->targets[i].address, text));
-    state_end(writer, record);
-}
-
-static int restore(struct pools *pools, struct state_record record) {
-    struct pool *pool = pools_find(pools, state_text(state_find(record, TAG_POOL)) ?: "");
-    const char *label = state_text(state_find(record, TAG_LABEL));
-    if (!pool || !label)
-        return -EBADMSG;
-    struct host_name *name;
-    HASH_FIND_STR(pool->host_names, label, name);
-    if (!name)
-        return 0;
-    size_t count = 0;
-    state_for_each (address, record, TAG_ADDRESS)
-        count++;
-    if (name->targets || !(name->targets = calloc(count + 1, sizeof *name->targets)))
-        return -ENOMEM;
-    name->drained = state_number(state_find(record, TAG_DRAINED));
-    state_for_each (address, record, TAG_ADDRESS) {
-        struct endpoint endpoint;
-        if (endpoint_parse(state_text(address) ?: "", &endpoint, NULL) < 0 ||
-            endpoint.kind != ENDPOINT_ADDRESS)
-            return -EBADMSG;
-        name->targets[name->target_count++].address = endpoint.address;
-    }
-    return pool_follow_name(name);
-}
-
-int host_names_restore(struct pools *pools, struct state_reader *reader) {
-    int result = 0;
-    state_for_each_record (record, reader, STATE_HOST_NAME)
-        result = result ?: restore(pools, record);
-    return result;
 }

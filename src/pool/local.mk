@@ -5,6 +5,8 @@ src_libculvert_a_SOURCES += \
 	src/pool/failover.c src/pool/failover.h \
 	src/pool/health.c src/pool/health.h \
 	src/pool/host_name.c src/pool/host_name.h \
+	src/pool/host_name_state.c \
+	src/pool/lookup.c src/pool/lookup.h \
 	src/pool/membership.c src/pool/membership.h \
 	src/pool/pool.c src/pool/pool.h \
 	src/pool/pool_state.c \
@@ -14,4 +16,5 @@ src_libculvert_a_SOURCES += \
 	src/pool/server.c src/pool/server.h \
 	src/pool/server_set.c src/pool/server_set.h \
 	src/pool/slow_start.c src/pool/slow_start.h \
-	src/pool/source_address.c src/pool/source_address.h
+	src/pool/source_address.c src/pool/source_address.h \
+	src/pool/srv.c src/pool/srv.h

@@ -33,6 +33,7 @@ struct pools {
     struct loop *loop;
     struct blocking *resolver;
     struct blocking *files;
+    struct name_sources *name_sources; /* see lookup.c */
     const struct pool_hooks *hooks;
     struct pool *by_name;
     uint32_t last_server_id;

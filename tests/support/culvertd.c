@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "support/dns.h"
 #include "support/harness.h"
 #include "support/preload/takeover.h"
 
@@ -34,6 +35,7 @@ void culvertd_set_hosts(const struct culvertd *daemon, const char *hosts) {
 static const char *resolver_variables(const struct culvertd *daemon, const char *hosts) {
     if (!hosts)
         return "";
+    dns_hide_resolver();
     culvertd_set_hosts(daemon, hosts);
     const char *suppressions = file_write(scratch_path("tsan.supp"),
                                           "called_from_lib:libnss_wrapper.so\nmutex:ld-linux\n");

@@ -9,7 +9,7 @@ struct culvertd_options {
     const char *binary;  /* instead of the build tree's */
     const char *wrapper; /* a command that execs it, such as "taskset -c 0" */
     const char *flags;   /* as for the shell */
-    const char *hosts;   /* a hosts file's text; nss_wrapper then answers every look-up from it */
+    const char *hosts;   /* a hosts file's text; nss_wrapper answers getaddrinfo() from it */
     const char *control; /* the socket that the file names; no flag then overrides it */
     bool steer_takeover; /* see takeover.h */
     bool no_wait;        /* return at once, without waiting until it is ready */

@@ -15,8 +15,10 @@ tests_system_tests_SOURCES = \
 	tests/support/culvertctl.c tests/support/culvertctl.h \
 	tests/support/culvertd.c tests/support/culvertd.h \
 	tests/support/dns.c tests/support/dns.h \
+	tests/support/dns_server.c tests/support/dns_server.h \
 	tests/support/harness.c tests/support/harness.h \
 	tests/support/netns.c tests/support/netns.h \
+	tests/support/no_resolver.c \
 	tests/support/openings.c tests/support/openings.h \
 	tests/support/payload.c tests/support/payload.h \
 	tests/support/process.c tests/support/process.h \
@@ -58,6 +60,8 @@ tests_system_tests_SOURCES += tests/system/relay_test.c
 tests_system_tests_SOURCES += tests/system/balance_test.c
 tests_system_tests_SOURCES += tests/system/balance_cost_test.c
 tests_system_tests_SOURCES += tests/system/dialling_test.c
+tests_system_tests_SOURCES += tests/system/discovery_test.c
+tests_system_tests_SOURCES += tests/system/srv_test.c
 tests_system_tests_SOURCES += tests/system/source_test.c
 tests_system_tests_SOURCES += tests/system/checks_test.c
 tests_system_tests_SOURCES += tests/system/check_secrets_test.c
