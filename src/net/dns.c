@@ -169,6 +169,7 @@ static void send_waiting(struct task *task) {
 
 static void on_poll_due(struct timer *timer) {
     struct dns *dns = container_of(timer, struct dns, poll);
+    dns_configure(dns); /* queries to a server that has been replaced need not time out */
     for (size_t i = 0; i < MAX_SOCKETS; i++)
         watch_socket(&dns->sockets[i]);
     ares_process_fd(dns->channel, ARES_SOCKET_BAD, ARES_SOCKET_BAD);
