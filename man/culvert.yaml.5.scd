@@ -45,6 +45,9 @@ Below, a key's default stands after it in brackets. A key without one is unset.
 	A host name. One that ends in a number, such as 10.0.0 or 010.0.0.1, is
 	refused as a mistyped address.
 
+*srv:\_db.\_tcp.example.com*
+	The targets of that name's SRV records. For servers only.
+
 *unix:*_path_
 	A Unix socket. The absolute path is at most 107 bytes.
 
@@ -201,7 +204,13 @@ as its item alone.
 	complete.
 
 	*connect* [5s]
-		For each attempt to connect to a server, and for waiting until one has room.
+		For each attempt to connect to a server.
+
+	*queue* [auto]
+		How long a client may wait for a server. With *auto* it waits for *connect*
+		while all are full, is reset at once while none is up, and waits 30s for a
+		failover. With a duration it waits that long in each of these cases, and
+		goes on trying past *retries*. *off* is no limit.
 
 	*handshake* [5s]
 		In total, for a client's PROXY header and ClientHello.
@@ -280,33 +289,45 @@ listeners:
 	servers alone.
 
 *servers*
-	A list of addresses, or of maps with these keys. Required. An address appears
-	once in a pool.
+	A list of addresses, or of maps with these keys. Required, but it may be *[]*. An
+	address appears once in a pool.
 
 	*address*
-		Every address of a host name is used. A name that does not resolve is no
-		error: that server is down until it does. A failed DNS lookup keeps the
-		last good answer.
+		A host name or an SRV name gives a server for each of its addresses: see
+		*DISCOVERY*.
+
+	*name*
+		One word that stands for the server in commands. It is unique in its pool.
 
 	*weight* [1]
 		Its share of the clients, from 1 to 1000.
 
 	*max_connections*
-		The server's connection limit. When every server is full, a client is queued
-		for up to *timeouts.connect*.
+		The server's connection limit. When every server is full, a client is queued:
+		see *timeouts.queue*.
 
 	*backup* [false]
-		For failover (active-passive): used only while no other server is up, and
-		then only the first healthy backup in the list.
+		Used only while no other server is up, and then only the first healthy backup
+		in the list. Clients go back as soon as another is up, so a database needs
+		*balance: failover* instead.
+
+	*drain* [false]
+		It gets no new clients. *culvertctl enable* overrides this until the next
+		reload, and removing the key enables the server.
 
 *balance* [round_robin]
-	The load balancing algorithm: *round_robin*, *least_connections*, or
-	*source_hash*, which keeps a client address on one server (sticky sessions).
-	That hash is consistent, and the same on every instance with the same servers.
-	When every server is down, clients are reset.
+	The load balancing algorithm: *round_robin*, *least_connections*, *failover* (see
+	*FAILOVER*), or *source_hash*, which keeps a client address on one server (sticky
+	sessions). That hash is consistent, and the same on every instance with the same
+	servers.
+
+*slow_start* [off]
+	A server that comes up, is added or is enabled beside others starts with a
+	sixteenth of its weight, and gains the rest over this time.
 
 *retries* [2]
-	Further servers to try when a connect fails, up to 16.
+	Further tries when a connect fails, up to 16. Each goes to another server; with
+	none left, it goes to the same ones after 0.5s.
 
 *resolve_interval* [10s]
 	How often host names are resolved again in DNS.
@@ -316,21 +337,52 @@ listeners:
 	which passes on the client's IP address.
 
 *source*
-	The local IP address to connect from, of the same family as the servers.
+	The local address to connect from: one, a list of up to 256 addresses and ranges,
+	or *client* (see *TRANSPARENT PROXYING*). A server is dialled from the addresses of
+	its own family, and checks use the first. *[]* undoes a default.
+
+	Each client address keeps one source address, also across restarts, so a server
+	that bans by address bans that client alone. Clients of one /24 get different ones
+	until the range is used up; others may share one by chance. When an address has no
+	free port, up to seven others are tried.
+
+	A range leaves out its network and broadcast addresses and 127.0.0.1, and must be
+	local, or a start or reload fails. 127.0.0.0/8 is, but reaches only this host. For
+	another, run *ip route add local* _range_ *dev lo* and route it to this host.
 
 *on_down* [keep]
-	*close* resets a server's connections when it goes down, so that its clients
-	reconnect and fail over.
+	*close* resets a server's connections, so that its clients reconnect, when it goes
+	down, when its name no longer has its address, and when it stands in for a server
+	that is back: as a backup, or at a later SRV priority.
 
 *check*
-	Active health checks. *true* checks that a TCP connect succeeds; a map of the
-	keys below does more. A checked server gets no client before its first result,
-	which decides alone. Without a health check, a server that fails a connect is
-	skipped for a short back-off, unless it is the only one left.
+	Active health checks: *true* for a TCP connect, a *protocol* alone, as in *check:
+	postgres*, or a map of the keys below.
 
-	*send*, *expect* and the query string of *http* may hold passwords, so a reload's
-	list of changes and error messages hide them, and a reply that repeats them is
-	quoted only up to there. *--print-config* shows them.
+	A checked server gets no client before its first result. That decides alone at the
+	pool's start and while no other server is up; otherwise a new server must pass
+	*rise* checks. After a failed check or client connect, a server that is up is
+	checked again in a quarter of *interval*.
+
+	Without a check, a server that fails a connect is *failing*. One client tries it
+	again after 2s, then 4s, and so on up to 30s; all do if no other server is left.
+
+	A reload's list of changes and error messages hide *password*, *send*, *expect* and
+	the query string of *http*, and a reply that repeats them is quoted only up to
+	there. *--print-config* shows them.
+
+	*protocol* [tcp]
+		*tcp*, *postgres*, *mysql*, *redis* or *redis-primary*: see *DATABASE CHECKS*.
+		Only *tcp* goes with *http*, *send* or *expect*.
+
+	*user*
+		For a database check.
+
+	*password*
+		For a database check.
+
+	*database*
+		For *postgres*.
 
 	*interval* [2s]
 		The time between checks.
@@ -349,8 +401,14 @@ listeners:
 		header unless this is set.
 
 	*http*
-		An HTTP health check: the path to GET. A status of 2xx or 3xx is healthy.
-		Not with *send*.
+		An HTTP health check: the path to GET. Not with *send*.
+
+	*status*
+		The healthy HTTP status, or a list of them. Without it, any 2xx or 3xx.
+
+	*host*
+		The Host header and the TLS server name, with an optional port. It needs
+		*http* or *tls*.
 
 	*send*
 		Up to 4096 bytes to send. The escapes \\r, \\n, \\t, \\0 and \\xNN work with
@@ -367,7 +425,7 @@ listeners:
 
 	*ca*
 		A PEM file of the CA certificates to verify against. The certificate must be
-		for the server's name or address as written. Needs *tls*.
+		for *host*, or else the server's name, SRV target or address. Needs *tls*.
 
 ```
 listeners:
@@ -376,12 +434,62 @@ pools:
   postgres:
     servers:
       - db1.internal:5432
-      - {address: "10.0.0.6:5432", weight: 2, max_connections: 200}
-      - {address: "10.0.0.7:5432", backup: true}
-    balance: least_connections
-    check:
-      send: !!binary AAAACATSFi8=   # an SSLRequest
-      expect: S
+      - {name: db2, address: "10.0.0.6:5432", max_connections: 200}
+    balance: failover
+    check: postgres
+```
+
+# FAILOVER
+
+With *balance: failover* (active-passive), one server at a time has clients. It implies
+*check: true*.
+
+The pool stays on its server for as long as that is up and not drained, across reloads
+and upgrades: there is no failback. Then it takes the first that is up, in the order of
+the file, backups last. Every connection to the old server is reset before a client
+reaches the new one. Until another server is up, they are reset only under *on_down:
+close*.
+
+Clients that come in the gap wait, for *timeouts.queue*. So do all after a failed connect,
+until the next check has judged the server.
+
+Draining or removing the active server is a planned switchover. Each of its connections
+is reset once it is not waiting for a reply, and at the latest after 0.5s or the time of
+*drain --over*.
+
+A second server that passes its check is reported in the log, by *culvertctl servers* and
+as *culvert_server_also_passing*. Culvert does not promote servers, and a restart starts
+again from the first that is up.
+
+# DATABASE CHECKS
+
+# DISCOVERY
+
+# TRANSPARENT PROXYING
+
+With *source: client*, a server sees the client's own address, or the one in its PROXY
+header. The host's address is used for checks, Unix and link-local clients, clients of the
+other family, and loopback clients of a remote server.
+
+The daemon needs a capability. Grant it with *systemctl edit culvert*, then restart:
+
+```
+[Service]
+AmbientCapabilities=CAP_NET_RAW
+CapabilityBoundingSet=CAP_NET_RAW
+```
+
+Each server must route its replies through this host, which must deliver them locally.
+Without that, checks pass but clients time out.
+
+```
+nft add table inet culvert
+nft add chain inet culvert replies '{ type filter hook prerouting priority mangle; }'
+nft add rule inet culvert replies meta l4proto tcp socket transparent 1 meta mark set 1
+ip -4 rule add fwmark 1 lookup 100
+ip -6 rule add fwmark 1 lookup 100
+ip -4 route add local default dev lo table 100
+ip -6 route add local default dev lo table 100
 ```
 
 # DEFAULTS, INCLUDES AND ANCHORS
@@ -390,6 +498,10 @@ pools:
 	Listener keys that every listener starts from, also those of included files and
 	flags. Maps merge key by key and lists replace, except that *deny* lists are
 	concatenated. Echo listeners ignore *to* and *routes*.
+
+	It also takes every pool key but *servers*, for named pools and those written in
+	place. A check inherits only what fits its kind, so a password never goes to
+	another kind of server.
 
 *include*
 	A path or a *glob*(7) pattern, or a list of them. Each file holds only

@@ -58,8 +58,14 @@ Options may stand anywhere. A value follows a blank or an equals sign.
 
 *drain* _server_ [*--over* _duration_] [*--wait*]
 	Send the server no new connections. The present ones carry on, unless *--over*
-	is given: then they are reset one by one, evenly across that time, so that
-	their clients do not all reconnect at once. *--wait* shows progress on
+	is given: then each gets a turn, evenly across the first three quarters of that
+	time, so that their clients do not all reconnect at once. From its turn on, a
+	connection is reset as soon as it is not waiting for a reply: its server spoke
+	last, has been silent for 50ms, and all has been delivered. Those still busy
+	are reset across the last quarter. In a failover pool, draining the active
+	server is a switchover: see *culvert.yaml*(5).
+
+	*--wait* shows progress on
 	standard error and returns when none is left; it fails if the server is
 	enabled meanwhile. Interrupting the wait does not stop the drain.
 
@@ -110,8 +116,8 @@ through a restart.
 ## Arguments
 
 _server_
-	_pool_/_address_, or an address or host name in every pool. An inline pool
-	has its listener's name, and one in a route is _listener_:_route_.
+	A server's name, address or host name, in every pool or after _pool_/. An inline
+	pool has its listener's name, and one in a route is _listener_:_route_.
 
 _cidr_
 	An address, or a range such as 10.0.0.0/8 or 2001:db8::/32.
@@ -205,16 +211,22 @@ overlap may share one sample, which is at most 10s old.
 *servers* lists every server, or those that matched. On the socket itself,
 *drain --wait* replies only once they have no connection left.
 
-*pool*, *address*, *name*
-	*name* is the host and port as written, or null. A name that has not resolved
-	is also its own address.
+*pool*, *address*, *name*, *host*
+	*host* is the host name and port or the SRV name as written, or null. *name* is the
+	server's name, or else the same. A host name that has not resolved is also its own
+	address.
 
 *state*, *state_seconds*
-	*up*, *down*, *checking* (no result yet), *draining* or *drained* (no connection
-	left), and for how long.
+	*up*, *failing* (unchecked, and its last connect failed), *down*, *checking* (no
+	result yet, or not enough), *draining* or *drained* (no connection left), and for
+	how long.
+
+*role*, *also_passing*
+	*active* or *standby* in a failover pool, or null; and whether a standby passes its
+	check too.
 
 *in_service*
-	It is up and not removed, so it takes new clients.
+	It is up and not removed, so it can take new clients.
 
 *weight*, *backup*, *max_connections*
 	As configured; 0 is no limit.
@@ -324,8 +336,8 @@ others reset the connection, so that a cut stream never looks complete.
 	Servers were tried, and none took the connection.
 
 *no_server*
-	Every server was down or drained, or still at its connection limit when the
-	connect timeout expired.
+	Every server was down or drained, or still at its connection limit, for as long
+	as *timeouts.queue* allows.
 
 *idle*, *read_idle*, *write_idle*, *half_closed*
 	The timeout of that name expired.
@@ -346,10 +358,10 @@ others reset the connection, so that a cut stream never looks complete.
 	No route matched, and the listener has no *to*.
 
 *killed*, *drained*
-	By *kill*, or by *drain --over*.
+	By *kill*; by *drain --over* or a planned switchover.
 
 *server_down*
-	Its server went down, under *on_down: close*.
+	Its server went down or was replaced, under *on_down: close* or in a failover pool.
 
 *shutdown*
 	The daemon was stopping.

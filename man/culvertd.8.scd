@@ -198,7 +198,10 @@ Prometheus's text format.
 ## By pool and server
 
 *culvert_server_up*
-	1 if it takes new clients; 0 if it is down, drained or not checked yet.
+	1 if it can take new clients; 0 if it is down, failing, drained or not checked yet.
+
+*culvert_server_also_passing*
+	1 if it passes its check in a failover pool while another server is active.
 
 *culvert_server_connections_active*, *culvert_server_connections_total*, *culvert_server_connect_failures_total*
 	Connections now, connects tried, and those that failed.

@@ -77,6 +77,10 @@ static void add_server_notes(struct table *table, const json_t *server) {
     const char *name = reply_text(server, "name");
     if (*name != '-' && !reply_has(server, "address", name))
         buffer_printf(&notes, ", %s", name);
+    if (!reply_has(server, "role", "-"))
+        buffer_printf(&notes, ", %s", reply_text(server, "role"));
+    if (reply_flag(server, "also_passing"))
+        buffer_puts(&notes, ", also passes its check");
     if (reply_number(server, "weight") > 1)
         buffer_printf(&notes, ", weight %.0f", reply_number(server, "weight"));
     if (reply_flag(server, "backup"))

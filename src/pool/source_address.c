@@ -159,16 +159,15 @@ static int verify_range(const struct pool_config *pool, const struct cidr *range
         if (!socket_ip_is_foreign(&ip, count > 1 ? SOURCE_ROUTED : SOURCE_ASSIGNED))
             continue;
         char text[ADDRESS_TEXT_MAX];
-        if (count > 1)
-            config_error(errors, &pool->source.origin,
-                         "pool %s: the source range is not all local to this host; make it so with "
-                         "\"ip route add local %s dev lo\"",
-                         pool->name, cidr_format(range, text));
-        else
-            config_error(errors, &pool->source.origin,
-                         "pool %s: the source %s is not an address of this host; add it, or set "
-                         "net.ipv%d.ip_nonlocal_bind if it comes later",
-                         pool->name, ip_format(&ip, text), ip_is_v4(&ip) ? 4 : 6);
+        if (count == 1) { /* it may be a floating address, which another host has for now */
+            log_warning("pool %s: the source %s is not an address of this host", pool->name,
+                        ip_format(&ip, text));
+            return 0;
+        }
+        config_error(errors, &pool->source.origin,
+                     "pool %s: the source range is not all local to this host; make it so with "
+                     "\"ip route add local %s dev lo\"",
+                     pool->name, cidr_format(range, text));
         return -EADDRNOTAVAIL;
     }
     return 0;

@@ -10,8 +10,8 @@
 #include <xxhash.h>
 
 #include "base/buffer.h"
-#include "upgrade/handover.h"
 #include "faults/script.h"
+#include "upgrade/handover.h"
 
 /* fault_is_due() and the wrapper that called it. */
 #define OWN_FRAMES 2

@@ -195,7 +195,7 @@ SystemTest(commands, drain_over_spreads_its_resets) {
         eventually(stat_number(scene.daemon, "totals.closed.drained") > closed);
         closed = stat_number(scene.daemon, "totals.closed.drained");
         const double elapsed = now_seconds() - started;
-        cr_assert_leq(closed, 1 + COUNT * elapsed / OVER_SECONDS, "%ld after %g s", closed,
+        cr_assert_leq(closed, 1 + COUNT * elapsed / (0.75 * OVER_SECONDS), "%ld after %g s", closed,
                       elapsed);
     }
     for (size_t i = 0; i < COUNT; i++)

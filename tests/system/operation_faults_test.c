@@ -146,7 +146,8 @@ SystemTest(operation_faults, in_a_reload) {
 SystemTest(operation_faults, before_an_upgrades_exec) {
     faults_prepare(SCOPE_CONTROL, UPGRADE_DEPTH);
     fail_each_call_of("upgrade\n", "upgrades");
-    expect_faults(STRINGS("from memfd_create", "from write", "from posix_spawn", "from fexecve"));
+    expect_faults(STRINGS("from memfd_create", "from write", "from posix_spawn", "from bind",
+                          "from fexecve"));
 }
 
 SystemTest(operation_faults, in_an_upgrades_rehearsal) {
@@ -158,5 +159,5 @@ SystemTest(operation_faults, in_an_upgrades_rehearsal) {
 SystemTest(operation_faults, after_an_upgrades_exec) {
     faults_prepare(SCOPE_NEW_IMAGE, UPGRADE_DEPTH);
     fail_each_call_of("upgrade\n", "upgrades");
-    expect_faults(STRINGS("from malloc", "from pthread_create", "from epoll_ctl", "from bind"));
+    expect_faults(STRINGS("from malloc", "from pthread_create", "from epoll_ctl"));
 }

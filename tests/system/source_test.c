@@ -102,7 +102,6 @@ SystemTest(source, one_that_cannot_work_is_refused_at_start_and_reload) {
         {"127.0.0.1:1", "client", "needs the capability CAP_NET_RAW"},
         {"127.0.0.1:1", "192.0.2.0/24", "ip route add local 192.0.2.0/24 dev lo"},
         {"[::1]:1", "'fd00:1::/64'", "ip route add local fd00:1::/64 dev lo"},
-        {"127.0.0.1:1", "[192.0.2.1, 192.0.2.2]", "192.0.2.2 is not an address of this host"},
         {"198.51.100.1:1", "127.0.0.0/8", "a loopback \"source\" cannot reach"},
     };
     const struct culvertd *daemon =
@@ -118,6 +117,9 @@ SystemTest(source, one_that_cannot_work_is_refused_at_start_and_reload) {
         expect_contains(start.errors, cases[i][2]);
         run_ok("%s --check", command); /* the file may be meant for another host */
     }
+    culvertd_rewrite(daemon, "%s", file_with("127.0.0.1:1", "192.0.2.2"));
+    control_ok(daemon, "reload"); /* a floating address may come later */
+    culvertd_expect_log(daemon, "192.0.2.2 is not an address of this host");
 }
 
 struct hosts {
