@@ -47,6 +47,7 @@ struct server_set {
     struct member_source sources[];
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): these arguments name new variables */
 #define for_each_source(source, set)                                                               \
     for (struct member_source *source = (set)->sources;                                            \
          source < (set)->sources + (set)->source_count; source++)
@@ -61,6 +62,7 @@ struct server_set {
         for_each_member (member_, &source_->members)                                               \
             for (struct server *server_ = member_->server; server_ && server_->member == member_;  \
                  server_ = NULL)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Asks every source for its members. Returns NULL when out of memory. */
 struct server_set *server_set_new(struct pool *pool, struct config_part *settings,
