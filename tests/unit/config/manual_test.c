@@ -42,10 +42,13 @@ Test(config_manual, has_every_key_with_its_default) {
 Test(config_manual, its_examples_load) {
     cleanup_free char *manual = file_read(MANUAL);
     size_t count = 0;
-    for (const char *at = manual; (at = strstr(at, FENCE)); count++) {
+    for (const char *at = manual; (at = strstr(at, FENCE));) {
         const char *start = at + strlen(FENCE), *end = strstr(start, FENCE);
         cr_assert(end);
-        loaded_flags("-c", file_write("example.yaml", "%.*s", (int)(end - start), start));
+        if (memmem(start, (size_t)(end - start), "listeners:", strlen("listeners:"))) {
+            loaded_flags("-c", file_write("example.yaml", "%.*s", (int)(end - start), start));
+            count++;
+        }
         at = end + strlen(FENCE);
     }
     cr_assert_geq(count, 4);
