@@ -57,8 +57,6 @@ static int bind_one(struct binding *binding, bool may_replace, struct listen_soc
         const int result = listen_sockets_bind(sockets, key, &binding->at, mode, &socket);
         if (result < 0)
             return result;
-        if (binding->endpoint && binding->endpoint->kind == ENDPOINT_HOST)
-            endpoint_format(binding->endpoint, socket->source);
     }
     socket->is_claimed = true;
     binding->socket = socket;
@@ -91,8 +89,7 @@ static int add_with_socket(struct bindings *bindings, struct binding binding,
     return bindings_add(bindings, &binding);
 }
 
-/* Replaces each binding that has only a name by the sockets under it: systemd's, or an upgrade's.
- */
+/* Replaces each binding that has only a name by systemd's sockets of that name. */
 static int expand_names(struct bindings *bindings, struct listen_sockets *sockets,
                         struct buffer *errors) {
     bool out_of_memory = false;
@@ -101,7 +98,7 @@ static int expand_names(struct bindings *bindings, struct listen_sockets *socket
     hash_for_each (socket, sockets->by_key) {
         socket->is_claimed = false;
         socket->next_with_source = NULL;
-        if (!socket->source[0])
+        if (!socket->is_inherited)
             continue;
         struct listen_socket *last = names_find(&last_by_source, socket->source);
         if (last)
@@ -216,5 +213,7 @@ void bind_activate(const struct bindings *bindings, struct listen_sockets *socke
         socket->is_announced = !binding->is_hidden;
         socket->role = binding->role;
         socket->listener = binding->listener;
+        if (!socket->is_inherited)
+            binding_host_name(binding, socket->source);
     }
 }

@@ -4,6 +4,13 @@
 #include "net/resolve.h"
 #include "net/socket.h"
 
+const char *binding_host_name(const struct binding *binding, char text[static ENDPOINT_TEXT_MAX]) {
+    text[0] = '\0';
+    if (!binding->is_hidden && binding->endpoint && binding->endpoint->kind == ENDPOINT_HOST)
+        endpoint_format(binding->endpoint, text);
+    return text;
+}
+
 int bindings_add(struct bindings *bindings, const struct binding *binding) {
     if (bindings->count == bindings->capacity) {
         const size_t capacity = 2 * bindings->capacity + 4;

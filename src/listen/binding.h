@@ -6,7 +6,7 @@
 struct binding {
     enum listen_role role;
     struct listener *listener; /* for ROLE_LISTENER */
-    struct listen_address at;  /* unset while it stands for the sockets under a name */
+    struct listen_address at;  /* unset while it stands for systemd's sockets of a name */
     bool is_hidden;            /* an older, narrower socket that a wildcard covers */
     struct listen_socket *socket;
 
@@ -29,6 +29,9 @@ struct bindings {
     size_t indexed;
     bool has_sockets; /* an upgrade has bound them all; one whose file has gone since is kept */
 };
+
+/* The host name and port that it was written as; "" if it has none, or is hidden. */
+const char *binding_host_name(const struct binding *binding, char text[static ENDPOINT_TEXT_MAX]);
 
 /* With a `socket`, it counts as a user of that. */
 int bindings_add(struct bindings *bindings, const struct binding *binding);

@@ -200,7 +200,6 @@ int listen_sockets_prebind(struct listen_sockets *sockets, const struct state_re
                                listen_format(&wanted.at, address),
                                listen_error_text(-result, &wanted.at));
         socket->is_prebound = true;
-        strcpy(socket->source, wanted.source);
     }
     return 0;
 }

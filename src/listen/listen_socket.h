@@ -34,7 +34,7 @@ struct listen_socket {
     bool is_announced; /* one with a role that is not, is hidden behind a wildcard */
 
     char key[SOCKET_KEY_MAX];
-    char source[ENDPOINT_TEXT_MAX]; /* the host name or systemd name that led to it, if any */
+    char source[ENDPOINT_TEXT_MAX];         /* systemd's name for it, or its host name in force */
     struct listen_socket *next_with_source; /* for bind.c */
     UT_hash_handle hh;
 };

@@ -1,5 +1,6 @@
 #include "service/listener_identity.h"
 
+#include "config/names.h"
 #include "pool/host_name.h"
 
 /* A pool that is written in place is renamed with its listener, which must not end a drain. */

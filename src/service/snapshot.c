@@ -10,19 +10,12 @@
 #include "service/proxy_loop.h"
 #include "service/service.h"
 
-int prepared_init(struct prepared *prepared, const struct service *service,
-                  const struct config *settings) {
-    *prepared = (struct prepared){.bound_names.failed = &prepared->out_of_memory,
-                                  .access_log = settings->log.access,
-                                  .access_log_fd = -1};
-    hash_for_each (socket, service->sockets.by_key)
-        if (socket->source[0])
-            names_add(&prepared->bound_names, socket->source, socket);
-    return prepared->out_of_memory ? -ENOMEM : 0;
+void prepared_init(struct prepared *prepared, const struct config *settings) {
+    *prepared = (struct prepared){.access_log = settings->log.access, .access_log_fd = -1};
 }
 
 void prepared_free(struct prepared *prepared) {
-    names_free(&prepared->bound_names);
+    known_hosts_clear(&prepared->hosts);
     ca_files_clear(&prepared->ca_files);
     fd_close(&prepared->access_log_fd);
 }
@@ -75,16 +68,14 @@ static int load_ca_files(struct snapshot *snapshot, struct buffer *errors) {
 
 static int add_binding(struct snapshot *snapshot, struct binding binding,
                        const struct prepared *prepared, struct buffer *errors) {
-    char source[ENDPOINT_TEXT_MAX];
     const enum endpoint_kind kind = binding.endpoint->kind;
     if (kind == ENDPOINT_UNSET ||
         (snapshot->purpose == FOR_CHECK && (kind == ENDPOINT_HOST || kind == ENDPOINT_SYSTEMD)))
         return 0;
-    if (kind == ENDPOINT_SYSTEMD ||
-        (kind == ENDPOINT_HOST && prepared &&
-         names_find(&prepared->bound_names, endpoint_format(binding.endpoint, source))))
+    if (kind == ENDPOINT_SYSTEMD)
         return bindings_add(&snapshot->bindings, &binding);
-    return bindings_add_endpoint(&snapshot->bindings, binding, errors);
+    return known_hosts_add_bindings(prepared ? prepared->hosts : NULL, &snapshot->bindings, binding,
+                                    errors);
 }
 
 static int add_bindings(struct snapshot *snapshot, const struct prepared *prepared,

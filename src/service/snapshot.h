@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "config/names.h"
 #include "listen/boss.h"
+#include "listen/known_hosts.h"
 #include "service/descriptor_limit.h"
 
 struct service;
@@ -46,9 +46,8 @@ struct snapshot {
 
 /* What an upgrade has resolved, read and opened before its pause, so that it is not done twice. */
 struct prepared {
-    struct names bound_names; /* host names that have their sockets */
-    bool has_sockets;         /* all of them, so none is made anew */
-    bool out_of_memory;
+    struct known_host *hosts;
+    bool has_sockets; /* all of them, so none is made anew */
     struct ca_file *ca_files;
     const char *access_log; /* a destination that is open, or NULL */
     int access_log_fd;      /* its descriptor; -1 if the service has it */
@@ -56,9 +55,8 @@ struct prepared {
 
 #define cleanup_snapshot cleanup(snapshot_free)
 
-/* Starts from what the service has open now. */
-int prepared_init(struct prepared *prepared, const struct service *service,
-                  const struct config *settings);
+/* Starts with only the access log of `settings`, which are in force. */
+void prepared_init(struct prepared *prepared, const struct config *settings);
 void prepared_free(struct prepared *prepared);
 
 /* An empty one with room for that many. Returns NULL when out of memory. */

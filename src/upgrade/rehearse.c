@@ -43,6 +43,7 @@ static int print_verdict(struct verdict *verdict, const struct snapshot *next) {
 
     cleanup(state_writer_free) struct state_writer writer = {.fd = STDOUT_FILENO};
     listen_sockets_save_new(&service.sockets, &writer);
+    known_hosts_save(&next->bindings, &writer);
     hash_for_each (file, next->ca_files)
         ca_file_save(file, &writer);
     verdict_write(verdict, &writer);
@@ -67,7 +68,8 @@ int rehearse(const struct flags *flags, struct buffer *errors) {
 
     cleanup(prepared_free) struct prepared prepared;
     cleanup_snapshot struct snapshot *next = NULL;
-    result = prepared_init(&prepared, &service, running->settings->globals)
+    prepared_init(&prepared, running->settings->globals);
+    result = known_hosts_add_sockets(&prepared.hosts, &service.sockets)
         ?: snapshot_load(take_pointer(config), FOR_DRY_RUN, &prepared, &next, errors)
         ?: snapshot_prepare(next, &service, errors);
     if (result < 0)

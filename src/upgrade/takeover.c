@@ -34,10 +34,13 @@ int takeover_restore(struct takeover *takeover, struct buffer *errors) {
     struct state_reader *reader = &takeover->state.reader;
     const struct thread_counts threads =
         takeover->failure ? service_saved_threads(reader) : takeover->verdict.threads;
-    const int result = service_start_threads(service, threads, reader, &takeover->unused)
-        ?: service_restore(service, reader, &takeover->running)
-        ?: prepared_init(&takeover->prepared, service, takeover->running->settings->globals)
-        ?: ca_files_restore(&takeover->prepared.ca_files, &takeover->verdict.reader);
+    int result = service_start_threads(service, threads, reader, &takeover->unused)
+                     ?: service_restore(service, reader, &takeover->running);
+    if (result == 0) {
+        prepared_init(&takeover->prepared, takeover->running->settings->globals);
+        result = ca_files_restore(&takeover->prepared.ca_files, &takeover->verdict.reader)
+                     ?: known_hosts_restore(&takeover->prepared.hosts, &takeover->verdict.reader);
+    }
     if (result < 0)
         return buffer_fail(errors, result, "cannot take over: %s\n", strerror(-result));
     takeover->connections = service_open_connections(service);

@@ -14,7 +14,7 @@ struct verdict {
     struct thread_counts threads;
     bool has_auto_workers;
     size_t descriptors;         /* that must be free after the exec */
-    struct state_reader reader; /* also has the sockets to bind, and the CA files */
+    struct state_reader reader; /* also has the sockets to bind, host names and CA files */
 };
 
 /* It ends the records, so those others go first. */

@@ -8,6 +8,7 @@
 
 #include "base/json.h"
 #include "base/memory.h"
+#include "config/names.h"
 #include "service/cpu_count.h"
 
 /* A connection's `state`. */
@@ -277,7 +278,10 @@ static void put_socket(struct state_writer *writer, const json_t *socket,
     state_put_text(writer, 1, address);
     state_put_number(writer, 2, role == ROLE_LISTENER ? number : 0);
     put_descriptor(writer, 3, (int)number_at(socket, "fd"));
-    PUT_MEMBERS(writer, 4, socket, "key", "source");
+    PUT_MEMBERS(writer, 4, socket, "key");
+    /* Only some of a host name's sockets may have it as their source, so it is resolved again. */
+    if (number_at(socket, "inherited"))
+        PUT_MEMBERS(writer, 5, socket, "source");
     state_put_number(writer, 6, role);
     PUT_MEMBERS(writer, 7, socket, "inherited");
     state_put_number(writer, 8, true);

@@ -277,3 +277,17 @@ SystemTest(release, it_serves_on_if_the_present_build_crashes_while_taking_over)
     expect_running(site, released_path("src/culvertd"));
     expect_all_to_go_on(site);
 }
+
+/* The release notes a host name only on the sockets that it binds anew for it. */
+SystemTest(release, a_name_keeps_the_socket_that_a_reload_reused) {
+    const int port = reserve_port();
+    const char *file = "listeners: {echo: {mode: echo, listen: ";
+    struct culvertd *daemon = released_start(
+        (struct culvertd_options){.hosts = "127.0.0.1 both.test\n127.0.0.2 both.test"},
+        "%s'127.0.0.1:%d'}}", file, port);
+    culvertd_reload(daemon, "%s'both.test:%d'}}", file, port);
+    upgrade(daemon);
+    rest_take_baseline(daemon);
+    expect_echo(client_connect(format("127.0.0.1:%d", port)), "first");
+    expect_echo(client_connect(format("127.0.0.2:%d", port)), "second");
+}

@@ -70,6 +70,7 @@ tests_system_tests_SOURCES += tests/system/upgrade_test.c
 tests_system_tests_SOURCES += tests/system/upgrade_connections_test.c
 tests_system_tests_SOURCES += tests/system/upgrade_failures_test.c
 tests_system_tests_SOURCES += tests/system/upgrade_fallback_test.c
+tests_system_tests_SOURCES += tests/system/upgrade_names_test.c
 tests_system_tests_SOURCES += tests/system/upgrade_pause_test.c
 tests_system_tests_SOURCES += tests/system/upgrade_memory_test.c
 tests_system_tests_SOURCES += tests/system/upgrade_logs_test.c
