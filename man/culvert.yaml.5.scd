@@ -226,10 +226,13 @@ as its item alone.
 
 *keepalive* [60s]
 	Send TCP keepalive probes on both sockets after this much silence, and give up
-	after as long again. A dead peer that leaves bytes unacknowledged is given up on
-	after the same time. A live one that does not read never is; should it die with its
-	window closed, four of the kernel's window probes must go unanswered, which can
-	take minutes. It counts in whole seconds, up to about nine hours.
+	after as long again. While bytes are unacknowledged, the kernel's retransmissions
+	stand in for the probes: a peer is given up on once it ignores one that left no
+	earlier than the last probe would have. They grow ever further apart, so that can
+	take about twice as long, or a little more for a bare end of stream. A live peer
+	that does not read is never given up on; should it die with its window closed, four
+	of the kernel's window probes must go unanswered, which can take minutes. It counts
+	in whole seconds, up to about nine hours.
 
 *allow*
 	An allowlist (ACL) of address ranges; other clients are refused.

@@ -103,12 +103,18 @@ bool socket_peer_is_dead(int fd, nanos keepalive) {
         return false;
     const nanos silent = MIN(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) * MILLISECOND;
     const nanos since_sent = info.tcpi_last_data_sent * MILLISECOND;
-    const bool ignores_data = info.tcpi_retransmits > 0 && since_sent < silent &&
+    const nanos period = roundup(keepalive, SECOND);
+    const nanos interval = roundup(period / KEEPALIVE_PROBES, SECOND);
+    /* What goes unanswered counts only if it left no earlier than keepalive's last probe would. */
+    const nanos since_last_probe = silent - period - (KEEPALIVE_PROBES - 1) * interval;
+    const bool ignores_data = info.tcpi_retransmits > 0 && since_sent <= since_last_probe &&
                               since_sent > 2 * (info.tcpi_rtt * MICROSECOND);
     const bool has_sent_fin =
         info.tcpi_state != TCP_ESTABLISHED && info.tcpi_state != TCP_CLOSE_WAIT;
-    const bool ignores_fin = has_sent_fin && info.tcpi_unacked == 1 && info.tcpi_retransmits > 1;
-    return silent >= 2 * roundup(keepalive, SECOND) &&
+    /* The kernel notes no time for a bare FIN, but sends it again within each timeout. */
+    const bool ignores_fin = has_sent_fin && info.tcpi_unacked == 1 && info.tcpi_retransmits > 1 &&
+                             info.tcpi_rto * MICROSECOND <= since_last_probe;
+    return silent >= 2 * period &&
            (ignores_data || ignores_fin || info.tcpi_probes > KEEPALIVE_PROBES);
 }
 

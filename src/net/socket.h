@@ -34,7 +34,8 @@ int socket_connect(int fd, const struct address *to, const struct peer *source);
 
 /*
  * The kernel sends no keepalive probes while bytes are unacknowledged. This says whether such a
- * socket's peer has been silent for as long as keepalive would have allowed.
+ * socket's peer has been silent for as long as keepalive would have allowed, and has ignored a
+ * retransmission as late as keepalive's last probe.
  */
 bool socket_peer_is_dead(int fd, nanos keepalive);
 

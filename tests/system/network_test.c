@@ -120,7 +120,8 @@ SystemTest(network, keepalive_ends_a_server_that_vanished) {
 }
 
 /* The kernel sends no keepalive probe while bytes are in flight, and retries them for 15 minutes.
- * The cut is due after two periods; a busy machine may add to that. */
+ * The cut is due after three to six periods here, as the retransmissions fall; a busy machine may
+ * add to that. */
 #define IN_FLIGHT_PERIOD 2
 #define IN_FLIGHT_KEYS "keepalive: 2s, timeouts: {idle: off}"
 
@@ -128,7 +129,7 @@ static void expect_keepalive_cut(const struct network *network, int survivor, do
                                  const char *reason) {
     expect_reset(survivor);
     const double periods = (now_seconds() - last_heard) / IN_FLIGHT_PERIOD;
-    cr_assert(periods >= 1 && periods <= 8, "cut after %.1f keepalive periods", periods);
+    cr_assert(periods >= 2 && periods <= 10, "cut after %.1f keepalive periods", periods);
     expect_stat(network->proxy.daemon, format("totals.closed.%s", reason), 1);
 }
 
@@ -192,6 +193,39 @@ SystemTest(network, keepalive_ends_a_client_that_vanished_with_its_window_closed
     cut_off(&network, network.clients, CLIENT_IP);
     expect_reset(link.server);
     expect_stat(network.proxy.daemon, "totals.closed.client_reset", 1);
+}
+
+/* The fifth retransmission leaves after about 6 s, and the sixth after 13 s. Keepalive would send
+ * its last probe between them, after 9 s. */
+#define OUTAGE_KEYS "keepalive: 5s, timeouts: {idle: off}"
+
+static void heal_after_five_retransmissions(const struct network *network) {
+    netns_enter(network->middle);
+    eventually(strstr(run_ok("ss -Hti dst " SERVER_IP), "backoff:5"));
+    heal(network, network->servers);
+    heal(network, network->middle);
+}
+
+SystemTest(network, a_request_in_flight_outlives_an_outage_that_keepalive_would) {
+    const struct network network = network_start(OUTAGE_KEYS);
+    const struct link link = proxied_link(&network.proxy);
+    expect_relayed(link);
+    wait_until_delivered(link.server); /* or its own retransmission would show that it lives */
+    cut_off(&network, network.servers, SERVER_IP);
+    send_text(link.client, "request");
+    heal_after_five_retransmissions(&network);
+    expect_text(link.server, "request");
+}
+
+SystemTest(network, a_fin_in_flight_outlives_an_outage_that_keepalive_would) {
+    const struct network network = network_start(OUTAGE_KEYS);
+    const struct link link = proxied_link(&network.proxy);
+    expect_relayed(link);
+    wait_until_delivered(link.server);
+    cut_off(&network, network.servers, SERVER_IP);
+    half_close(link.client);
+    heal_after_five_retransmissions(&network);
+    expect_eof(link.server);
 }
 
 /* By the end, the kernel's window probes are several keepalive periods apart. */
