@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "control/control.h"
+#include "net/socket.h"
 
 /* Few enough to fit the descriptors that are reserved from traffic. */
 #define MAX_CLIENTS 32
@@ -28,19 +29,34 @@ static void forget_client(struct http *http, int fd) {
     http->client_count = kept;
 }
 
+static int socket_of(struct MHD_Connection *connection) {
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+}
+
+/*
+ * Ends a connection whose socket the library will close. Zero linger alone would not make that a
+ * reset, since a shutdown comes first and sends a FIN.
+ */
+static void cut(int fd) {
+    struct linger linger = {0};
+    getsockopt(fd, SOL_SOCKET, SO_LINGER, &linger, &(socklen_t){sizeof linger});
+    const struct sockaddr nowhere = {.sa_family = AF_UNSPEC};
+    if (!linger.l_onoff || connect(fd, &nowhere, sizeof nowhere) < 0)
+        shutdown(fd, SHUT_RDWR);
+}
+
 static void on_connection(void *context, struct MHD_Connection *connection, void **data,
                           enum MHD_ConnectionNotificationCode code) {
     (void)data;
     struct http *http = context;
-    const int fd =
-        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    const int fd = socket_of(connection);
     if (code != MHD_CONNECTION_NOTIFY_STARTED) {
         forget_client(http, fd);
         return;
     }
     /* Silent clients must not keep a balancer from /ready, so the oldest is evicted. */
     if (http->client_count == MAX_CLIENTS) {
-        shutdown(http->clients[0], SHUT_RDWR);
+        cut(http->clients[0]);
         forget_client(http, http->clients[0]);
     }
     http->clients[http->client_count++] = fd;
@@ -74,6 +90,7 @@ struct scrape {
     struct report report;
     struct buffer piece;
     size_t sent; /* of the piece */
+    int fd;
 };
 
 static void free_scrape(void *context) {
@@ -87,12 +104,16 @@ static ssize_t read_scrape(void *context, uint64_t position, char *into, size_t 
     (void)position;
     struct scrape *scrape = context;
     while (scrape->sent == scrape->piece.length) {
-        if (!report_is_open(&scrape->report))
+        if (!report_is_open(&scrape->report)) {
+            socket_set_abortive(scrape->fd, false);
             return MHD_CONTENT_READER_END_OF_STREAM;
+        }
         buffer_clear(&scrape->piece);
         scrape->sent = 0;
-        if (report_next(&scrape->report, &scrape->piece) < 0)
+        if (report_next(&scrape->report, &scrape->piece) < 0) {
+            cut(scrape->fd);
             return MHD_CONTENT_READER_END_WITH_ERROR;
+        }
     }
     const size_t count = MIN(room, scrape->piece.length - scrape->sent);
     memcpy(into, scrape->piece.data + scrape->sent, count);
@@ -100,11 +121,15 @@ static ssize_t read_scrape(void *context, uint64_t position, char *into, size_t 
     return (ssize_t)count;
 }
 
-/* Metrics that fit one piece go out with their length, and longer ones in chunks. */
-static struct MHD_Response *metrics_response(struct service *service) {
+/*
+ * Metrics that fit one piece go out with their length, and longer ones in chunks. HTTP/1.0 has no
+ * chunks, so until the last byte any close is a reset, or a cut reply would pass for a whole one.
+ */
+static struct MHD_Response *metrics_response(struct service *service, int fd, bool has_body) {
     struct scrape *scrape = calloc(1, sizeof *scrape);
     if (!scrape)
         return NULL;
+    scrape->fd = fd;
     struct MHD_Response *response = NULL;
     if (report_start(&scrape->report, service, REPORT_METRICS, &scrape->piece) == 0)
         response = MHD_create_response_from_callback(
@@ -112,6 +137,8 @@ static struct MHD_Response *metrics_response(struct service *service) {
             scrape->piece.length, read_scrape, scrape, free_scrape);
     if (!response)
         free_scrape(scrape);
+    else if (has_body && report_is_open(&scrape->report))
+        socket_set_abortive(fd, true);
     return response;
 }
 
@@ -120,7 +147,8 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
                                   size_t *upload_size, void **request) {
     (void)version, (void)upload, (void)upload_size, (void)request;
     struct service *service = ((struct http *)context)->service;
-    if (strcmp(method, MHD_HTTP_METHOD_GET) != 0 && strcmp(method, MHD_HTTP_METHOD_HEAD) != 0)
+    const bool is_get = strcmp(method, MHD_HTTP_METHOD_GET) == 0;
+    if (!is_get && strcmp(method, MHD_HTTP_METHOD_HEAD) != 0)
         return respond_with(connection, MHD_HTTP_METHOD_NOT_ALLOWED, "only GET and HEAD");
     if (strcmp(url, "/ready") == 0 && service->is_stopping)
         return respond_with(connection, MHD_HTTP_SERVICE_UNAVAILABLE, "stopping");
@@ -128,7 +156,8 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
         return respond_with(connection, MHD_HTTP_OK, "ready");
     if (strcmp(url, "/metrics") != 0)
         return respond_with(connection, MHD_HTTP_NOT_FOUND, "there are /metrics and /ready");
-    return respond(connection, MHD_HTTP_OK, METRICS_TEXT, metrics_response(service));
+    return respond(connection, MHD_HTTP_OK, METRICS_TEXT,
+                   metrics_response(service, socket_of(connection), is_get));
 }
 
 static int epoll_fd(const struct http *http) {

@@ -139,3 +139,32 @@ SystemTest(large_replies, a_reply_under_way_outlasts_a_reload_and_an_upgrade) {
     expect_contains(json_text_at(control_receive(metrics), "metrics"),
                     "\nculvert_connection_duration_seconds_count{listener=\"l999\"} 0\n");
 }
+
+/* HTTP/1.0 has no chunks, so only the way that the connection ends says whether all has come. */
+#define OLD_SCRAPE "GET /metrics HTTP/1.0\r\n\r\n"
+
+/* Returns 0 or -errno. */
+static ssize_t read_to_end(int fd) {
+    static char bytes[256 * KIB];
+    ssize_t count;
+    while ((count = try_receive(fd, bytes, sizeof bytes)) > 0)
+        ;
+    return count;
+}
+
+SystemTest(large_replies, a_scrape_without_a_length_ends_with_a_reset_only_if_it_is_cut) {
+    start(3000);
+    cr_assert_eq(read_to_end(send_http(OLD_SCRAPE)), 0);
+    cr_assert_eq(read_to_end(send_http("HEAD /metrics HTTP/1.0\r\n\r\n")), 0);
+
+    const int evicted = await_reply(send_http(OLD_SCRAPE));
+    for (int i = 0; i < 32; i++)
+        client_connect(address);
+    cr_assert_eq(read_to_end(send_http("GET /ready HTTP/1.0\r\n\r\n")), 0);
+    cr_assert_eq(read_to_end(evicted), -ECONNRESET);
+
+    const int cut = await_reply(send_http(OLD_SCRAPE));
+    control_ok(proxy, "upgrade");
+    cr_assert_eq(read_to_end(cut), -ECONNRESET);
+    remove_listeners();
+}
