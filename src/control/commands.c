@@ -67,10 +67,10 @@ struct requested_reload {
     struct client *client;
 };
 
-static void on_reloaded(struct reload *reload, bool ok, const char *lines) {
+static void on_reloaded(struct reload *reload, int result, const char *lines) {
     cleanup_free struct requested_reload *requested =
         container_of(reload, struct requested_reload, reload);
-    if (ok)
+    if (result == 0)
         client_reply(requested->client,
                      json_pack("{sb sb so}", "ok", true, "dry_run", reload->is_dry_run, "changes",
                                json_lines(lines)));

@@ -61,6 +61,11 @@ static void announce_ready(struct daemon *daemon) {
     log_info("ready: culvert " PACKAGE_VERSION ", %zu worker%s, up to %zu connections",
              workers->count, workers->count == 1 ? "" : "s", (size_t)workers->limit.max);
     systemd_ready(&daemon->watchdog, service);
+}
+
+/* Signals wait for this, so that a stop or a reload starts from the file's settings. */
+static void finish_start(struct daemon *daemon) {
+    systemd_warn_of_unused(&daemon->service);
     signals_enable(daemon);
 }
 
@@ -74,7 +79,9 @@ static enum exit_status serve(struct daemon *daemon) {
 }
 
 static void on_published(struct change *change) {
-    announce_ready(container_of(change, struct daemon, start));
+    struct daemon *daemon = container_of(change, struct daemon, start);
+    announce_ready(daemon);
+    finish_start(daemon);
 }
 
 enum exit_status daemon_start(struct daemon *daemon, struct config *config) {
@@ -107,10 +114,15 @@ static void on_taken_over(struct takeover *takeover) {
     announce_ready(container_of(takeover, struct daemon, takeover));
 }
 
+static void on_takeover_done(struct takeover *takeover) {
+    finish_start(container_of(takeover, struct daemon, takeover));
+}
+
 enum exit_status daemon_take_over(struct daemon *daemon, struct buffer *errors) {
     struct takeover *takeover = &daemon->takeover;
     takeover->upgrades = &daemon->upgrades;
     takeover->serving = on_taken_over;
+    takeover->done = on_takeover_done;
     signals_block();
     if (takeover_open(takeover, errors) < 0 || !daemon->flags ||
         explain(init(daemon, &takeover->state.handover), errors) < 0 ||

@@ -26,8 +26,8 @@ void signals_block(void) {
 
 static void reload_on_hangup(struct daemon *daemon);
 
-static void on_reloaded(struct reload *reload, bool ok, const char *lines) {
-    (void)ok, (void)lines;
+static void on_reloaded(struct reload *reload, int result, const char *lines) {
+    (void)result, (void)lines;
     struct daemon *daemon = container_of(reload, struct daemon, hangup);
     if (rerun_finish(&daemon->hangups))
         reload_on_hangup(daemon);

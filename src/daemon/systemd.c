@@ -70,10 +70,13 @@ static void on_ping_due(struct timer *timer) {
     group_for_each_loop(watchdog->service->boss_group, &watchdog->visit, watchdog->service->loop);
 }
 
-void systemd_ready(struct watchdog *watchdog, struct service *service) {
+void systemd_warn_of_unused(const struct service *service) {
     hash_for_each (socket, service->sockets.by_key)
         if (socket->is_inherited && socket->role == ROLE_NONE)
             log_warning("no listener takes the socket %s, so its clients wait", socket->source);
+}
+
+void systemd_ready(struct watchdog *watchdog, struct service *service) {
     systemd_status(service);
     sd_notify(false, "READY=1");
 

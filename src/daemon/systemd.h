@@ -14,6 +14,9 @@ struct watchdog {
 /* Takes the sockets of socket activation. */
 int systemd_take_sockets(struct listen_sockets *sockets, struct buffer *errors);
 
+/* Logs each of those that the configuration in force does not use. */
+void systemd_warn_of_unused(const struct service *service);
+
 /* Says READY, and starts the watchdog if systemd asks for one. */
 void systemd_ready(struct watchdog *watchdog, struct service *service);
 

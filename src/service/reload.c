@@ -1,6 +1,7 @@
 #include "service/reload.h"
 
-static void finish(struct reload *reload, bool ok) {
+static void finish(struct reload *reload, int result) {
+    const bool ok = result == 0;
     struct service *service = reload->service;
     cleanup_buffer struct buffer changes = reload->changes;
     cleanup_buffer struct buffer errors = reload->errors;
@@ -23,11 +24,11 @@ static void finish(struct reload *reload, bool ok) {
         }
     }
     service_end_operation(service);
-    reload->done(reload, ok, lines);
+    reload->done(reload, result, lines);
 }
 
 static void on_published(struct change *change) {
-    finish(container_of(change, struct reload, change), true);
+    finish(container_of(change, struct reload, change), 0);
 }
 
 static int prepare(struct reload *reload) {
@@ -43,35 +44,54 @@ static int prepare(struct reload *reload) {
                ?: snapshot_prepare(reload->snapshot, service, &reload->errors);
 }
 
-static void on_loaded(struct job *job) {
-    struct reload *reload = container_of(job, struct reload, job);
-    const bool ok = reload->snapshot && prepare(reload) == 0;
-    if (!ok || reload->is_dry_run) {
-        finish(reload, ok);
-        return;
-    }
-    reload->change.done = on_published;
-    service_publish(reload->service, take_pointer(reload->snapshot), &reload->change);
-}
-
 static void load(struct job *job) {
     struct reload *reload = container_of(job, struct reload, job);
     struct config *config =
         reload->text ? config_parse(NULL, reload->text, strlen(reload->text), &reload->errors)
                      : flags_load_config(reload->flags, &reload->errors);
-    if (config)
-        snapshot_load(config, reload->is_dry_run ? FOR_DRY_RUN : FOR_SERVICE, reload->prepared,
-                      &reload->snapshot, &reload->errors);
+    const enum snapshot_purpose purpose = reload->is_dry_run ? FOR_DRY_RUN : FOR_SERVICE;
+    reload->load_result = config ? snapshot_load(config, purpose, reload->prepared,
+                                                 &reload->snapshot, &reload->errors)
+                                 : -EINVAL;
+}
+
+static int submit_load(struct reload *reload) {
+    const int result = blocking_submit(reload->service->files, &reload->job, reload->service->loop);
+    return result == 0 ? 0
+                       : buffer_fail(&reload->errors, result, "cannot start a thread: %s\n",
+                                     strerror(-result));
+}
+
+static void retry_or_finish(struct reload *reload, int error) {
+    for (; error < 0 && reload->retries > 0; reload->retries--) {
+        snapshot_free(&reload->snapshot);
+        buffer_free(&reload->errors);
+        buffer_free(&reload->changes);
+        error = submit_load(reload);
+    }
+    if (error < 0)
+        finish(reload, error);
+}
+
+static void on_loaded(struct job *job) {
+    struct reload *reload = container_of(job, struct reload, job);
+    const int result = reload->load_result ?: prepare(reload);
+    if (result < 0) {
+        retry_or_finish(reload, result);
+    } else if (reload->is_dry_run) {
+        finish(reload, 0);
+    } else {
+        reload->change.done = on_published;
+        service_publish(reload->service, take_pointer(reload->snapshot), &reload->change);
+    }
 }
 
 static void on_turn(struct operation *operation) {
     struct reload *reload = container_of(operation, struct reload, operation);
     reload->job = (struct job){.work = load, .done = on_loaded};
-    const int result = blocking_submit(reload->service->files, &reload->job, reload->service->loop);
-    if (result < 0) {
-        buffer_printf(&reload->errors, "cannot start a thread: %s\n", strerror(-result));
-        finish(reload, false);
-    }
+    const int result = submit_load(reload);
+    if (result < 0)
+        retry_or_finish(reload, result);
 }
 
 void reload_start(struct reload *reload) {

@@ -13,13 +13,16 @@ struct reload {
      */
     const char *text;
     struct prepared *prepared;
+    unsigned retries; /* after a failure, with no other reload or upgrade in between */
 
-    /* Gets one line per change if `ok`, else one per error. The reload may be freed in it. */
-    void (*done)(struct reload *reload, bool ok, const char *lines);
+    /* Gets one line per change if `result` is 0, else one per error. The reload may be freed in it.
+     */
+    void (*done)(struct reload *reload, int result, const char *lines);
 
     struct operation operation;
     struct job job;
     struct change change;
+    int load_result;
     struct snapshot *snapshot;
     struct buffer errors;
     struct buffer changes;

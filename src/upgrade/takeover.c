@@ -9,7 +9,9 @@
 #define RETRY_TIME (30 * SECOND)
 #define RETRY_PAUSE (100 * MILLISECOND)
 
-#define APPLY_ATTEMPTS 2
+/* With all prepared, only a lack of memory or a port taken in this instant can fail the new file.
+ */
+#define APPLY_RETRIES 1
 
 int takeover_open(struct takeover *takeover, struct buffer *errors) {
     const char *failure = getenv(HANDOVER_FAILURE);
@@ -66,20 +68,8 @@ void takeover_fail(struct takeover *takeover, const char *cause) {
     log_error("cannot go on after the upgrade; every connection is reset");
 }
 
-/* `errors` is NULL if the new file is in force. */
-static void finish(struct takeover *takeover, const char *errors) {
-    struct service *service = takeover->upgrades->service;
+static void report(const struct takeover *takeover, struct client *asking, const char *errors) {
     const struct handover *handover = &takeover->state.handover;
-    struct client *asking = control_restore(takeover->upgrades->control, &takeover->state.reader);
-    listen_sockets_put_prebound(&service->sockets);
-    prepared_free(&takeover->prepared);
-    saved_state_close(&takeover->state);
-    fd_close(&(int){handover_descriptor(HANDOVER_STATE)});
-    if (handover->reload_due)
-        kill(getpid(), SIGHUP);
-    if (handover->upgrade_due)
-        kill(getpid(), SIGUSR2);
-
     if (takeover->failure) {
         upgrade_report_failure(asking, UPGRADE_FAILED, takeover->failure);
         return;
@@ -100,25 +90,33 @@ static void finish(struct takeover *takeover, const char *errors) {
                                "pause_seconds", clock_seconds(takeover->pause)));
 }
 
-static void apply_file(struct takeover *takeover);
+/* `errors` is NULL if the new file is in force. */
+static void finish(struct takeover *takeover, const char *errors) {
+    struct service *service = takeover->upgrades->service;
+    const struct handover *handover = &takeover->state.handover;
+    struct client *asking = control_restore(takeover->upgrades->control, &takeover->state.reader);
+    listen_sockets_put_prebound(&service->sockets);
+    prepared_free(&takeover->prepared);
+    saved_state_close(&takeover->state);
+    fd_close(&(int){handover_descriptor(HANDOVER_STATE)});
+    if (handover->reload_due)
+        kill(getpid(), SIGHUP);
+    if (handover->upgrade_due)
+        kill(getpid(), SIGUSR2);
+    report(takeover, asking, errors);
+    takeover->done(takeover);
+}
 
-/* With all prepared, only a lack of memory or a port that was taken in this instant is left to
- * fail. */
-static void on_applied(struct reload *reload, bool ok, const char *lines) {
-    struct takeover *takeover = container_of(reload, struct takeover, reload);
-    if (!ok && takeover->attempts < APPLY_ATTEMPTS) {
-        apply_file(takeover);
-        return;
-    }
+static void on_applied(struct reload *reload, int result, const char *lines) {
     reload->service->upgrades++;
-    finish(takeover, ok ? NULL : lines);
+    finish(container_of(reload, struct takeover, reload), result == 0 ? NULL : lines);
 }
 
 static void apply_file(struct takeover *takeover) {
-    takeover->attempts++;
     takeover->reload = (struct reload){.service = takeover->upgrades->service,
                                        .text = takeover->verdict.config,
                                        .prepared = &takeover->prepared,
+                                       .retries = APPLY_RETRIES,
                                        .done = on_applied};
     reload_start(&takeover->reload);
 }
@@ -129,11 +127,11 @@ static void on_accepting(struct change *change) {
     buffer_close_descriptors(&takeover->unused);
     fd_close(&(int){handover_descriptor(HANDOVER_OLD_PROGRAM)});
     fd_close(&(int){handover_descriptor(HANDOVER_NEW_PROGRAM)});
+    takeover->serving(takeover);
     if (takeover->failure)
         finish(takeover, NULL);
     else
         apply_file(takeover);
-    takeover->serving(takeover);
 }
 
 void takeover_commit(struct takeover *takeover) {

@@ -10,10 +10,11 @@
 #include "upgrade/upgrade.h"
 #include "upgrade/verdict.h"
 
-/* Fill in the first two fields. It must last as long as the process. */
+/* Fill in the first three fields. It must last as long as the process. */
 struct takeover {
     struct upgrades *upgrades;
     void (*serving)(struct takeover *takeover); /* traffic runs, and clients are accepted */
+    void (*done)(struct takeover *takeover);    /* later: the file is applied, or never will be */
 
     const char *failure; /* of the new program, if this is the old one again */
     struct saved_state state;
@@ -23,7 +24,6 @@ struct takeover {
     struct prepared prepared;
     struct change change;
     struct reload reload;
-    unsigned attempts; /* to apply the new file */
     size_t connections;
     nanos pause;
 };

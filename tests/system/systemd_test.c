@@ -164,6 +164,18 @@ SystemTest(systemd, the_client_that_caused_the_activation_is_reset_when_it_is_cu
     expect_reset(early);
 }
 
+SystemTest(systemd, an_upgrade_warns_of_the_sockets_that_the_new_file_leaves_unused) {
+    const struct server sockets[] = {server_listen(LOOPBACK), server_listen(unix_address("sock"))};
+    struct culvertd *daemon =
+        activate(sockets, "listeners: {echo: {listen: 'systemd:tcp', mode: echo}}");
+    culvertd_wait_until_ready(daemon);
+    culvertd_expect_log(daemon, "no listener takes the socket systemd:local");
+    culvertd_rewrite(daemon, "listeners: {echo: {listen: 'systemd:local', mode: echo}}");
+    control_ok(daemon, "upgrade");
+    culvertd_expect_log(daemon, "no listener takes the socket systemd:tcp");
+    cr_assert_eq(culvertd_log_count(daemon, "no listener takes the socket systemd:local"), 1);
+}
+
 SystemTest(systemd, a_socket_that_was_not_passed_fails_the_start) {
     const struct server sockets[] = {server_listen(LOOPBACK), server_listen(LOOPBACK)};
     struct culvertd *daemon =

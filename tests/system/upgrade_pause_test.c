@@ -152,3 +152,31 @@ SystemTest(upgrade_pause, clients_of_a_narrowed_address_are_served) {
     expect_served_after_move(format(":%d", port), format("127.0.0.1:%d", port),
                              format("127.0.0.2:%d", port));
 }
+
+/* The new file's delay keeps the daemon serving, which the old one's would not. */
+SystemTest(upgrade_pause, a_stop_that_comes_in_it_waits_for_the_new_file) {
+    const char *file = "listeners: {echo: {listen: 0, mode: echo}}";
+    struct culvertd *daemon = culvertd_start_with(&steered, "%s", file);
+    culvertd_rewrite(daemon, "shutdown: {delay: 1h}\n%s", file);
+    const int request = takeover_hold(daemon);
+    culvertd_signal(daemon, SIGTERM);
+    cr_assert(json_number_at(takeover_release(daemon, request), "ok"));
+    culvertd_expect_log(daemon, "stopping, with");
+    expect_echo(client_connect(culvertd_address(daemon, "echo")), "still accepting");
+    culvertd_stop(daemon);
+}
+
+/* The port is taken, so the new file is tried twice, and the reload fails too. */
+SystemTest(upgrade_pause, a_reload_that_comes_in_it_waits_for_both_attempts_at_the_new_file) {
+    const struct proxied front = proxied_start_with(&steered, "", "");
+    const char *address = reserve_address();
+    culvertd_rewrite(front.daemon, "listeners: {new: {listen: '%s', mode: echo}}", address);
+    const int request = takeover_hold(front.daemon);
+    server_listen(address);
+    culvertd_signal(front.daemon, SIGHUP);
+    expect_contains(json_text_at(takeover_release(front.daemon, request), "error"), address);
+    culvertd_expect_log(front.daemon, "reload failed");
+    const char *log = culvertd_log(front.daemon);
+    cr_assert(strstr(log, "has taken over") < strstr(log, "reload failed"),
+              "the reload came first");
+}
