@@ -174,6 +174,17 @@ SystemTest(upgrade_fallback, it_needs_no_configuration_binary_or_log_folder) {
     eventually(strstr(file_read(kept), "client_reset"));
 }
 
+SystemTest(upgrade_fallback, it_closes_the_new_files_access_log) {
+    const struct subject subject = start("", "");
+    const char *log = scratch_path("new.log");
+    culvertd_rewrite(subject.daemon, "log: {access: %s}\nlisteners: {a: {listen: 0, mode: echo}}",
+                     log);
+    const int request = takeover_hold(subject.daemon);
+    cr_assert_eq(process_descriptors_to(subject.daemon->process, log), 1);
+    crash_and_expect_fall_back(&subject, request);
+    cr_assert_eq(process_descriptors_to(subject.daemon->process, log), 0);
+}
+
 SystemTest(upgrade_fallback, it_needs_no_resolver) {
     dns_start_silent(PATIENCE_SECONDS);
     dns_set_hosts("127.0.0.1 here.test db.test");
