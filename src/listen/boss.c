@@ -42,14 +42,14 @@ static void hand_over(struct boss_acceptor *from, struct handoff **slot) {
     }
 }
 
-static bool make_room(struct boss *boss, struct worker *worker) {
+static int make_room(struct boss *boss, struct worker *worker) {
     struct handoff **slot = &boss->handoffs[worker->index];
     if (!*slot && (*slot = malloc(sizeof **slot))) {
         (*slot)->task = (struct task){.run = open_connections};
         (*slot)->worker = worker;
         (*slot)->count = 0;
     }
-    return *slot != NULL;
+    return *slot ? 0 : -ENOMEM;
 }
 
 static void assign(struct boss_acceptor *from, struct worker *worker,
@@ -73,7 +73,7 @@ static void assign(struct boss_acceptor *from, struct worker *worker,
 static bool accept_one(struct boss_acceptor *from) {
     struct boss *boss = from->boss;
     struct worker *worker = workers_choose(boss->workers, boss->own);
-    if (worker != boss->own && !make_room(boss, worker)) {
+    if (worker != boss->own && make_room(boss, worker) < 0) {
         acceptor_pause(&from->acceptor, ENOMEM);
         return false;
     }

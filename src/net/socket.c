@@ -22,14 +22,15 @@ int socket_set_abortive(int fd, bool abortive) {
 }
 
 /* Probing starts after `period` of silence and gives up after as long again. */
-static bool set_keepalive(int fd, nanos period) {
+static int set_keepalive(int fd, nanos period) {
     const int seconds = (int)MIN(howmany(period, SECOND), KEEPALIVE_MAX_SECONDS);
     const int interval = howmany(seconds, KEEPALIVE_PROBES);
-    if (seconds > 0 && (socket_set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, seconds) < 0 ||
-                        socket_set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, interval) < 0 ||
-                        socket_set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES) < 0))
-        return false;
-    return socket_set_option(fd, SOL_SOCKET, SO_KEEPALIVE, seconds > 0) == 0;
+    if (seconds == 0)
+        return socket_set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 0);
+    return socket_set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, seconds)
+        ?: socket_set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, interval)
+        ?: socket_set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES)
+        ?: socket_set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
 }
 
 int socket_tune(int fd, nanos keepalive) {
@@ -37,7 +38,7 @@ int socket_tune(int fd, nanos keepalive) {
     const bool ok = socket_set_abortive(fd, true) == 0 &&
                     socket_set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) == 0 &&
                     socket_set_option(fd, SOL_SOCKET, SO_OOBINLINE, 1) == 0 &&
-                    set_keepalive(fd, keepalive);
+                    set_keepalive(fd, keepalive) == 0;
     return ok ? 0 : -errno;
 }
 

@@ -30,19 +30,19 @@ struct reader {
     enum wire_result result; /* WIRE_DONE until something fails */
 };
 
-static bool reader_ok(const struct reader *reader) {
+static bool reader_is_ok(const struct reader *reader) {
     return reader->result == WIRE_DONE;
 }
 
 static void reader_require(struct reader *reader, bool condition, enum wire_result otherwise) {
-    if (reader_ok(reader) && !condition)
+    if (reader_is_ok(reader) && !condition)
         reader->result = otherwise;
 }
 
 static void reader_open_record(struct reader *reader) {
     reader_require(reader, hello_is_tls(reader->next, reader->stream_left), WIRE_INVALID);
     reader_require(reader, reader->stream_left >= RECORD_HEADER_LENGTH, WIRE_MORE);
-    if (!reader_ok(reader))
+    if (!reader_is_ok(reader))
         return;
     const size_t length = wire_get_u16(reader->next + 3);
     reader_require(reader, length > 0 && length <= RECORD_BODY_MAX, WIRE_INVALID);
@@ -53,7 +53,7 @@ static void reader_open_record(struct reader *reader) {
 
 /* Copies the next `count` bytes to `out`, or skips them if it is NULL. */
 static void reader_take(struct reader *reader, uint8_t *out, size_t count) {
-    while (count > 0 && reader_ok(reader)) {
+    while (count > 0 && reader_is_ok(reader)) {
         if (reader->stream_left == 0) {
             reader->result = WIRE_MORE;
         } else if (reader->record_left == 0) {
@@ -95,8 +95,8 @@ static void reader_skip_to(struct reader *reader, size_t position) {
     reader_take(reader, NULL, position - reader->position);
 }
 
-static bool reader_before(const struct reader *reader, size_t end) {
-    return reader_ok(reader) && reader->position < end;
+static bool reader_is_before(const struct reader *reader, size_t end) {
+    return reader_is_ok(reader) && reader->position < end;
 }
 
 /* Stores the name in its normal form. After a failure, `name` may hold part of one. */
@@ -106,14 +106,14 @@ static void read_host_name(struct reader *reader, size_t end, char name[static H
     /* A second name is refused: the server might use a different one than the route did. */
     reader_require(reader, name[0] == '\0' && length <= sizeof raw, WIRE_INVALID);
     reader_take(reader, raw, length);
-    if (!reader_ok(reader))
+    if (!reader_is_ok(reader))
         return;
 
     if (length > 0 && raw[length - 1] == '.')
         length--;
     reader_require(reader, length > 0 && length <= HOST_MAX && raw[length - 1] != '.',
                    WIRE_INVALID);
-    for (size_t i = 0; reader_ok(reader) && i < length; i++) {
+    for (size_t i = 0; reader_is_ok(reader) && i < length; i++) {
         reader_require(reader, raw[i] > ' ' && raw[i] <= '~', WIRE_INVALID);
         name[i] = (char)(raw[i] >= 'A' && raw[i] <= 'Z' ? raw[i] - 'A' + 'a' : raw[i]);
         name[i + 1] = '\0';
@@ -123,7 +123,7 @@ static void read_host_name(struct reader *reader, size_t end, char name[static H
 static void read_name_list(struct reader *reader, size_t end, char name[static HOST_MAX + 1]) {
     const size_t list_end = reader_open_vector(reader, 2, end);
     reader_require(reader, list_end == end && reader->position < end, WIRE_INVALID);
-    while (reader_before(reader, end)) {
+    while (reader_is_before(reader, end)) {
         const size_t type = reader_field(reader, 1, end);
         const size_t entry_end = reader_open_vector(reader, 2, end);
         if (type == NAME_TYPE_HOST)
@@ -139,12 +139,12 @@ static void read_body(struct reader *reader, size_t end, char name[static HOST_M
     reader_skip_to(reader, reader_open_vector(reader, 2, end)); /* cipher suites */
     reader_skip_to(reader, reader_open_vector(reader, 1, end)); /* compression methods */
     /* Before TLS 1.3 a hello may end here. */
-    if (!reader_before(reader, end))
+    if (!reader_is_before(reader, end))
         return;
     const size_t list_end = reader_open_vector(reader, 2, end);
     reader_require(reader, list_end == end, WIRE_INVALID);
     bool seen_names = false;
-    while (reader_before(reader, end)) {
+    while (reader_is_before(reader, end)) {
         const size_t type = reader_field(reader, 2, end);
         const size_t extension_end = reader_open_vector(reader, 2, end);
         if (type == EXTENSION_SERVER_NAME) {
@@ -184,12 +184,12 @@ enum wire_result hello_parse(struct hello_progress *progress, const uint8_t *dat
                                         .message_offset = (uint32_t)ahead.position,
                                         .record_left = (uint32_t)ahead.record_left};
     name[0] = '\0';
-    if (!reader_ok(&ahead))
+    if (!reader_is_ok(&ahead))
         return ahead.result == WIRE_MORE && length >= HELLO_PARSE_MAX ? WIRE_TOO_LONG
                                                                       : ahead.result;
 
     read_body(&reader, end, name);
-    if (!reader_ok(&reader))
+    if (!reader_is_ok(&reader))
         name[0] = '\0';
     return reader.result;
 }

@@ -2,6 +2,7 @@
 #include "wire/proxy.h"
 
 #include <arpa/inet.h>
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -49,18 +50,20 @@ static enum wire_result line_measure(const struct line_kind *kind, const uint8_t
 }
 
 /* inet_pton() refuses leading zeros in IPv4, as the protocol demands. */
-static bool parse_ip(const char *text, sa_family_t family, struct peer *peer) {
+static int parse_ip(const char *text, sa_family_t family, struct peer *peer) {
+    if (!text || (strchr(text, ':') != NULL) != (family == AF_INET6))
+        return -EINVAL;
     peer->has_ip = true;
-    return text && (strchr(text, ':') != NULL) == (family == AF_INET6) &&
-           ip_parse(text, &peer->ip, NULL) == 0;
+    return ip_parse(text, &peer->ip, NULL);
 }
 
-static bool parse_port(const char *text, struct peer *peer) {
+static int parse_port(const char *text, struct peer *peer) {
     uint64_t port;
-    if (!text || number_parse(text, &port, NULL) < 0 || (text[0] == '0' && text[1] != '\0'))
-        return false;
+    if (!text || number_parse(text, &port, NULL) < 0 || port > UINT16_MAX ||
+        (text[0] == '0' && text[1] != '\0'))
+        return -EINVAL;
     peer->port = (uint16_t)port;
-    return port <= UINT16_MAX;
+    return 0;
 }
 
 static enum wire_result parse_v1(const uint8_t *data, size_t length, struct proxy_header *header,
@@ -77,11 +80,11 @@ static enum wire_result parse_v1(const uint8_t *data, size_t length, struct prox
     char line[LINE_LENGTH_MAX] = "";
     memcpy(line, data, *used - CRLF_LENGTH);
     char *fields = line + strlen(kind->start);
-    const bool valid = parse_ip(strsep(&fields, " "), kind->family, &header->source) &&
-                       parse_ip(strsep(&fields, " "), kind->family, &header->destination) &&
-                       parse_port(strsep(&fields, " "), &header->source) &&
-                       parse_port(fields, &header->destination);
-    return valid ? WIRE_DONE : WIRE_INVALID;
+    const int error = parse_ip(strsep(&fields, " "), kind->family, &header->source)
+        ?: parse_ip(strsep(&fields, " "), kind->family, &header->destination)
+        ?: parse_port(strsep(&fields, " "), &header->source)
+        ?: parse_port(fields, &header->destination);
+    return error < 0 ? WIRE_INVALID : WIRE_DONE;
 }
 
 /* The protocol allows only hexadecimal groups, but inet_ntop() may write "::ffff:1.2.3.4". */
@@ -200,27 +203,27 @@ static struct peer read_peer(const uint8_t *ip, size_t ip_length, const uint8_t 
 }
 
 /* Reads a whole header of `length` bytes whose command is PROXY. */
-static bool read_proxied(const uint8_t *data, size_t length, struct proxy_header *header) {
+static int read_proxied(const uint8_t *data, size_t length, struct proxy_header *header) {
     const enum family family = data[AT_PROTOCOL] >> 4;
     const enum transport transport = data[AT_PROTOCOL] & 0x0f;
     if (family > FAMILY_UNIX || transport > TRANSPORT_DGRAM)
-        return false;
+        return -EINVAL;
     /* The block's length is unknown here, and so is where TLVs would start. */
     if (family == FAMILY_UNSPEC || transport == TRANSPORT_UNSPEC)
-        return true;
+        return 0;
 
     const struct block_layout *layout = &block_layouts[family];
     if (!tlvs_are_valid(data, length, FIXED_LENGTH + layout->length))
-        return false;
+        return -EINVAL;
     /* A receiver must treat a valid protocol that it does not carry, such as UDP, as UNSPEC. */
     if (family == FAMILY_UNIX || transport == TRANSPORT_DGRAM)
-        return true;
+        return 0;
 
     const uint8_t *ips = data + FIXED_LENGTH;
     const uint8_t *ports = ips + 2 * layout->ip_length;
     header->source = read_peer(ips, layout->ip_length, ports);
     header->destination = read_peer(ips + layout->ip_length, layout->ip_length, ports + 2);
-    return true;
+    return 0;
 }
 
 static enum wire_result parse_v2(const uint8_t *data, size_t length, struct proxy_header *header,
@@ -237,7 +240,7 @@ static enum wire_result parse_v2(const uint8_t *data, size_t length, struct prox
     /* All that follows LOCAL is discarded unread, its family too. */
     if (data[AT_COMMAND] == COMMAND_LOCAL)
         return WIRE_DONE;
-    return read_proxied(data, *used, header) ? WIRE_DONE : WIRE_INVALID;
+    return read_proxied(data, *used, header) < 0 ? WIRE_INVALID : WIRE_DONE;
 }
 
 /* Returns the end of what it wrote. */
