@@ -4,7 +4,7 @@
 #include <sys/prctl.h>
 
 #include "daemon/daemon.h"
-#include "upgrade/rehearse.h"
+#include "upgrade/rehearsal_child.h"
 
 /* A socket that landed on a closed standard descriptor would get the log's lines. */
 static void fill_standard_descriptors(void) {
@@ -57,7 +57,7 @@ int main(int argc, char *argv[]) {
     if (!daemon.flags)
         return (int)refuse(&text);
     if (has_state)
-        return (int)(rehearse(daemon.flags, &text) < 0 ? refuse(&text) : EXIT_OK);
+        return (int)(rehearsal_child_run(daemon.flags, &text) < 0 ? refuse(&text) : EXIT_OK);
     if (flags_action(daemon.flags) == ACTION_HELP)
         flags_help(&text);
     else if (flags_action(daemon.flags) == ACTION_VERSION)

@@ -22,7 +22,7 @@ static struct listen_socket *find_socket(const struct binding *binding, bool may
                                          const struct listen_sockets *sockets,
                                          char key[static SOCKET_KEY_MAX]) {
     const struct address *address = &binding->at.address;
-    char text[ADDRESS_TEXT_MAX], title[ENDPOINT_TEXT_MAX], twin_key[SOCKET_KEY_MAX];
+    char text[ADDRESS_TEXT_MAX], title[ENDPOINT_TEXT_MAX], other_key[SOCKET_KEY_MAX];
     listen_format(&binding->at, text);
     /* Port 0 is a different socket each time that it is written, so the key says where that was. */
     if (address_port(address) == 0 && !address_is_unix(address))
@@ -34,21 +34,21 @@ static struct listen_socket *find_socket(const struct binding *binding, bool may
     if (!address_is_unix(address))
         return first;
 
-    struct listen_socket *twin =
-        listen_sockets_find(sockets, listen_socket_twin_key(key, twin_key));
-    if (first && twin) /* an upgrade has bound the replacement */
-        return first->is_prebound ? first : twin;
+    struct listen_socket *other =
+        listen_sockets_find(sockets, listen_socket_other_key(key, other_key));
+    if (first && other) /* an upgrade has bound the replacement */
+        return first->is_prebound ? first : other;
     if (!may_replace || access(address->local.sun_path, F_OK) == 0 || errno != ENOENT)
-        return first ?: twin;
+        return first ?: other;
     if (first)
-        strcpy(key, twin_key);
+        strcpy(key, other_key);
     return NULL;
 }
 
 static int bind_one(struct binding *binding, bool may_replace, struct listen_sockets *sockets) {
     char key[SOCKET_KEY_MAX];
     struct listen_socket *socket = find_socket(binding, may_replace, sockets, key);
-    if (socket && socket->is_claimed)
+    if (socket && socket->has_binding)
         return -EADDRINUSE;
     if (socket) {
         socket->users++;
@@ -58,7 +58,7 @@ static int bind_one(struct binding *binding, bool may_replace, struct listen_soc
         if (result < 0)
             return result;
     }
-    socket->is_claimed = true;
+    socket->has_binding = true;
     binding->socket = socket;
     binding->at = socket->at;
     return 0;
@@ -85,7 +85,7 @@ static int add_with_socket(struct bindings *bindings, struct binding binding,
                            struct listen_socket *socket) {
     binding.socket = socket;
     binding.at = socket->at;
-    socket->is_claimed = true;
+    socket->has_binding = true;
     return bindings_add(bindings, &binding);
 }
 
@@ -96,7 +96,7 @@ static int expand_names(struct bindings *bindings, struct listen_sockets *socket
     NAMES(last_by_source, &out_of_memory);
     NAMES(first_by_source, &out_of_memory);
     hash_for_each (socket, sockets->by_key) {
-        socket->is_claimed = false;
+        socket->has_binding = false;
         socket->next_with_source = NULL;
         if (!socket->is_inherited)
             continue;
@@ -130,7 +130,7 @@ static int expand_names(struct bindings *bindings, struct listen_sockets *socket
         }
         for (; socket; socket = socket->next_with_source)
             result =
-                (socket->is_claimed ? 0 : add_with_socket(bindings, *binding, socket)) ?: result;
+                (socket->has_binding ? 0 : add_with_socket(bindings, *binding, socket)) ?: result;
     }
     bindings_clear(&written, sockets);
     return result;
@@ -143,7 +143,7 @@ static int expand_names(struct bindings *bindings, struct listen_sockets *socket
 static int keep_covered(struct bindings *bindings, const struct listen_sockets *sockets) {
     int result = bindings_index(bindings);
     hash_for_each (socket, sockets->by_key) {
-        if (socket->is_claimed || socket->is_inherited || address_is_unix(&socket->at.address))
+        if (socket->has_binding || socket->is_inherited || address_is_unix(&socket->at.address))
             continue;
         const struct binding *wide = bindings_find(bindings, &socket->at.address);
         if (result < 0 || !wide || (socket->at.dual_stack && !wide->at.dual_stack))

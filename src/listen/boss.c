@@ -130,7 +130,7 @@ void boss_switch(struct boss *boss, const struct bindings *bindings,
                  struct boss_acceptor *acceptors) {
     for (size_t i = 0; i < boss->acceptor_count; i++) {
         const struct listen_socket *socket = boss->acceptors[i].binding->socket;
-        if (!socket->is_inherited && (!bindings || !socket->is_claimed))
+        if (!socket->is_inherited && (!bindings || !socket->has_binding))
             accept_some(&boss->acceptors[i], LAST_ACCEPTS);
         acceptor_stop(&boss->acceptors[i].acceptor);
     }

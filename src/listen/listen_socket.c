@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#define TWIN_SUFFIX " #2"
+#define REPLACEMENT_SUFFIX " #2"
 
 struct listen_socket *listen_sockets_find(const struct listen_sockets *sockets, const char *key) {
     struct listen_socket *socket;
@@ -11,13 +11,13 @@ struct listen_socket *listen_sockets_find(const struct listen_sockets *sockets, 
     return socket;
 }
 
-const char *listen_socket_twin_key(const char *key, char twin[static SOCKET_KEY_MAX]) {
-    const size_t stem = strlen(key) - MIN(strlen(key), strlen(TWIN_SUFFIX));
-    if (strcmp(key + stem, TWIN_SUFFIX) == 0)
-        snprintf(twin, SOCKET_KEY_MAX, "%.*s", (int)stem, key);
+const char *listen_socket_other_key(const char *key, char other[static SOCKET_KEY_MAX]) {
+    const size_t stem = strlen(key) - MIN(strlen(key), strlen(REPLACEMENT_SUFFIX));
+    if (strcmp(key + stem, REPLACEMENT_SUFFIX) == 0)
+        snprintf(other, SOCKET_KEY_MAX, "%.*s", (int)stem, key);
     else
-        snprintf(twin, SOCKET_KEY_MAX, "%.200s" TWIN_SUFFIX, key);
-    return twin;
+        snprintf(other, SOCKET_KEY_MAX, "%.200s" REPLACEMENT_SUFFIX, key);
+    return other;
 }
 
 static int insert(struct listen_sockets *sockets, const struct listen_socket *values,
@@ -104,11 +104,12 @@ void listen_sockets_put(struct listen_sockets *sockets, struct listen_socket *so
     if (!socket || --socket->users > 0)
         return;
     fd_close(&socket->fd);
-    /* Once it is replaced, the file is its twin's, which would take the test for a client. */
+    /* Once it is replaced, the file is its replacement's, which would take the test for a client.
+     */
     char key[SOCKET_KEY_MAX];
-    const struct listen_socket *twin =
-        listen_sockets_find(sockets, listen_socket_twin_key(socket->key, key));
-    if (!twin || !socket->is_announced)
+    const struct listen_socket *other =
+        listen_sockets_find(sockets, listen_socket_other_key(socket->key, key));
+    if (!other || !socket->is_announced)
         listen_remove_file(&socket->at.address);
     HASH_DEL(sockets->by_key, socket);
     free(socket);

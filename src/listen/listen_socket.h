@@ -26,7 +26,7 @@ struct listen_socket {
     bool is_inherited; /* from systemd, which makes it a user for good */
     bool is_prebound;  /* for an upgrade's new file; the upgrade is a user until it ends */
     bool is_listening;
-    bool is_claimed; /* by the bindings that are being prepared, or were last */
+    bool has_binding; /* among those that are being prepared, or were last */
 
     /* What it serves in the configuration in force. */
     enum listen_role role;
@@ -49,7 +49,7 @@ struct listen_socket *listen_sockets_find(const struct listen_sockets *sockets, 
  * A Unix socket whose file was deleted reaches nobody, so it is replaced. The two exist side by
  * side for a moment, which is why a path has a second key. This gives either key's other one.
  */
-const char *listen_socket_twin_key(const char *key, char twin[static SOCKET_KEY_MAX]);
+const char *listen_socket_other_key(const char *key, char other[static SOCKET_KEY_MAX]);
 
 /* Takes over `fd` if it succeeds, and counts the caller as a user. */
 int listen_sockets_add(struct listen_sockets *sockets, const char *key, int fd,

@@ -7,7 +7,7 @@
 #include "service/publish.h"
 #include "service/service_state.h"
 #include "upgrade/handover.h"
-#include "upgrade/rehearsal.h"
+#include "upgrade/rehearsal_parent.h"
 
 struct upgrade {
     struct upgrades *upgrades;

@@ -1,7 +1,7 @@
 /*
- * Tries a new program in a child process before the daemon becomes it. The child (rehearse.h) gets
- * a copy of the state, and none of the sockets. Only this catches a program that dies before
- * main(), as one that lacks a library does.
+ * The daemon's half of a rehearsal: it tries a new program in a child process before it becomes it.
+ * The child (rehearsal_child.h) gets a copy of the state, and none of the sockets. Only this
+ * catches a program that dies before main(), as one that lacks a library does.
  */
 #pragma once
 

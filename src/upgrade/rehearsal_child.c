@@ -1,4 +1,4 @@
-#include "upgrade/rehearse.h"
+#include "upgrade/rehearsal_child.h"
 
 #include "control/location.h"
 #include "service/cpu_count.h"
@@ -50,7 +50,7 @@ static int print_verdict(struct verdict *verdict, const struct snapshot *next) {
     return state_flush(&writer);
 }
 
-int rehearse(const struct flags *flags, struct buffer *errors) {
+int rehearsal_child_run(const struct flags *flags, struct buffer *errors) {
     descriptor_limit_raise();
     cleanup_config struct config *config = flags_load_config(flags, errors);
     if (!config)

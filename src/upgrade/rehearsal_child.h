@@ -6,4 +6,4 @@
  * The child's half of a rehearsal. It restores a copy of the state, tries the file against that as
  * a dry run would, and prints its verdict. The process must exit afterwards.
  */
-int rehearse(const struct flags *flags, struct buffer *errors);
+int rehearsal_child_run(const struct flags *flags, struct buffer *errors);

@@ -1,4 +1,4 @@
-#include "upgrade/rehearsal.h"
+#include "upgrade/rehearsal_parent.h"
 
 #include <errno.h>
 #include <signal.h>
