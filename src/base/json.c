@@ -14,16 +14,6 @@ json_t *json_text(const char *text) {
     return text ? escaped_string(text, strlen(text)) : json_null();
 }
 
-json_t *json_exact(const char *text) {
-    json_t *value = json_string(text);
-    if (value)
-        return value;
-    value = json_array();
-    for (; *text; text++)
-        json_push(&value, json_integer((unsigned char)*text));
-    return value;
-}
-
 char *json_exact_value(const json_t *value) {
     if (!json_is_array(value))
         return json_is_string(value) ? strdup(json_string_value(value)) : NULL;
@@ -65,10 +55,5 @@ void json_write(struct buffer *out, const json_t *value) {
 
 void json_push(json_t **container, json_t *value) {
     if (json_array_append_new(*container, value) < 0)
-        json_decrefp(container);
-}
-
-void json_put(json_t **container, const char *key, json_t *value) {
-    if (json_object_set_new(*container, key, value) < 0)
         json_decrefp(container);
 }

@@ -10,10 +10,10 @@
 /* A JSON string from any bytes, through text_escape(); JSON null from NULL. */
 json_t *json_text(const char *text);
 
-/* For bytes that must come back as they were: a string if they are UTF-8, else their numbers. */
-json_t *json_exact(const char *text);
-
-/* The reverse, for the caller to free. NULL if `value` is neither, or memory runs out. */
+/*
+ * The text in a string, or in an array of its bytes, for the caller to free. NULL if `value` is
+ * neither, or memory runs out.
+ */
 char *json_exact_value(const json_t *value);
 
 static inline json_t *json_count(uint64_t count) {
@@ -30,8 +30,7 @@ json_t *json_paragraph(const char *text);
 void json_write(struct buffer *out, const json_t *value);
 
 /*
- * These consume `value` and pass failure along: if it or `*container` is NULL, or memory runs out,
+ * Consumes `value` and passes failure along: if it or `*container` is NULL, or memory runs out,
  * `*container` is released and left NULL. So a builder checks once, at the end.
  */
 void json_push(json_t **container, json_t *value);
-void json_put(json_t **container, const char *key, json_t *value);

@@ -18,13 +18,13 @@ Test(json, any_bytes_become_a_string) {
     cr_expect_str_eq(written(json_text("\xc3(\x1b[2J")), "\"\\\\xc3(\\\\x1b[2J\"");
 }
 
-Test(json, exact_text_comes_back_as_it_was) {
-    static const char *const texts[] = {"", "/opt/caf\xc3\xa9\n", "/opt/caf\xe9"};
-    for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
-        cleanup_json json_t *value =
-            json_loads(written(json_exact(texts[i])), JSON_DECODE_ANY, NULL);
+Test(json, exact_text_is_a_string_or_its_bytes) {
+    static const char *const cases[][2] = {
+        {"\"\"", ""}, {"\"caf\xc3\xa9\\n\"", "caf\xc3\xa9\n"}, {"[99, 97, 102, 233]", "caf\xe9"}};
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        cleanup_json json_t *value = json_loads(cases[i][0], JSON_DECODE_ANY, NULL);
         cleanup_free char *text = json_exact_value(value);
-        cr_expect_str_eq(text, texts[i]);
+        cr_expect_str_eq(text, cases[i][1]);
     }
     cr_expect_null(json_exact_value(json_null()));
 }
@@ -40,9 +40,7 @@ Test(json, lines_become_an_array) {
 }
 
 Test(json, a_value_is_one_line_with_short_numbers) {
-    json_t *object = json_object();
-    json_put(&object, "a", json_real(0.1));
-    json_put(&object, "b", json_pack("[i,b]", 1, true));
+    json_t *object = json_pack("{sf s[ib]}", "a", 0.1, "b", 1, true);
     cr_expect_str_eq(written(object), "{\"a\":0.1,\"b\":[1,true]}");
 }
 
@@ -50,8 +48,5 @@ Test(json, a_failure_anywhere_reaches_the_end) {
     json_t *array = json_array();
     json_push(&array, NULL);
     json_push(&array, json_string("after the failure"));
-    json_t *object = json_object();
-    json_put(&object, "array", array);
-    json_put(&object, "more", json_integer(1));
-    cr_expect_str_eq(written(object), "failed");
+    cr_expect_str_eq(written(json_pack("{so si}", "array", array, "more", 1)), "failed");
 }
