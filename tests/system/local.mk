@@ -49,7 +49,8 @@ EXTRA_DIST += $(takeover_sources)
 CLEANFILES += tests/takeover.so
 
 EXTRA_DIST += tests/system/states/record \
-	tests/system/states/version-1.state tests/system/states/version-1.json
+	tests/system/states/version-1.state tests/system/states/version-1.json \
+	tests/system/states/version-2.state tests/system/states/version-2.json
 
 # The cases, one file a line.
 tests_system_tests_SOURCES += tests/system/model_test.c

@@ -2,17 +2,21 @@
  * connection had been through; here the test plays the old image, and passes fresh sockets under
  * the stored numbers. If this fails, running daemons cannot be upgraded: mend the reader. */
 #include <fcntl.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/signalfd.h>
 
 #include "support/harness.h"
 #include "support/openings.h"
 #include "support/visits.h"
 
-#define STORED SOURCE_DIR "/tests/system/states/version-1"
+#define STORED SOURCE_DIR "/tests/system/states/version-%d"
 #define HEADER "PROXY TCP4 192.0.2.1 192.0.2.2 1 2\r\n"
 #define HEADER_SENT 10
 #define HELLO_SENT 3
 
 struct handover {
+    int version;
     json_t *notes;
     struct culvertd_options options;
     int last_number;
@@ -100,9 +104,24 @@ static struct scene pass_scene(struct handover *handover) {
     return scene;
 }
 
+/* The stored file changes the thread counts, so the other loops' descriptors are only closed. */
+static void pass_loops(struct handover *handover) {
+    sigset_t none;
+    sigemptyset(&none);
+    const int epoll = epoll_create1(EPOLL_CLOEXEC), wake = eventfd(0, EFD_CLOEXEC);
+    struct epoll_event in_slot_0 = {.events = EPOLLIN | EPOLLET};
+    cr_assert_eq(epoll_ctl(epoll, EPOLL_CTL_ADD, wake, &in_slot_0), 0);
+    pass_at(handover, noted(handover, "epoll"), epoll);
+    pass_at(handover, noted(handover, "wake"), wake);
+    pass_at(handover, noted(handover, "signals"), signalfd(-1, &none, SFD_CLOEXEC));
+    for (int i = 0; json_object_get(handover->notes, format("loop.%d", i)); i++)
+        pass_at(handover, noted(handover, format("loop.%d", i)), eventfd(0, EFD_CLOEXEC));
+}
+
 static struct culvertd *hand_over(struct handover *handover) {
     const int state_number = handover->last_number + 1;
-    pass_at(handover, state_number, open(STORED ".state", O_RDONLY | O_CLOEXEC));
+    pass_at(handover, state_number,
+            open(format(STORED ".state", handover->version), O_RDONLY | O_CLOEXEC));
     struct culvertd_options *options = &handover->options;
     options->wrapper = format("env -C %s CULVERT_STATE_FD=%d", scratch_folder(), state_number);
     options->control = scratch_path("control.sock");
@@ -158,11 +177,14 @@ static void expect_handshakes_to_carry_on(const struct scene *scene) {
     expect_opening(server_accept(&scene->server), whole);
 }
 
-SystemTest(stored_state, version_1_is_adopted) {
-    struct handover handover = {.notes = json_load_file(STORED ".json", 0, NULL),
+static void expect_adopted(int version) {
+    struct handover handover = {.version = version,
+                                .notes = json_load_file(format(STORED ".json", version), 0, NULL),
                                 .tcp = server_listen(LOOPBACK),
                                 .local = server_listen(unix_address("pairs.sock"))};
     const struct scene scene = pass_scene(&handover);
+    if (version > 1)
+        pass_loops(&handover);
     struct culvertd *daemon = hand_over(&handover);
 
     json_t *reply = control_receive(scene.asking);
@@ -172,4 +194,12 @@ SystemTest(stored_state, version_1_is_adopted) {
     expect_history(daemon, &scene);
     expect_relays_to_carry_on(&scene);
     expect_handshakes_to_carry_on(&scene);
+}
+
+SystemTest(stored_state, version_1_is_adopted) {
+    expect_adopted(1);
+}
+
+SystemTest(stored_state, version_2_is_adopted) {
+    expect_adopted(2);
 }
