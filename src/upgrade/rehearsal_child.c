@@ -72,7 +72,7 @@ int rehearsal_child_run(const struct flags *flags, struct buffer *errors) {
     result = known_hosts_add_sockets(&prepared.hosts, &service.sockets)
         ?: snapshot_load(take_pointer(config), FOR_DRY_RUN, &prepared, &next, errors)
         ?: snapshot_prepare(next, &service, errors);
-    if (result < 0)
+    if (result != 0)
         return result;
     return state.version == 1 ? version1_print_verdict(&verdict, &state.converted, errors)
                               : print_verdict(&verdict, next);
