@@ -158,5 +158,5 @@ SystemTest(operation_faults, in_an_upgrades_rehearsal) {
 SystemTest(operation_faults, after_an_upgrades_exec) {
     faults_prepare(SCOPE_NEW_IMAGE, UPGRADE_DEPTH);
     fail_each_call_of("upgrade\n", "upgrades");
-    expect_faults(STRINGS("from malloc", "from pthread_create", "from epoll_ctl", "from bind"));
+    expect_faults(STRINGS("from malloc", "from pthread_create", "from epoll_ctl", "from listen"));
 }
