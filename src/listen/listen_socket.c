@@ -111,6 +111,7 @@ void listen_sockets_put(struct listen_sockets *sockets, struct listen_socket *so
         listen_sockets_find(sockets, listen_socket_other_key(socket->key, key));
     if (!other || !socket->is_announced)
         listen_remove_file(&socket->at.address);
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a table with an item is not empty */
     HASH_DEL(sockets->by_key, socket);
     free(socket);
 }
@@ -196,7 +197,7 @@ int listen_sockets_prebind(struct listen_sockets *sockets, const struct state_re
             result = -EADDRINUSE;
         result =
             result ?: listen_sockets_bind(sockets, wanted.key, &wanted.at, wanted.mode, &socket);
-        if (result < 0)
+        if (result != 0)
             return buffer_fail(errors, result, "cannot listen on %s: %s",
                                listen_format(&wanted.at, address),
                                listen_error_text(-result, &wanted.at));
