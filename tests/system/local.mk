@@ -50,7 +50,8 @@ EXTRA_DIST += $(takeover_sources)
 CLEANFILES += tests/takeover.so
 
 EXTRA_DIST += tests/system/states/record \
-	tests/system/states/version-1.state tests/system/states/version-1.json
+	tests/system/states/version-1.state tests/system/states/version-1.json \
+	tests/system/states/version-2.state tests/system/states/version-2.json
 
 # The cases, one file a line.
 tests_system_tests_SOURCES += tests/system/model_test.c
@@ -72,6 +73,7 @@ tests_system_tests_SOURCES += tests/system/upgrade_test.c
 tests_system_tests_SOURCES += tests/system/upgrade_connections_test.c
 tests_system_tests_SOURCES += tests/system/upgrade_failures_test.c
 tests_system_tests_SOURCES += tests/system/upgrade_fallback_test.c
+tests_system_tests_SOURCES += tests/system/upgrade_names_test.c
 tests_system_tests_SOURCES += tests/system/upgrade_pause_test.c
 tests_system_tests_SOURCES += tests/system/upgrade_memory_test.c
 tests_system_tests_SOURCES += tests/system/upgrade_logs_test.c

@@ -1,4 +1,4 @@
-#include "upgrade/rehearse.h"
+#include "upgrade/rehearsal_child.h"
 
 #include "control/location.h"
 #include "service/cpu_count.h"
@@ -43,13 +43,14 @@ static int print_verdict(struct verdict *verdict, const struct snapshot *next) {
 
     cleanup(state_writer_free) struct state_writer writer = {.fd = STDOUT_FILENO};
     listen_sockets_save_new(&service.sockets, &writer);
+    known_hosts_save(&next->bindings, &writer);
     hash_for_each (file, next->ca_files)
         ca_file_save(file, &writer);
     verdict_write(verdict, &writer);
     return state_flush(&writer);
 }
 
-int rehearse(const struct flags *flags, struct buffer *errors) {
+int rehearsal_child_run(const struct flags *flags, struct buffer *errors) {
     descriptor_limit_raise();
     cleanup_config struct config *config = flags_load_config(flags, errors);
     if (!config)
@@ -67,10 +68,11 @@ int rehearse(const struct flags *flags, struct buffer *errors) {
 
     cleanup(prepared_free) struct prepared prepared;
     cleanup_snapshot struct snapshot *next = NULL;
-    result = prepared_init(&prepared, &service, running->settings->globals)
+    prepared_init(&prepared, running->settings->globals);
+    result = known_hosts_add_sockets(&prepared.hosts, &service.sockets)
         ?: snapshot_load(take_pointer(config), FOR_DRY_RUN, &prepared, &next, errors)
         ?: snapshot_prepare(next, &service, errors);
-    if (result < 0)
+    if (result != 0)
         return result;
     return state.version == 1 ? version1_print_verdict(&verdict, &state.converted, errors)
                               : print_verdict(&verdict, next);
