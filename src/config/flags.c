@@ -58,10 +58,6 @@ struct flags {
     struct given given[];
 };
 
-void flags_free(struct flags *flags) {
-    free(flags);
-}
-
 enum flags_action flags_action(const struct flags *flags) {
     return flags->action;
 }

@@ -16,7 +16,6 @@ struct flags;
 /* Uses getopt, so main thread only. `argv` is unchanged, and must outlive the result.
  * Returns NULL after appending to `errors`. */
 struct flags *flags_parse(int argc, char *const argv[], struct buffer *errors);
-void flags_free(struct flags *flags);
 
 enum flags_action flags_action(const struct flags *flags);
 void flags_help(struct buffer *out);

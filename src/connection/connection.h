@@ -39,6 +39,11 @@ struct connection {
     _Alignas(uint64_t) char context[]; /* the last handler's */
 };
 
+/* Its listener's settings, until it relays. */
+static inline const struct listener_config *connection_config(const struct connection *connection) {
+    return connection->setup->listener->config;
+}
+
 static inline struct channel *connection_channel(struct connection *connection, enum side side) {
     return &connection->io.channels[side];
 }

@@ -55,7 +55,7 @@ static nanos now_of(const struct dial *dial) {
 }
 
 static const struct timeouts_config *timeouts_of(const struct dial *dial) {
-    return &dial->connection->setup->listener->config->timeouts;
+    return &connection_config(dial->connection)->timeouts;
 }
 
 static void set_deadline(struct dial *dial, nanos deadline, nanos retry_at) {

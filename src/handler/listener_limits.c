@@ -7,7 +7,7 @@ extern const struct handler connection_limit_handler;
 
 /* Connections are counted even without a limit, so that one set by a reload takes in all. */
 static void check_connection_limit(struct connection *connection) {
-    const unsigned limit = connection->setup->listener->config->limits.connections;
+    const unsigned limit = connection_config(connection)->limits.connections;
     struct listener_stats *stats = connection->terms->stats;
     for (unsigned admitted = stats->admitted; limit == 0 || admitted < limit;) {
         if (atomic_compare_exchange_weak(&stats->admitted, &admitted, admitted + 1)) {
@@ -39,7 +39,7 @@ const struct handler connection_limit_handler = {
 };
 
 static void check_accept_rate(struct connection *connection) {
-    const uint64_t rate = connection->setup->listener->config->limits.accept_rate;
+    const uint64_t rate = connection_config(connection)->limits.accept_rate;
     const nanos now = worker_now(connection->worker);
     struct listener_stats *stats = connection->terms->stats;
     for (nanos paid_until = stats->accepts_paid_until; rate_available(paid_until, rate, now) > 0;) {

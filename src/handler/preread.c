@@ -43,6 +43,5 @@ void preread_discard(struct connection *connection, size_t length) {
 }
 
 nanos preread_deadline(const struct connection *connection) {
-    return clock_deadline(connection->started,
-                          connection->setup->listener->config->timeouts.handshake);
+    return clock_deadline(connection->started, connection_config(connection)->timeouts.handshake);
 }

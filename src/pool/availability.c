@@ -13,7 +13,7 @@
 #define LOAD_MAX (INT64_MAX >> TIE_BITS)
 
 static bool counts_connections(const struct pool *pool) {
-    return pool->set->config->balance == BALANCE_LEAST_CONNECTIONS;
+    return pool_config(pool)->balance == BALANCE_LEAST_CONNECTIONS;
 }
 
 static bool is_backing_off(const struct server *server) {
@@ -81,8 +81,8 @@ static void place(struct server *server) {
     const bool is_serving = is_up && (is_ready || is_busy) && server->back_off == 0;
 
     if (is_serving && !server->is_serving && pool->set->standbys &&
-        pool->set->config->on_down == ON_DOWN_CLOSE)
-        loop_post(pool->pools->loop, &pool->review);
+        pool_config(pool)->on_down == ON_DOWN_CLOSE)
+        loop_post(pool_loop(pool), &pool->review);
     server->is_serving = is_serving;
     pool->has_new_choices |= server->was_busy && !is_busy && !is_ready && pool->busy_count == 1;
     recount(&pool->up_count, &server->was_up, is_up);
@@ -216,12 +216,12 @@ void availability_take_turn(struct server *server, nanos now) {
 void availability_note_failure(struct server *server, nanos now) {
     struct pool *pool = server->pool;
     server->failures++;
-    if (pool->set->config->check.enabled) {
+    if (pool_config(pool)->check.enabled) {
         server->is_suspect = true;
         if (!server->needs_recheck)
             TAILQ_INSERT_TAIL(&pool->suspects, server, suspect_link);
         server->needs_recheck = true;
-        loop_post(pool->pools->loop, &pool->recheck);
+        loop_post(pool_loop(pool), &pool->recheck);
     } else if (!pool_fails_over(pool)) {
         server->back_off = MAX(server->back_off, BACK_OFF_TIME);
         start_back_off(server, now);

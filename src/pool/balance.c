@@ -4,10 +4,6 @@
 #include "pool/failover.h"
 #include "pool/rendezvous.h"
 
-static const struct pool_config *config_of(const struct pool *pool) {
-    return pool->set->config;
-}
-
 static bool was_tried(const struct server_request *request, const struct server *server) {
     for (unsigned i = 0; i < request->tried_count; i++)
         if (request->tried[i] == server)
@@ -52,7 +48,7 @@ static enum answer choose_by_hash(struct pool *pool, const struct server_request
 static enum answer choose_primary(struct pool *pool, const struct server_request *request,
                                   struct server **choice) {
     enum answer answer = ANSWER_NONE;
-    if (config_of(pool)->balance == BALANCE_SOURCE_HASH)
+    if (pool_config(pool)->balance == BALANCE_SOURCE_HASH)
         answer = choose_by_hash(pool, request, choice);
     else if ((*choice = first_untried(pool, request)))
         answer = ANSWER_GRANTED;
@@ -90,7 +86,7 @@ static enum answer choose_backup(const struct pool *pool, const struct server_re
 static struct server *alias_for_last_try(const struct pool *pool,
                                          const struct server_request *request) {
     if (request->tried_count == 0 || request->tried_count < request->retries ||
-        config_of(pool)->check.enabled)
+        pool_config(pool)->check.enabled)
         return NULL;
     const struct server *last = request->tried[request->tried_count - 1];
     if (!last->member || last->back_off == 0)
@@ -150,7 +146,7 @@ static enum answer choose_active(const struct pool *pool, struct server_request 
 }
 
 static void copy_settings(struct server_request *request, const struct server *server) {
-    const struct pool_config *config = config_of(server->pool);
+    const struct pool_config *config = pool_config(server->pool);
     request->is_trial = server->back_off != 0;
     request->is_exclusive = pool_fails_over(server->pool);
     request->retries = config->retries;
@@ -261,7 +257,7 @@ void balance_update(struct server *server, nanos now) {
 
 static void collect_if_unused(const struct server *server) {
     if (server->active == 0 && server->tried_by == 0 && !server->is_listed)
-        loop_post(server->pool->pools->loop, &server->pool->collect);
+        loop_post(pool_loop(server->pool), &server->pool->collect);
 }
 
 static void release(struct server *server, nanos now) {

@@ -43,7 +43,7 @@ void failover_elect(struct pool *pool) {
         return;
     if (!old || !availability_is_eligible(old))
         pool->active = first_up(pool);
-    const nanos now = loop_now(pool->pools->loop);
+    const nanos now = loop_now(pool_loop(pool));
     if (old && pool->active != old && old->health == HEALTH_UP && old->drain_ends <= now) {
         old->drain_starts = now;
         old->drain_ends = now + SWITCHOVER_TIME;
@@ -53,7 +53,7 @@ void failover_elect(struct pool *pool) {
             pool->active->drain_starts = pool->active->drain_ends = 0;
             log_info("pool %s: the active server is now %s", pool->name, pool->active->label);
         }
-        loop_post(pool->pools->loop, &pool->review);
+        loop_post(pool_loop(pool), &pool->review);
     }
     report_others_passing(pool);
 }

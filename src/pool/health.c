@@ -18,11 +18,7 @@
 #define CA_POLL_INTERVAL (20 * MILLISECOND)
 
 static const struct check_config *check_of(const struct server *server) {
-    return &server->pool->set->config->check;
-}
-
-static struct loop *loop_of(const struct server *server) {
-    return server->pool->pools->loop;
+    return &pool_config(server->pool)->check;
 }
 
 static bool has_address(const struct server *server) {
@@ -50,7 +46,7 @@ static void note_pass(struct server *server) {
     server->is_rising = is_rising;
     availability_clear_suspicion(server);
     if (has_changed)
-        balance_update(server, loop_now(loop_of(server)));
+        balance_update(server, loop_now(pool_loop(server->pool)));
     pthread_mutex_unlock(&pool->lock);
 }
 
@@ -69,7 +65,8 @@ static void count_result(struct server *server, bool healthy) {
 }
 
 static void check_in(struct server *server, nanos delay) {
-    loop_set_timer(loop_of(server), &server->check_timer, loop_now(loop_of(server)) + delay);
+    loop_set_timer(pool_loop(server->pool), &server->check_timer,
+                   loop_now(pool_loop(server->pool)) + delay);
 }
 
 static void end_probe(struct server *server) {
@@ -82,7 +79,7 @@ static void end_probe(struct server *server) {
 
 static void on_result(struct server *server, enum probe_result result, const char *cause) {
     end_probe(server);
-    server->checked_at = loop_now(loop_of(server));
+    server->checked_at = loop_now(pool_loop(server->pool));
     snprintf(server->last_check, sizeof server->last_check, "%s", cause);
     /* Clients wait for a first result, so that one cannot be put off. */
     if (result == PROBE_NO_VERDICT && (server->health != HEALTH_UNKNOWN || server->is_rising))
@@ -169,7 +166,7 @@ void health_recheck_suspects(struct task *task) {
         server->needs_recheck = false;
         if (server->checked && server->health == HEALTH_UP && server->check_timer.fire &&
             !server->probe && !server->is_check_due)
-            loop_advance_timer(loop_of(server), &server->check_timer,
+            loop_advance_timer(pool_loop(server->pool), &server->check_timer,
                                server->checked_at + check_of(server)->interval / RECHECK_DIVISOR);
     }
     pthread_mutex_unlock(&pool->lock);
@@ -186,11 +183,12 @@ void health_start(struct server *server, size_t position) {
     const nanos delay =
         is_first ? (nanos)position * FIRST_CHECK_GAP % FIRST_CHECK_WINDOW : next_delay(server);
     server->check_timer.fire = on_check_due;
-    loop_advance_timer(loop_of(server), &server->check_timer, loop_now(loop_of(server)) + delay);
+    loop_advance_timer(pool_loop(server->pool), &server->check_timer,
+                       loop_now(pool_loop(server->pool)) + delay);
 }
 
 void health_stop(struct server *server) {
-    loop_set_timer(loop_of(server), &server->check_timer, NEVER);
+    loop_set_timer(pool_loop(server->pool), &server->check_timer, NEVER);
     if (server->is_check_due)
         TAILQ_REMOVE(&server->pool->pools->checks_due, server, due_link);
     server->is_check_due = false;

@@ -119,7 +119,7 @@ void membership_replace_set(struct pool *pool, struct server_set *old) {
     struct change change = {.is_reload = true,
                             .is_start =
                                 !old || old->source_count == 0 ||
-                                old->config->check.enabled != pool->set->config->check.enabled};
+                                old->config->check.enabled != pool_config(pool)->check.enabled};
     pool->is_changing = true;
     unlink_all(pool);
     if (old)
@@ -157,7 +157,7 @@ void membership_replace_members(struct pool *pool, struct member_source *source,
             list(server, &(struct change){.count = 1});
         } else if (!server->member && server->is_listed) {
             server->has_moved = any_left = true;
-            server->changed_at = loop_now(pool->pools->loop);
+            server->changed_at = loop_now(pool_loop(pool));
             unlist(server);
         }
     }

@@ -11,7 +11,7 @@
 static bool keeps_drain_mark(const struct server *server) {
     const struct pool *pool = server->pool;
     return server->drained && server->has_moved && pool->users > 0 &&
-           loop_now(pool->pools->loop) < server->changed_at + DRAIN_MEMORY;
+           loop_now(pool_loop(pool)) < server->changed_at + DRAIN_MEMORY;
 }
 
 /* Frees the servers that are out of the set and unused. */
@@ -40,7 +40,7 @@ struct server_set *pool_latest_set(const struct pool *pool) {
 }
 
 static size_t checked_count(const struct pool *pool) {
-    return pool->set && pool->set->config->check.enabled ? pool->listed_count : 0;
+    return pool->set && pool_config(pool)->check.enabled ? pool->listed_count : 0;
 }
 
 static void start_checks_and_lookups(struct pool *pool) {
@@ -64,7 +64,7 @@ void pool_commit(struct pool *pool) {
     pthread_mutex_lock(&pool->lock);
     pool->set = take_pointer(pool->staged);
     membership_replace_set(pool, old);
-    balance_settle(pool, loop_now(pool->pools->loop));
+    balance_settle(pool, loop_now(pool_loop(pool)));
     pthread_mutex_unlock(&pool->lock);
     pool->pools->checked_count += checked_count(pool);
 
@@ -132,9 +132,9 @@ static void free_if_unused(struct task *task) {
     if (pool->users > 0 || pool->servers)
         return;
     server_set_free(pool->set);
-    loop_cancel(pool->pools->loop, &pool->collect);
-    loop_cancel(pool->pools->loop, &pool->review);
-    loop_cancel(pool->pools->loop, &pool->recheck);
+    loop_cancel(pool_loop(pool), &pool->collect);
+    loop_cancel(pool_loop(pool), &pool->review);
+    loop_cancel(pool_loop(pool), &pool->recheck);
     HASH_DEL(pool->pools->by_name, pool);
     pthread_mutex_destroy(&pool->lock);
     free(pool);

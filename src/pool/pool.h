@@ -113,9 +113,17 @@ int pool_follow_name(struct host_name *name);
 /* Has the server's connections looked at, if they may not stay. */
 void pool_review_connections(struct server *server);
 
-/* Needs the lock, except on the main loop. */
+static inline struct loop *pool_loop(const struct pool *pool) {
+    return pool->pools->loop;
+}
+
+/* These two need the lock, except on the main loop. */
+static inline const struct pool_config *pool_config(const struct pool *pool) {
+    return pool->set->config;
+}
+
 static inline bool pool_fails_over(const struct pool *pool) {
-    return pool->set->config->balance == BALANCE_FAILOVER;
+    return pool_config(pool)->balance == BALANCE_FAILOVER;
 }
 
 /* In pool_state.c. Settings do not change while an upgrade runs, so they are saved before its

@@ -21,7 +21,7 @@ struct server *server_get(struct pool *pool, const char *label, const struct add
     server->id = ++pool->pools->last_server_id;
     server->seed = XXH3_64bits(label, length);
     server->weight = server->share = 1;
-    server->changed_at = loop_now(pool->pools->loop);
+    server->changed_at = loop_now(pool_loop(pool));
     if (address)
         server->address = *address;
     HASH_ADD_KEYPTR(hh, pool->servers, server->label, length, server);
@@ -117,7 +117,7 @@ bool server_is_in_use(struct server *server) {
 static enum outcome outcome_for(const struct server *server) {
     const struct pool *pool = server->pool;
     const bool is_down = server->health == HEALTH_DOWN;
-    if (pool->set->config->on_down == ON_DOWN_CLOSE &&
+    if (pool_config(pool)->on_down == ON_DOWN_CLOSE &&
         (is_down || server->has_moved || availability_is_superseded(server)))
         return CONNECTIONS_END;
     if (!pool_fails_over(pool) || server == pool->active)
@@ -173,7 +173,7 @@ void server_set_health(struct server *server, enum health health, const char *ca
         return;
     log_write(health == HEALTH_UP ? LEVEL_INFO : LEVEL_WARNING, "server %s/%s is %s: %s",
               pool->name, server->label, health == HEALTH_UP ? "up" : "down", cause);
-    server->changed_at = loop_now(pool->pools->loop);
+    server->changed_at = loop_now(pool_loop(pool));
     pthread_mutex_lock(&pool->lock);
     if (health == HEALTH_UP && (server->health == HEALTH_DOWN || server->is_newcomer))
         slow_start_begin(server);
@@ -188,7 +188,7 @@ void server_mark_drained(struct server *server, bool drained) {
     if (server->drained == drained)
         return;
     server->drained = drained;
-    server->changed_at = loop_now(server->pool->pools->loop);
+    server->changed_at = loop_now(pool_loop(server->pool));
     log_info("server %s/%s is %s", server->pool->name, server->label,
              drained ? "taken out of service" : "back in service");
     if (drained)
@@ -202,7 +202,7 @@ void server_mark_drained(struct server *server, bool drained) {
 void server_set_drained(struct server *server, const struct selector *selector, bool drained,
                         nanos over) {
     struct pool *pool = server->pool;
-    const nanos now = loop_now(pool->pools->loop);
+    const nanos now = loop_now(pool_loop(pool));
     if (server->host_name && matches_name(server, selector))
         server->host_name->drained = drained;
     pthread_mutex_lock(&pool->lock);

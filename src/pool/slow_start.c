@@ -12,8 +12,8 @@ static void on_step(struct timer *timer) {
 }
 
 void slow_start_resume(struct server *server) {
-    struct loop *loop = server->pool->pools->loop;
-    const nanos step_time = server->pool->set->config->slow_start / (SLOW_START_STEPS - 1);
+    struct loop *loop = pool_loop(server->pool);
+    const nanos step_time = pool_config(server->pool)->slow_start / (SLOW_START_STEPS - 1);
     nanos step = SLOW_START_STEPS;
     if (server->slow_start_at != 0 && step_time > 0)
         step = MIN(1 + MAX(loop_now(loop) - server->slow_start_at, 0) / step_time, step);
@@ -32,10 +32,10 @@ void slow_start_resume(struct server *server) {
 /* Alone it gets every client anyway, and would lose them to the next server that comes up. */
 void slow_start_begin(struct server *server) {
     const struct pool *pool = server->pool;
-    server->slow_start_at = pool->up_count > server->was_up ? loop_now(pool->pools->loop) : 0;
+    server->slow_start_at = pool->up_count > server->was_up ? loop_now(pool_loop(pool)) : 0;
     slow_start_resume(server);
 }
 
 void slow_start_stop(struct server *server) {
-    loop_set_timer(server->pool->pools->loop, &server->slow_start_timer, NEVER);
+    loop_set_timer(pool_loop(server->pool), &server->slow_start_timer, NEVER);
 }

@@ -9,7 +9,7 @@ static enum flags_action action_of_arguments(const char *arguments[]) {
     struct flags *flags = parse_arguments(arguments, &errors);
     cr_assert(flags, "%s", errors.data);
     const enum flags_action action = flags_action(flags);
-    flags_free(flags);
+    free(flags);
     return action;
 }
 

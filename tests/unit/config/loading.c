@@ -25,7 +25,7 @@ static void load_arguments(const char *arguments[]) {
     forget_last();
     struct flags *flags = parse_arguments(arguments, &last_errors);
     last = flags ? flags_load_config(flags, &last_errors) : NULL;
-    flags_free(flags);
+    free(flags);
 }
 
 const struct config *loaded_bytes(const char *text, size_t length) {
