@@ -42,14 +42,14 @@ static void hand_over(struct boss_acceptor *from, struct handoff **slot) {
     }
 }
 
-static bool make_room(struct boss *boss, struct worker *worker) {
+static int make_room(struct boss *boss, struct worker *worker) {
     struct handoff **slot = &boss->handoffs[worker->index];
     if (!*slot && (*slot = malloc(sizeof **slot))) {
         (*slot)->task = (struct task){.run = open_connections};
         (*slot)->worker = worker;
         (*slot)->count = 0;
     }
-    return *slot != NULL;
+    return *slot ? 0 : -ENOMEM;
 }
 
 static void assign(struct boss_acceptor *from, struct worker *worker,
@@ -73,7 +73,7 @@ static void assign(struct boss_acceptor *from, struct worker *worker,
 static bool accept_one(struct boss_acceptor *from) {
     struct boss *boss = from->boss;
     struct worker *worker = workers_choose(boss->workers, boss->own);
-    if (worker != boss->own && !make_room(boss, worker)) {
+    if (worker != boss->own && make_room(boss, worker) < 0) {
         acceptor_pause(&from->acceptor, ENOMEM);
         return false;
     }
@@ -130,7 +130,7 @@ void boss_switch(struct boss *boss, const struct bindings *bindings,
                  struct boss_acceptor *acceptors) {
     for (size_t i = 0; i < boss->acceptor_count; i++) {
         const struct listen_socket *socket = boss->acceptors[i].binding->socket;
-        if (!socket->is_inherited && (!bindings || !socket->is_claimed))
+        if (!socket->is_inherited && (!bindings || !socket->has_binding))
             accept_some(&boss->acceptors[i], LAST_ACCEPTS);
         acceptor_stop(&boss->acceptors[i].acceptor);
     }

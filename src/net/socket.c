@@ -23,14 +23,15 @@ int socket_set_abortive(int fd, bool abortive) {
 }
 
 /* Probing starts after `period` of silence and gives up after as long again. */
-static bool set_keepalive(int fd, nanos period) {
+static int set_keepalive(int fd, nanos period) {
     const int seconds = (int)MIN(howmany(period, SECOND), KEEPALIVE_MAX_SECONDS);
     const int interval = howmany(seconds, KEEPALIVE_PROBES);
-    if (seconds > 0 && (socket_set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, seconds) < 0 ||
-                        socket_set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, interval) < 0 ||
-                        socket_set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES) < 0))
-        return false;
-    return socket_set_option(fd, SOL_SOCKET, SO_KEEPALIVE, seconds > 0) == 0;
+    if (seconds == 0)
+        return socket_set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 0);
+    return socket_set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, seconds)
+        ?: socket_set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, interval)
+        ?: socket_set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES)
+        ?: socket_set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
 }
 
 int socket_tune(int fd, nanos keepalive) {
@@ -38,7 +39,7 @@ int socket_tune(int fd, nanos keepalive) {
     const bool ok = socket_set_abortive(fd, true) == 0 &&
                     socket_set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) == 0 &&
                     socket_set_option(fd, SOL_SOCKET, SO_OOBINLINE, 1) == 0 &&
-                    set_keepalive(fd, keepalive);
+                    set_keepalive(fd, keepalive) == 0;
     return ok ? 0 : -errno;
 }
 
@@ -162,12 +163,18 @@ bool socket_peer_is_dead(int fd, nanos keepalive) {
         return false;
     const nanos silent = MIN(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) * MILLISECOND;
     const nanos since_sent = info.tcpi_last_data_sent * MILLISECOND;
-    const bool ignores_data = info.tcpi_retransmits > 0 && since_sent < silent &&
+    const nanos period = roundup(keepalive, SECOND);
+    const nanos interval = roundup(period / KEEPALIVE_PROBES, SECOND);
+    /* What goes unanswered counts only if it left no earlier than keepalive's last probe would. */
+    const nanos since_last_probe = silent - period - (KEEPALIVE_PROBES - 1) * interval;
+    const bool ignores_data = info.tcpi_retransmits > 0 && since_sent <= since_last_probe &&
                               since_sent > 2 * (info.tcpi_rtt * MICROSECOND);
     const bool has_sent_fin =
         info.tcpi_state != TCP_ESTABLISHED && info.tcpi_state != TCP_CLOSE_WAIT;
-    const bool ignores_fin = has_sent_fin && info.tcpi_unacked == 1 && info.tcpi_retransmits > 1;
-    return silent >= 2 * roundup(keepalive, SECOND) &&
+    /* The kernel notes no time for a bare FIN, but sends it again within each timeout. */
+    const bool ignores_fin = has_sent_fin && info.tcpi_unacked == 1 && info.tcpi_retransmits > 1 &&
+                             info.tcpi_rto * MICROSECOND <= since_last_probe;
+    return silent >= 2 * period &&
            (ignores_data || ignores_fin || info.tcpi_probes > KEEPALIVE_PROBES);
 }
 

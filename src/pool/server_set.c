@@ -23,7 +23,7 @@ static int compare_targets(const void *left, const void *right) {
     const struct target *a = left, *b = right;
     return compare_hosts(a, b)
                ?: a->address.any.sa_family - b->address.any.sa_family
-               ?: memcmp(&a->address, &b->address, sizeof a->address);
+               ?: memcmp(&a->address.any, &b->address.any, address_length(&a->address));
 }
 
 static int add_targets(struct member_list *list, const struct server_set *set,
