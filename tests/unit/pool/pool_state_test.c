@@ -44,10 +44,11 @@ Test(pool_state, settings_health_marks_and_counts_carry_on) {
 
 Test(pool_state, a_name_keeps_its_answer_and_its_drain_mark) {
     configure("servers: ['db.example:1', 4]");
-    answer_with("127.0.0.1:1", "127.0.0.1:2");
+    answer_with("127.0.0.1:1", "127.0.0.2:1");
     pool->host_names->drained = true;
     save_and_restore();
-    cr_expect(pool->listed_count == 3 && server('b')->host_name == pool->host_names);
+    cr_expect(pool->listed_count == 3 &&
+              server_named("127.0.0.2:1")->host_name == pool->host_names);
     answer_with("127.0.0.1:3", NULL);
     cr_expect_str_eq(visits(2), "dd");
 }
