@@ -6,6 +6,7 @@ import socket
 from pathlib import Path
 from typing import Any
 
+from dnsmasq import member_name
 from load import server_name
 from model import MIB, BenchError, Entry, Setup
 from network import Site
@@ -15,7 +16,8 @@ REPLY_LIMIT = 30.0
 
 def pool(setup: Setup, site: Site) -> dict[str, Any]:
     first = ipaddress.IPv4Address("127.1.0.1")
-    servers = [f"{first + i}:{site.server.port}" for i in range(setup.servers)]
+    hosts = (member_name(i) if setup.named else first + i for i in range(setup.servers))
+    servers = [f"{host}:{site.server.port}" for host in hosts]
     return {"servers": servers, "balance": setup.balance}
 
 

@@ -56,6 +56,7 @@ FIGURES = {
     "calls": Figure("system calls per connection", digits),
     "packets": Figure("packets per connection", digits),
     "dropped": Figure("records dropped", whole),
+    "moves": Figure("members changed", whole),
     "start": Figure("time to ready", duration),
     "stats": Figure("`stats`", duration),
     "scrape": Figure("scrape", duration),

@@ -153,6 +153,29 @@ def polled_traffic(rig: Rig, seconds: float) -> Sample:
     return {**sample, **latencies(tally)}
 
 
+def named_traffic(rig: Rig, seconds: float, move: bool = False) -> Sample:
+    """dnsmasq reloads once a second even if no name moves, since it shares the load's core."""
+    assert rig.proxy
+    station, ticks = rig.station, max(round(seconds), 1)
+    answers, cpu, began = station.answers_taken(), rig.proxy.cpu_seconds(), time.monotonic()
+    with rig.load.running() as tally:
+        for tick in range(1, ticks + 1):
+            station.dns.reload(move)
+            time.sleep(max(began + tick - time.monotonic(), 0))
+    sample = {
+        "core_share": (rig.proxy.cpu_seconds() - cpu) / (time.monotonic() - began),
+        "moves": station.answers_taken() - answers,
+        "start": station.start_seconds,
+    }
+    if move and sample["moves"] == 0:
+        raise BenchError("no member changed")
+    return {**sample, **latencies(tally)}
+
+
+def moving_traffic(rig: Rig, seconds: float) -> Sample:
+    return named_traffic(rig, seconds, move=True)
+
+
 def upgrade(rig: Rig, _seconds: float) -> Sample:
     """The pause as the daemon reports it, and as the probe sees it across the whole command."""
     with rig.probe.running() as probe:

@@ -63,6 +63,7 @@ class Setup:
     socket_buffers: int | None = None  # a cap on the kernel's autotuning, in bytes
     # The rest is for culvert alone.
     servers: int = 1
+    named: bool = False  # the servers are host names, which dnsmasq serves
     balance: str = "round_robin"
     listeners: int = 0  # more of them, which get no clients
     deny_rules: int = 0

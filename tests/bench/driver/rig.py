@@ -10,6 +10,7 @@ from pathlib import Path
 
 import culvert
 import peers
+from dnsmasq import Dnsmasq
 from load import Client, load_arguments
 from model import Entry, Options, Placement, Row, Workload
 from network import Address, Site
@@ -42,6 +43,9 @@ class Station:
         if entry.program == "direct":
             return
         command = self.command(entry, options)
+        if entry.setup.named:
+            self.dns = Dnsmasq(stack, self.site, self.folder, entry.setup.servers)
+            command = self.dns.as_resolver_of(command)
         if entry.setup.unprivileged:
             os.chown(self.folder, NOBODY, NOBODY)
             command = as_nobody(command)
@@ -64,8 +68,15 @@ class Station:
         program = shutil.copy(options.culvertd, self.folder) if copy else options.culvertd
         return [program, "-c", culvert.write_config(entry, self.site, self.folder)]
 
+    def answers_taken(self) -> int:
+        """How often culvert has given a name new addresses."""
+        assert self.proxy
+        return self.proxy.log.read_text().count(" is now ")
+
     def is_ready(self, entry: Entry) -> bool:
         assert self.proxy
+        if entry.setup.named:
+            return self.answers_taken() >= entry.setup.servers
         if entry.program == "culvert":
             return bool(re.search(r"\bready\b", self.proxy.log.read_text()))
         last_bound = self.site.listen if entry.workload.names else self.site.probe_listen

@@ -242,6 +242,23 @@ def table_rows() -> Iterator[Row]:
     )
 
 
+def discovery_row() -> Row:
+    """A run spans one look-up of every name, at the default `resolve_interval`."""
+    arrivals = replace(CHURN, connections=64, rate=1000)
+    lineup = [
+        variant(label, arrivals, measure, servers=10000, named=True)
+        for label, measure in (
+            ("unchanged", measures.named_traffic),
+            ("one change a second", measures.moving_traffic),
+        )
+    ]
+    targets = [ratio(lineup[1].label, "unchanged", 1.2, name) for name in ("p99", "core_share")]
+    title = "a pool of 10,000 names, with 1,000 new clients a second"
+    figures = (*LATENCY, "core_share", "moves", "start")
+    row = Row("discovery", title, lineup, figures, targets, Placement.APART, fresh=True)
+    return replace(row, stretch=80, repeat=0.4)
+
+
 def operating_rows() -> Iterator[Row]:
     steady = replace(round_trips(64, MANY), rate=10000)
     lineup = [variant("left alone", steady), variant("polled", steady, measures.polled_traffic)]
@@ -299,6 +316,6 @@ COMPARISONS = {
 SECTIONS = {
     **COMPARISONS,
     "Scale": [handover_row(), *many_connection_rows(), *thread_rows(), *table_rows()],
-    "Operating": [*operating_rows(), *upgrade_rows()],
+    "Operating": [*operating_rows(), discovery_row(), *upgrade_rows()],
 }
 ROWS = [row for section in SECTIONS.values() for row in section]

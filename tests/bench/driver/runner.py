@@ -26,6 +26,8 @@ def reason_to_skip(row: Row, options: Options) -> str:
     congestion = row.entries[0].setup.congestion
     if congestion not in kernel_setting("net/ipv4/tcp_allowed_congestion_control").split():
         return f"{congestion} is not in net.ipv4.tcp_allowed_congestion_control"
+    if any(entry.setup.named for entry in row.entries) and not shutil.which("dnsmasq"):
+        return "it needs dnsmasq (package dnsmasq-base)"
     if counts_calls and not shutil.which("perf"):
         return "it needs perf (package linux-perf)"
     if (options.placement or row.placement) is not Placement.SHARED and options.other_core is None:
