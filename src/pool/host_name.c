@@ -6,7 +6,9 @@
 #include "pool/srv.h"
 
 static int compare_addresses(const struct target *a, const struct target *b) {
-    return memcmp(&a->address, &b->address, sizeof a->address);
+    const struct peer left = address_peer(&a->address), right = address_peer(&b->address);
+    return ip_is_v4(&right.ip) - ip_is_v4(&left.ip)
+               ?: memcmp(left.ip.bytes, right.ip.bytes, sizeof left.ip) ?: left.port - right.port;
 }
 
 static int by_address(const void *left, const void *right) {

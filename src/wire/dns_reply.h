@@ -24,7 +24,7 @@ struct dns_reply {
 };
 
 #define dns_records_for_each(record, records)                                                      \
-    for (const struct dns_record *record = (const struct dns_record *)(records)->data;             \
+    for (const struct dns_record *(record) = (const struct dns_record *)(records)->data;           \
          (record) && (const char *)(record) < (records)->data + (records)->length; (record)++)
 
 /* Whether the error says that there is no such record, as opposed to a failure to find out. */
