@@ -186,6 +186,12 @@ static int open_channel(struct dns *dns, const struct __res_state *settings) {
 #ifdef ARES_OPT_QUERY_CACHE
     given |= ARES_OPT_QUERY_CACHE; /* of 0 s: a cache would outlast `resolve_interval` */
 #endif
+#if ARES_VERSION >= 0x012000
+    /* These versions cut the first timeout to as little as 250 ms, and double it with each try. */
+    options.tries += 3;
+    options.maxtimeout = options.timeout;
+    given |= ARES_OPT_MAXTIMEOUTMS;
+#endif
     ares_channel channel;
     if (ares_init_options(&channel, &options, given) != ARES_SUCCESS)
         return -ENOMEM;

@@ -24,8 +24,6 @@ static int by_priority(const void *left, const void *right) {
 
 /* An address that several records lead to keeps the best of them. Returns how many are left. */
 static size_t sort_targets(struct target *targets, size_t count) {
-    if (count == 0)
-        return 0;
     qsort(targets, count, sizeof targets[0], by_address);
     size_t kept = 1;
     for (size_t i = 1; i < count; i++)
@@ -119,9 +117,8 @@ int host_name_update(struct host_name *name) {
     if (listed.failed)
         return -ENOMEM;
     struct target *targets = (struct target *)listed.data;
-    const size_t count = sort_targets(targets, listed.length / sizeof targets[0]);
-    /* When SRV records move to new hosts, the old ones serve until those have been looked up. */
-    if (count == 0 && srv_awaits_hosts(name))
+    const size_t count = targets ? sort_targets(targets, listed.length / sizeof targets[0]) : 0;
+    if (count == 0 && srv_keeps_old_targets(name))
         return 0;
     if (name->has_result && has_targets(name, targets, count) &&
         (count > 0 || strcmp(buffer_text(&name->error), reason) == 0))

@@ -107,9 +107,10 @@ static void take_records(struct lookup *lookup, enum dns_set set, const struct b
     }
 }
 
-static void take_error(struct lookup *lookup, const char *reason) {
+static void take_error(struct lookup *lookup, bool is_denied, const char *reason) {
     lookup->has_changed |= !lookup_has_records(lookup) && lookup->error != reason;
     lookup->error = reason;
+    lookup->is_denied = is_denied;
 }
 
 static void take_denial(struct lookup *lookup, enum dns_set set) {
@@ -180,10 +181,10 @@ static void on_getaddrinfo_done(struct job *job) {
         return;
     }
     if (lookup->origin == ORIGIN_GETADDRINFO) {
-        for (size_t set = 0; set < DNS_SETS && call->result == -ENOENT; set++)
+        const bool is_denied = call->result == -ENOENT;
+        for (size_t set = 0; set < DNS_SETS && is_denied; set++)
             take_denial(lookup, set);
-        take_error(lookup,
-                   call->result == -ENOENT ? "no such name" : "the system's resolver failed");
+        take_error(lookup, is_denied, is_denied ? "no such name" : "the system's resolver failed");
         warn_once(lookup);
         retry_soon(lookup);
     }
@@ -232,8 +233,8 @@ static void on_dns_report(struct dns_search *search, enum dns_set set,
         retry_soon(lookup); /* not for AAAA, which fails for good on some networks */
     }
 
-    if (reply->error < 0 && !search->is_answered)
-        take_error(lookup, reply->reason); /* on_dns_failed() follows */
+    if (reply->error < 0 && !search->is_answered) /* on_dns_failed() follows */
+        take_error(lookup, reply->error == -ENOENT, reply->reason);
     else if (dns_search_awaits(search, SET_A))
         announce_within(lookup, A_WAIT);
     else
@@ -293,7 +294,7 @@ static void on_refresh_due(struct timer *timer) {
     const int result = ask_sources(lookup);
     if (result == 0)
         return;
-    take_error(lookup,
+    take_error(lookup, false,
                result == -ENOMEM ? "out of memory" : "cannot read /etc/hosts or /etc/resolv.conf");
     warn_once(lookup);
     retry_soon(lookup);

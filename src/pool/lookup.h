@@ -39,6 +39,7 @@ struct lookup {
     struct record_set sets[DNS_SETS];
     struct buffer glue; /* of an SRV name */
     const char *error;  /* a constant; NULL if the last attempt gave records */
+    bool is_denied;     /* that error is NXDOMAIN, not a failure */
 
     enum lookup_origin origin;
     nanos expires; /* by the TTL, or NEVER */

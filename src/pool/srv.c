@@ -95,3 +95,15 @@ bool srv_awaits_hosts(const struct host_name *name) {
             return true;
     return false;
 }
+
+bool srv_keeps_old_targets(const struct host_name *name) {
+    if (name->target_count == 0)
+        return srv_awaits_hosts(name);
+    for (size_t i = 0; i < name->target_count && name->srv_hosts; i++)
+        if (srv_find_host(name, name->targets[i].host))
+            return false; /* it is still in the records, so it lost its address to NXDOMAIN */
+    hash_for_each (host, name->srv_hosts)
+        if (!host->lookup.is_denied)
+            return true;
+    return false;
+}

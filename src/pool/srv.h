@@ -16,6 +16,9 @@ int srv_follow_records(struct host_name *name);
 /* Whether some host has no result yet. */
 bool srv_awaits_hosts(const struct host_name *name);
 
+/* While no host has an address: whether the records have moved to hosts that may yet get one. */
+bool srv_keeps_old_targets(const struct host_name *name);
+
 struct srv_host *srv_find_host(const struct host_name *name, const char *host_name);
 
 /* Does not start it. Returns NULL when out of memory. */

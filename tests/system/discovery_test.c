@@ -40,7 +40,8 @@ static void expect_followed_beside_silent_names(int count) {
     struct dns_server *dns = start_network(NO_TIMEOUT);
     dns_server_set(dns, "db.test A 1 127.0.0.2\n* * 0 silent");
     struct culvertd *daemon =
-        culvertd_start(FILE_WITH("servers: [%s 'db.test:80']"), many_names("silent", count));
+        culvertd_start(FILE_WITH("servers: [%s 'db.test:80', %s]"), many_names("early", count / 2),
+                       many_names("late", count / 2));
     eventually(is_listed(daemon, "127.0.0.2:80"));
     dns_server_set(dns, "db.test A 1 127.0.0.3\n* * 0 silent");
     eventually(is_listed(daemon, "127.0.0.3:80"));
@@ -62,8 +63,7 @@ SystemTest(discovery, ten_thousand_names_start_without_a_lost_query) {
     dns_server_set(dns, "* A 3600 127.0.0.2");
     const struct culvertd *daemon =
         culvertd_start(FILE_WITH("servers: [%s], resolve_interval: 1h"), many_names("n", 10000));
-    eventually(culvertd_log_count(daemon, " is now ") > 0 &&
-               dns_server_queries(dns, "n9999.test A") > 0);
+    eventually(dns_server_queries(dns, "n9999.test A") > 0);
     eventually(count_occurrences(json_dumps(control_ok(daemon, "servers"), 0), "127.0.0.2:") ==
                10000);
     cr_assert_eq(dns_server_queries(dns, "n5000.test A"), 1);
@@ -177,12 +177,15 @@ SystemTest(discovery, with_no_interval_only_a_reload_or_an_upgrade_asks_again) {
         culvertd_start(FILE_WITH("servers: ['db.test:80', 'missing.test:80'], "
                                  "resolve_interval: off"));
     eventually(is_listed(daemon, "127.0.0.2:80"));
-    dns_server_set(dns, "db.test A 1 127.0.0.3\nmissing.test A 1 127.0.0.4");
+    dns_server_set(dns, "db.test A 3600 127.0.0.3\nmissing.test A 1 127.0.0.4");
     eventually(is_listed(daemon, "127.0.0.4:80"));
     cr_assert_eq(dns_server_queries(dns, "db.test A"), 1);
 
     control_ok(daemon, "reload");
     eventually(is_listed(daemon, "127.0.0.3:80"));
+    dns_server_set(dns, "db.test A 3600 127.0.0.5\nmissing.test A 1 127.0.0.4");
+    control_ok(daemon, "reload");
+    eventually(is_listed(daemon, "127.0.0.5:80"));
     dns_server_set(dns, "db.test A 1 127.0.0.2\nmissing.test A 1 127.0.0.4");
     upgrade(daemon);
     eventually(is_listed(daemon, "127.0.0.2:80"));

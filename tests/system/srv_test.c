@@ -59,7 +59,10 @@ SystemTest(srv, old_targets_serve_until_a_new_one_has_an_address) {
     dns_server_set(dns, HOSTS SRV " SRV 1 0 0 81 a.test");
     struct culvertd *daemon = culvertd_start(FILE_WITH(""));
     expect_visits(FRONT, "a");
-    dns_server_set(dns, "b.test * 0 silent\n" SRV " SRV 1 0 0 82 b.test");
+    dns_server_set(dns, "b.test * 0 servfail\n" SRV " SRV 1 0 0 82 b.test");
+    dns_server_await(dns, SRV " SRV", 2);
+    expect_visits(FRONT, "a");
+    dns_server_set(dns, "c.test * 0 silent\n" SRV " SRV 1 0 0 82 c.test");
     dns_server_await(dns, SRV " SRV", 3);
     expect_visits(FRONT, "a");
 
