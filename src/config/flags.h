@@ -13,8 +13,10 @@ enum flags_action {
 
 struct flags;
 
-/* Uses getopt, so main thread only. `argv` is unchanged, and must outlive the result.
- * Returns NULL after appending to `errors`. */
+/*
+ * Uses getopt, so main thread only. `argv` is unchanged, and must outlive the result, which is for
+ * free(). Returns NULL after appending to `errors`.
+ */
 struct flags *flags_parse(int argc, char *const argv[], struct buffer *errors);
 
 enum flags_action flags_action(const struct flags *flags);
