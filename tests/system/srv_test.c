@@ -62,11 +62,11 @@ SystemTest(srv, old_targets_serve_until_a_new_one_has_an_address) {
     dns_server_set(dns, "b.test * 0 servfail\n" SRV " SRV 1 0 0 82 b.test");
     dns_server_await(dns, SRV " SRV", 2);
     expect_visits(FRONT, "a");
-    dns_server_set(dns, "c.test * 0 silent\n" SRV " SRV 1 0 0 82 c.test");
+    dns_server_set(dns, "* * 0 silent\n" SRV " SRV 1 0 0 82 c.test");
     dns_server_await(dns, SRV " SRV", 3);
     expect_visits(FRONT, "a");
 
-    dns_server_set(dns, "silent.test * 0 silent\n" HOSTS SRV " SRV 1 0 0 82 b.test\n" SRV
+    dns_server_set(dns, "* * 0 silent\n" HOSTS SRV " SRV 1 0 0 82 b.test\n" SRV
                         " SRV 1 0 0 83 silent.test");
     eventually(visit_from(NULL, FRONT) == 'b');
     culvertd_stop(daemon); /* with queries outstanding, it would not come to rest */
