@@ -363,8 +363,8 @@ listeners:
 	postgres*, or a map of the keys below.
 
 	A checked server gets no client before its first result. That decides alone at the
-	pool's start and while no other server is up; otherwise a new server must pass
-	*rise* checks. After a failed check or client connect, a server that is up is
+	pool's start, while no other server is up, and when it replaces the last primary or
+	the active server; otherwise a new server must pass *rise* checks. After a failed check or client connect, a server that is up is
 	checked again in a quarter of *interval*.
 
 	Without a check, a server that fails a connect is *failing*. One client tries it
@@ -448,7 +448,7 @@ With *balance: failover* (active-passive), one server at a time has clients. It 
 *check: true*.
 
 The pool stays on its server for as long as that is up and not drained, across reloads
-and upgrades: there is no failback. Then it takes the first that is up, in the order of
+(also ones that rename it) and upgrades: there is no failback. Then it takes the first that is up, in the order of
 the file, backups last. Every connection to the old server is reset before a client
 reaches the new one. Until another server is up, they are reset only under *on_down:
 close*.

@@ -61,7 +61,8 @@ Options may stand anywhere. A value follows a blank or an equals sign.
 	is given: then each gets a turn, evenly across the first three quarters of that
 	time, so that their clients do not all reconnect at once. From its turn on, a
 	connection is reset as soon as it is not waiting for a reply: its server spoke
-	last, has been silent for 50ms, and all has been delivered. Those still busy
+	last, has been silent for 50ms, and all has been delivered. Its next request is
+	held back meanwhile, for 200ms at most. Those still busy
 	are reset across the last quarter. In a failover pool, draining the active
 	server is a switchover: see *culvert.yaml*(5).
 

@@ -113,7 +113,7 @@ struct listener *listener_new(struct config_part *settings) {
 
 static int link_pool(const struct pools *pools, const struct pool_config *config,
                      struct pool **pool) {
-    *pool = pools_find(pools, config->name);
+    *pool = pools_find(pools, config->name) ?: pools_find_by_former_name(pools, config->name);
     if (!*pool)
         return -ENOENT;
     (*pool)->users++;

@@ -8,6 +8,7 @@
 #include "connection/worker.h"
 #include "net/socket.h"
 #include "pool/balance.h"
+#include "pool/failover.h"
 #include "wire/proxy.h"
 
 #define RETRY_PAUSE (50 * MILLISECOND)
@@ -69,13 +70,30 @@ static nanos connect_deadline(const struct dial *dial) {
 }
 
 static nanos queue_deadline(const struct dial *dial) {
+    if (connection_channel(dial->connection, CLIENT)->error != 0)
+        return connect_deadline(dial);
     if (timeouts_of(dial)->queue != QUEUE_AUTO)
         return clock_deadline(dial->started, timeouts_of(dial)->queue);
-    return dial->request.is_in_gap ? dial->started + FAILOVER_WAIT : connect_deadline(dial);
+    nanos switchover_ends;
+    if (!balance_is_in_gap(dial->request.pool, &switchover_ends))
+        return connect_deadline(dial);
+    return MAX(dial->started + FAILOVER_WAIT, switchover_ends + SWITCHOVER_TIME);
+}
+
+/* A client that queued because the server was full may find itself in a failover. */
+static bool extends_wait(struct dial *dial) {
+    nanos switchover_ends;
+    if (dial->request.waits_for_any || connection_channel(dial->connection, CLIENT)->error != 0 ||
+        !balance_is_in_gap(dial->request.pool, &switchover_ends))
+        return false;
+    dial->deadline = queue_deadline(dial);
+    return dial->deadline > now_of(dial);
 }
 
 static bool has_queue_time(const struct dial *dial) {
-    return dial->request.waits_for_any && now_of(dial) + RESTART_PAUSE < queue_deadline(dial);
+    return dial->request.waits_for_any &&
+           connection_channel(dial->connection, CLIENT)->error == 0 &&
+           now_of(dial) + RESTART_PAUSE < queue_deadline(dial);
 }
 
 static void start_over_soon(struct dial *dial) {
@@ -150,8 +168,7 @@ static void give_up(struct dial *dial) {
                      dial->failures > 0 ? CLOSED_CONNECT_FAILED : CLOSED_NO_SERVER);
 }
 
-static void take_answer(struct task *task) {
-    struct dial *dial = container_of(task, struct dial, request.answered);
+static void take_answer(struct dial *dial) {
     struct connection *connection = dial->connection;
     connection->server = take_pointer(dial->request.server);
     if (!connection->server) {
@@ -172,7 +189,7 @@ static void ask_for_server(struct dial *dial) {
     if (balance_acquire(&dial->request, now_of(dial)) == ANSWER_WAIT)
         set_deadline(dial, queue_deadline(dial), 0);
     else
-        take_answer(&dial->request.answered);
+        take_answer(dial);
 }
 
 static void start_over(struct dial *dial) {
@@ -189,6 +206,17 @@ static void leave_server(struct dial *dial) {
     balance_release(take_pointer(connection->server), now_of(dial));
     connection->drain_at = NEVER;
     ask_for_server(dial);
+}
+
+/* The server may have been replaced while the answer was on its way. */
+static void on_answered(struct task *task) {
+    struct dial *dial = container_of(task, struct dial, request.answered);
+    if (dial->request.server && server_outcome(dial->request.server) != CONNECTIONS_STAY) {
+        dial->connection->server = take_pointer(dial->request.server);
+        leave_server(dial);
+    } else {
+        take_answer(dial);
+    }
 }
 
 static int queue_proxy_header(struct connection *connection, enum send_proxy version) {
@@ -240,9 +268,13 @@ static void on_ready(struct connection *connection, enum side side) {
     const struct channel *client = connection_channel(connection, CLIENT);
     const struct channel *server = connection_channel(connection, SERVER);
     if (side == CLIENT) {
-        if (!connection->server && client->error != 0 && !server->output &&
-            !channel_has_unread(client))
+        struct dial *dial = pipeline_context(connection);
+        if (connection->server || client->error == 0)
+            return;
+        if (!server->output && !channel_has_unread(client))
             connection_close(connection, CLOSED_CLIENT_RESET);
+        else /* what it sent is due, but it may not hold its place for ever */
+            set_deadline(dial, MIN(dial->deadline, connect_deadline(dial)), dial->retry_at);
         return;
     }
     /* After a reset there was a connection, and the server may have sent something on it. */
@@ -268,15 +300,17 @@ static void on_timeout(struct connection *connection) {
     } else if (connection->server) {
         fail_attempt(dial, ETIMEDOUT);
     } else if (!was_held_up) {
+        if (extends_wait(dial))
+            return;
         balance_withdraw(&dial->request);
         if (dial->request.server)
-            take_answer(&dial->request.answered);
+            take_answer(dial);
         else
             give_up(dial);
     } else if (dial->is_pausing) {
         start_over(dial);
     } else if (balance_acquire(&dial->request, now_of(dial)) != ANSWER_WAIT) {
-        take_answer(&dial->request.answered);
+        take_answer(dial);
     }
 }
 
@@ -288,7 +322,7 @@ static struct dial *prepare(struct connection *connection) {
     dial->request.client_peer = &connection->client;
     dial->request.loop = connection->worker->loop;
     dial->request.waits_for_any = timeouts_of(dial)->queue != QUEUE_AUTO;
-    dial->request.answered.run = take_answer;
+    dial->request.answered.run = on_answered;
     pipeline_hold(connection, &dial_handler, true);
     return dial;
 }

@@ -6,6 +6,9 @@
 /* A reply counts as whole once the server has been silent for this long. */
 #define REPLY_GAP (50 * MILLISECOND)
 
+/* If the server is still sending after this, the two do not take turns, and the client goes on. */
+#define HOLD_TIME (4 * REPLY_GAP)
+
 /* No event says that the client has the reply, so that is polled: less often as time passes. */
 #define POLL_MIN (2 * MILLISECOND)
 #define POLL_MAX SECOND
@@ -20,9 +23,16 @@ static bool awaits_reply(const struct connection *connection) {
 }
 
 void paced_drain_hold(struct connection *connection) {
+    struct relay *relay = pipeline_context(connection);
+    if (!has_turn(connection))
+        relay->held_at = 0;
     if (!has_turn(connection) || awaits_reply(connection))
         return;
-    connection->io.flows[CLIENT].allowance = 0;
+    const nanos now = worker_now(connection->worker);
+    if (relay->held_at == 0 && channel_has_unread(connection_channel(connection, CLIENT)))
+        relay->held_at = now;
+    if (relay->held_at == 0 || now < relay->held_at + HOLD_TIME)
+        connection->io.flows[CLIENT].allowance = 0;
     connection_schedule(connection);
 }
 
@@ -34,7 +44,10 @@ nanos paced_drain_deadline(const struct connection *connection) {
         return deadline;
     const nanos now = worker_now(connection->worker);
     const nanos silence = now - connection->io.channels[SERVER].read_at;
-    return MIN(deadline, now + MAX(REPLY_GAP - silence, MIN(MAX(silence / 8, POLL_MIN), POLL_MAX)));
+    const nanos poll = now + MAX(REPLY_GAP - silence, MIN(MAX(silence / 8, POLL_MIN), POLL_MAX));
+    const struct relay *relay = pipeline_context(connection);
+    const nanos hold_ends = relay->held_at + HOLD_TIME;
+    return MIN(MIN(deadline, poll), hold_ends > now ? hold_ends : NEVER);
 }
 
 static bool is_between_exchanges(struct connection *connection) {

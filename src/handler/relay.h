@@ -14,6 +14,7 @@ enum relay_state {
 struct relay {
     nanos idle_seen_at;  /* idle periods up to here have been dealt with */
     nanos paid_until[2]; /* against the bandwidth limit, by source */
+    nanos held_at;       /* when a paced drain first left bytes of the client's unread, or 0 */
     bool is_throttled[2];
     bool may_be_undelivered; /* bytes were written since the send queues were last seen empty */
     bool client_spoke_last;

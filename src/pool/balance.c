@@ -133,12 +133,16 @@ static enum answer choose_balanced(struct pool *pool, const struct server_reques
 }
 
 /* Nobody reaches the new server while a connection to another is left. */
-static enum answer choose_active(const struct pool *pool, struct server_request *request,
+static bool is_in_gap(const struct pool *pool) {
+    const struct server *active = pool->active;
+    return !active || !active->is_listed || active->is_suspect ||
+           pool->connection_count > active->active;
+}
+
+static enum answer choose_active(const struct pool *pool, const struct server_request *request,
                                  struct server **choice) {
     *choice = pool->active;
-    request->is_in_gap =
-        !*choice || (*choice)->is_suspect || pool->connection_count > (*choice)->active;
-    if (request->is_in_gap)
+    if (is_in_gap(pool))
         return ANSWER_WAIT;
     if (was_tried(request, *choice))
         return ANSWER_NONE;
@@ -233,6 +237,14 @@ enum answer balance_acquire(struct server_request *request, nanos now) {
     }
     pthread_mutex_unlock(&pool->lock);
     return answer;
+}
+
+bool balance_is_in_gap(struct pool *pool, nanos *switchover_ends) {
+    pthread_mutex_lock(&pool->lock);
+    const bool is = pool_fails_over(pool) && is_in_gap(pool);
+    *switchover_ends = pool->switchover_ends;
+    pthread_mutex_unlock(&pool->lock);
+    return is;
 }
 
 void balance_withdraw(struct server_request *request) {

@@ -24,8 +24,6 @@ struct server_request {
     bool is_trial;     /* the server is failing, and balance_succeed() says if that is over */
     bool is_exclusive; /* the pool fails over */
 
-    bool is_in_gap; /* it waits because a failover pool has no server to give */
-
     struct server *tried[CONFIG_MAX_RETRIES + 1]; /* kept alive until balance_finish() */
     unsigned tried_count;
     bool waiting;
@@ -40,6 +38,9 @@ enum answer {
 
 /* Any thread. A granted server counts the client until balance_release() or balance_fail(). */
 enum answer balance_acquire(struct server_request *request, nanos now);
+
+/* Any thread. Whether a failover pool has no server to give, and when its last switchover ends. */
+bool balance_is_in_gap(struct pool *pool, nanos *switchover_ends);
 
 /* Ends a wait, from the request's loop. A grant that came meanwhile stands. */
 void balance_withdraw(struct server_request *request);

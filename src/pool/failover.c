@@ -33,6 +33,16 @@ static void report_others_passing(const struct pool *pool) {
     }
 }
 
+/* An address that has left the file may be about to come back as the answer for a new name. */
+static bool may_be_listed_again(const struct server *active) {
+    if (active->is_listed || active->has_moved || active->drained || active->health != HEALTH_UP)
+        return false;
+    for_each_server (server, active->pool->set)
+        if (server->address.any.sa_family == AF_UNSPEC && server->health == HEALTH_UNKNOWN)
+            return true;
+    return false;
+}
+
 void failover_elect(struct pool *pool) {
     struct server *old = pool->active;
     if (!pool_fails_over(pool)) {
@@ -41,7 +51,7 @@ void failover_elect(struct pool *pool) {
     }
     if (pool->users == 0) /* it lasts only for its connections */
         return;
-    if (!old || !availability_is_eligible(old))
+    if (!old || !(availability_is_eligible(old) || may_be_listed_again(old)))
         pool->active = first_up(pool);
     const nanos now = loop_now(pool_loop(pool));
     if (old && pool->active != old && old->health == HEALTH_UP && old->drain_ends <= now) {
@@ -49,6 +59,7 @@ void failover_elect(struct pool *pool) {
         old->drain_ends = now + SWITCHOVER_TIME;
     }
     if (pool->active != old) {
+        pool->switchover_ends = old ? old->drain_ends : pool->switchover_ends;
         if (pool->active) {
             pool->active->drain_starts = pool->active->drain_ends = 0;
             log_info("pool %s: the active server is now %s", pool->name, pool->active->label);

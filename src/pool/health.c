@@ -15,6 +15,9 @@
 /* A server that is up, but has just failed a check or a connect, is checked this much sooner. */
 #define RECHECK_DIVISOR 4
 
+/* All new clients of a failover pool wait for the check that follows a failed connect. */
+#define FAILOVER_RECHECK_DELAY (250 * MILLISECOND)
+
 #define CA_POLL_INTERVAL (20 * MILLISECOND)
 
 static const struct check_config *check_of(const struct server *server) {
@@ -160,6 +163,8 @@ void health_configure(struct server *server, bool is_start) {
 
 void health_recheck_suspects(struct task *task) {
     struct pool *pool = container_of(task, struct pool, recheck);
+    const nanos delay = MIN(pool_config(pool)->check.interval / RECHECK_DIVISOR,
+                            pool_fails_over(pool) ? FAILOVER_RECHECK_DELAY : NEVER);
     pthread_mutex_lock(&pool->lock);
     for (struct server *server; (server = TAILQ_FIRST(&pool->suspects));) {
         TAILQ_REMOVE(&pool->suspects, server, suspect_link);
@@ -167,7 +172,7 @@ void health_recheck_suspects(struct task *task) {
         if (server->checked && server->health == HEALTH_UP && server->check_timer.fire &&
             !server->probe && !server->is_check_due)
             loop_advance_timer(pool_loop(server->pool), &server->check_timer,
-                               server->checked_at + check_of(server)->interval / RECHECK_DIVISOR);
+                               server->checked_at + delay);
     }
     pthread_mutex_unlock(&pool->lock);
 }

@@ -11,8 +11,7 @@
 /* Why members are listed. */
 struct change {
     bool is_reload;
-    bool is_start; /* of the pool, of its checks, or the first answer for a name that it began with
-                    */
+    bool is_start; /* so a first result decides: nobody that clients should prefer is there */
     size_t position, count; /* which spread the first turns of round robin */
 };
 
@@ -88,6 +87,12 @@ static void list(struct server *server, struct change *change) {
     availability_update(server);
 }
 
+/* If a change takes away the last such server, those that it brings stand in its place. */
+static bool has_primary(const struct pool *pool) {
+    return pool_fails_over(pool) ? pool->active && pool->active->is_listed
+                                 : pool->serving_count > 0;
+}
+
 static void stop_following(struct server_set *set) {
     for_each_source (source, set)
         if (source->name && source->name->source == source)
@@ -116,7 +121,7 @@ static void unlist_leavers(struct server_set *old) {
 }
 
 void membership_replace_set(struct pool *pool, struct server_set *old) {
-    struct change change = {.is_reload = true,
+    struct change change = {.is_reload = !pool->is_restored,
                             .is_start =
                                 !old || old->source_count == 0 ||
                                 old->config->check.enabled != pool_config(pool)->check.enabled};
@@ -130,8 +135,10 @@ void membership_replace_set(struct pool *pool, struct server_set *old) {
             link_member(member);
         change.count += source->members.count;
     }
+    const bool had_primary = has_primary(pool);
     if (old)
         unlist_leavers(old);
+    change.is_start |= had_primary && !has_primary(pool);
     for_each_server (server, pool->set)
         list(server, &change);
     pool->is_changing = false;
@@ -150,6 +157,7 @@ void membership_replace_members(struct pool *pool, struct member_source *source,
         unlink_member(member);
     for_each_member (member, &source->members)
         link_member(member);
+    const bool had_primary = has_primary(pool);
     bool any_left = false;
     for_each_member (member, old) {
         struct server *server = member->server;
@@ -161,6 +169,7 @@ void membership_replace_members(struct pool *pool, struct member_source *source,
             unlist(server);
         }
     }
+    change.is_start |= had_primary && !has_primary(pool);
     if (any_left)
         rendezvous_forget_unlisted(pool->set);
     for_each_member (member, &source->members)

@@ -18,7 +18,8 @@ static bool keeps_drain_mark(const struct server *server) {
 static void collect(struct pool *pool) {
     for (struct server *server = TAILQ_FIRST(&pool->unlisted), *next; server; server = next) {
         next = TAILQ_NEXT(server, link);
-        if (!server_is_in_use(server) && !keeps_drain_mark(server))
+        if (!server_is_in_use(server) && !keeps_drain_mark(server) &&
+            (server != pool->active || pool->users == 0))
             server_free(server);
     }
 }
@@ -26,12 +27,14 @@ static void collect(struct pool *pool) {
 int pool_stage(struct pool *pool, struct config_part *settings, struct ca_file *ca) {
     pool->staged = server_set_new(pool, settings, ca);
     if (!pool->staged)
-        collect(pool);
+        pool_discard(pool);
     return pool->staged ? 0 : -ENOMEM;
 }
 
 void pool_discard(struct pool *pool) {
     server_set_free(take_pointer(pool->staged));
+    if (pool->set && strcmp(pool->name, pool_config(pool)->name) != 0)
+        pool_rename(pool, pool_config(pool)->name);
     collect(pool);
 }
 
@@ -67,6 +70,7 @@ void pool_commit(struct pool *pool) {
     balance_settle(pool, loop_now(pool_loop(pool)));
     pthread_mutex_unlock(&pool->lock);
     pool->pools->checked_count += checked_count(pool);
+    pool->is_restored = false;
 
     server_set_free(old);
     collect(pool);
@@ -124,6 +128,14 @@ static void review_servers(struct task *task) {
         for_each_member (member, &source->members)
             if (!member->server->is_preferred)
                 pool_review_connections(member->server);
+    collect(pool);
+}
+
+static void free_pool(struct pool *pool) {
+    for (struct pool_name *name; (name = SLIST_FIRST(&pool->names)); free(name))
+        SLIST_REMOVE_HEAD(&pool->names, link);
+    pthread_mutex_destroy(&pool->lock);
+    free(pool);
 }
 
 static void free_if_unused(struct task *task) {
@@ -136,8 +148,7 @@ static void free_if_unused(struct task *task) {
     loop_cancel(pool_loop(pool), &pool->review);
     loop_cancel(pool_loop(pool), &pool->recheck);
     HASH_DEL(pool->pools->by_name, pool);
-    pthread_mutex_destroy(&pool->lock);
-    free(pool);
+    free_pool(pool);
 }
 
 void pools_init(struct pools *pools, struct loop *loop, const struct pool_hooks *hooks) {
@@ -151,17 +162,55 @@ struct pool *pools_find(const struct pools *pools, const char *name) {
     return pool;
 }
 
+static const char *find_name(const struct pool *pool, const char *name) {
+    const struct pool_name *kept;
+    SLIST_FOREACH (kept, &pool->names, link)
+        if (strcmp(kept->text, name) == 0)
+            return kept->text;
+    return NULL;
+}
+
+struct pool *pools_find_by_former_name(const struct pools *pools, const char *name) {
+    hash_for_each (pool, pools->by_name)
+        if (find_name(pool, name))
+            return pool;
+    return NULL;
+}
+
+const char *pool_keep_name(struct pool *pool, const char *name) {
+    const char *text = find_name(pool, name);
+    struct pool_name *kept = text ? NULL : malloc(sizeof *kept + strlen(name) + 1);
+    if (!kept)
+        return text;
+    SLIST_INSERT_HEAD(&pool->names, kept, link);
+    return strcpy(kept->text, name);
+}
+
+static int file_under(struct pool *pool, const char *kept_name) {
+    pool->name = kept_name;
+    HASH_ADD_KEYPTR(hh, pool->pools->by_name, kept_name, strlen(kept_name), pool);
+    return hash_added(pool) ? 0 : -ENOMEM;
+}
+
+int pool_rename(struct pool *pool, const char *name) {
+    const char *kept = pool_keep_name(pool, name);
+    if (!kept)
+        return -ENOMEM;
+    HASH_DEL(pool->pools->by_name, pool);
+    while (file_under(pool, kept) < 0) /* a pool that is in use cannot stay out of the table */
+        sched_yield();
+    return 0;
+}
+
 struct pool *pools_get(struct pools *pools, const char *name) {
     struct pool *pool = pools_find(pools, name);
     if (pool) {
         pool->users++;
         return pool;
     }
-    const size_t length = strlen(name);
-    pool = calloc(1, sizeof *pool + length + 1);
+    pool = calloc(1, sizeof *pool);
     if (!pool)
         return NULL;
-    memcpy(pool->name, name, length + 1);
     pool->pools = pools;
     pool->users = 1;
     pool->collect.run = free_if_unused;
@@ -173,9 +222,9 @@ struct pool *pools_get(struct pools *pools, const char *name) {
     TAILQ_INIT(&pool->backing_off);
     TAILQ_INIT(&pool->suspects);
     TAILQ_INIT(&pool->waiting);
-    HASH_ADD_KEYPTR(hh, pools->by_name, pool->name, length, pool);
-    if (!hash_added(pool))
-        free(take_pointer(pool));
+    const char *kept = pool_keep_name(pool, name);
+    if (!kept || file_under(pool, kept) < 0)
+        free_pool(take_pointer(pool));
     return pool;
 }
 

@@ -45,11 +45,17 @@ struct pools {
     struct task start_checks;
 };
 
+struct pool_name {
+    SLIST_ENTRY(pool_name) link;
+    char text[];
+};
+
 struct pool {
     struct pools *pools;
     UT_hash_handle hh;
-    size_t users;    /* snapshots and listeners */
-    bool is_removed; /* from the configuration; it lasts for its connections */
+    size_t users;     /* snapshots and listeners */
+    bool is_removed;  /* from the configuration; it lasts for its connections */
+    bool is_restored; /* by an upgrade, and the new file is yet to come */
     struct server_set *staged;
     struct server *servers; /* by address, with removed ones that still have connections */
     struct host_name *host_names;
@@ -66,10 +72,11 @@ struct pool {
     struct server_list listed; /* the one whose share changed last comes first */
     uint64_t share_serial;
     struct server *active; /* in a failover pool; NULL while none is up */
-    struct heap ready;     /* servers other than backups that can take a client, best first */
-    size_t busy_count;     /* those that are full, or wait for their first result */
-    size_t serving_count;  /* those that are known to work, full or not */
-    size_t up_count;       /* all that are up and not drained */
+    nanos switchover_ends;
+    struct heap ready;    /* servers other than backups that can take a client, best first */
+    size_t busy_count;    /* those that are full, or wait for their first result */
+    size_t serving_count; /* those that are known to work, full or not */
+    size_t up_count;      /* all that are up and not drained */
     size_t connection_count;
     bool is_changing;               /* members are being replaced */
     bool has_new_choices;           /* for the queue, which a change to one server has opened */
@@ -81,7 +88,8 @@ struct pool {
     int64_t schedule_time;  /* see balance.c */
     uint32_t grants;
 
-    char name[];
+    _Atomic(const char *) name; /* any thread may read it, so each one lasts as long as the pool */
+    SLIST_HEAD(, pool_name) names;
 };
 
 void pools_init(struct pools *pools, struct loop *loop, const struct pool_hooks *hooks);
@@ -89,6 +97,15 @@ void pools_init(struct pools *pools, struct loop *loop, const struct pool_hooks 
 /* Finds or makes the pool, and counts the caller as a user. Returns NULL when out of memory. */
 struct pool *pools_get(struct pools *pools, const char *name);
 struct pool *pools_find(const struct pools *pools, const char *name);
+
+/* A listener from before a reload knows a renamed pool by such a name. */
+struct pool *pools_find_by_former_name(const struct pools *pools, const char *name);
+
+/* No pool may have that name. pool_discard() undoes it. */
+int pool_rename(struct pool *pool, const char *name);
+
+/* Returns the pool's own copy of a name that it has or had, or NULL when out of memory. */
+const char *pool_keep_name(struct pool *pool, const char *name);
 
 /* Starts checks and look-ups, now and for whatever is committed later. */
 void pools_start(struct pools *pools);

@@ -6,7 +6,8 @@
 
 enum {
     POOL_SETTINGS = 1,
-    POOL_IS_REMOVED = 2
+    POOL_IS_REMOVED = 2,
+    POOL_FORMER_NAME = 3
 };
 
 enum {
@@ -46,6 +47,10 @@ void pools_save_settings(const struct pools *pools, struct state_writer *writer)
         const size_t record = state_begin(writer, STATE_POOL);
         config_part_save(PART_POOL, pool->set->config, writer, POOL_SETTINGS);
         state_put_number(writer, POOL_IS_REMOVED, pool->is_removed);
+        const struct pool_name *name;
+        SLIST_FOREACH (name, &pool->names, link)
+            if (name->text != pool->name)
+                state_put_text(writer, POOL_FORMER_NAME, name->text);
         state_end(writer, record);
     }
 
@@ -99,11 +104,15 @@ static int restore_pool(struct pools *pools, struct state_record record,
              : pool->set                  ? -EBADMSG
                                           : pool_stage(pool, settings, ca);
     config_part_put(settings);
-    if (result == 0) {
-        pool->is_removed = state_number(state_find(record, POOL_IS_REMOVED));
-        pool_commit(pool);
-    }
-    return result;
+    if (result < 0)
+        return result;
+    pool->is_removed = state_number(state_find(record, POOL_IS_REMOVED));
+    pool_commit(pool);
+    pool->is_restored = true;
+    state_for_each (name, record, POOL_FORMER_NAME)
+        if (!pool_keep_name(pool, state_text(name) ?: ""))
+            return -ENOMEM;
+    return 0;
 }
 
 static struct pool *pool_of(const struct pools *pools, struct state_record record) {
@@ -130,6 +139,7 @@ static int restore_server(struct pools *pools, struct state_record record,
     const int result = state_get_fields(record, server_fields, server);
     if (state_number(state_find(record, TAG_IS_ACTIVE)))
         pool->active = server;
+    pool->switchover_ends = MAX(pool->switchover_ends, server->drain_ends);
     slow_start_resume(server);
     availability_update(server);
     pthread_mutex_unlock(&pool->lock);

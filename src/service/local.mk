@@ -3,6 +3,7 @@ src_libculvert_a_SOURCES += \
 	src/service/cpu_count.c src/service/cpu_count.h \
 	src/service/descriptor_limit.c src/service/descriptor_limit.h \
 	src/service/listener_identity.c src/service/listener_identity.h \
+	src/service/pool_identity.c src/service/pool_identity.h \
 	src/service/proxy_loop.c src/service/proxy_loop.h \
 	src/service/publish.c src/service/publish.h \
 	src/service/reconcile.c src/service/reconcile.h \

@@ -8,6 +8,7 @@
 #include "listen/bind.h"
 #include "pool/source_address.h"
 #include "service/listener_identity.h"
+#include "service/pool_identity.h"
 #include "service/proxy_loop.h"
 #include "service/service.h"
 
@@ -164,11 +165,17 @@ int snapshot_load(struct config *config, enum snapshot_purpose purpose, struct p
     return explain(result, errors);
 }
 
-static int stage_pools(struct snapshot *snapshot, struct pools *pools) {
+static int stage_pools(struct snapshot *snapshot, struct service *service) {
+    struct pools *pools = &service->pools;
+    bool out_of_memory = false;
+    NAMES(leaving, &out_of_memory);
+    pool_identity_index(&leaving, service->snapshot, snapshot);
     for (size_t i = 0; i < snapshot->pool_count; i++) {
         const struct pool_config *config = snapshot->pool_settings[i]->pool;
         struct ca_file *ca =
             config->check.tls ? ca_files_add(&snapshot->ca_files, config->check.ca) : NULL;
+        if (out_of_memory || pool_identity_rename(&leaving, pools, config) < 0)
+            return -ENOMEM;
         snapshot->pools[i] = pools_get(pools, config->name);
         if (!snapshot->pools[i] ||
             pool_stage(snapshot->pools[i], snapshot->pool_settings[i], ca) < 0)
@@ -235,8 +242,7 @@ static int start_access_sink(struct snapshot *snapshot, struct service *service)
 int snapshot_prepare(struct snapshot *snapshot, struct service *service, struct buffer *errors) {
     struct bindings *bindings = &snapshot->bindings;
     snapshot->service = service;
-    int result =
-        stage_pools(snapshot, &service->pools) ?: add_control_binding(snapshot, service->admin);
+    int result = stage_pools(snapshot, service) ?: add_control_binding(snapshot, service->admin);
     if (result == 0 && snapshot->purpose != FOR_CHECK)
         result = bind_sockets(bindings, &service->sockets, errors);
     result = result ?: bindings_index(bindings) ?: refuse_proxy_loops(snapshot, errors);

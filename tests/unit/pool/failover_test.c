@@ -36,7 +36,7 @@ Test(failover, nobody_reaches_the_next_server_before_the_last_has_no_connection)
     arrive(&first);
     set_health("a", HEALTH_DOWN);
     cr_expect(servers_lost > 0 && server_outcome(server('a')) == CONNECTIONS_END);
-    cr_expect(arrive(&second) == '?' && second.request.is_in_gap);
+    cr_expect(arrive(&second) == '?');
     leave(&first);
     cr_expect_eq(outcome(&second), 'b');
 }
@@ -92,4 +92,23 @@ Test(failover, the_ipv6_address_of_the_active_host_is_no_second_server) {
     set_health("a", HEALTH_UP);
     cr_expect_str_eq(visits(1), "a");
     cr_expect_not(failover_is_also_passing(server_named("[::1]:2")));
+}
+
+Test(failover, writing_the_active_server_as_a_name_moves_nobody) {
+    set_health("a", HEALTH_DOWN);
+    set_health("ba", HEALTH_UP);
+    arrive(&first);
+    configure("servers: [1, 'db.example:2'], " FAILOVER);
+    cr_expect(arrive(&second) == '?' && server_outcome(server('b')) == CONNECTIONS_STAY);
+    answer_with("127.0.0.1:2", NULL);
+    cr_expect(outcome(&second) == 'b' && server_outcome(server('b')) == CONNECTIONS_STAY);
+}
+
+Test(failover, a_server_that_replaces_the_active_one_needs_one_result) {
+    set_health("ab", HEALTH_UP);
+    configure("servers: [4, 2, 3], " FAILOVER);
+    cr_expect_not(server('d')->is_newcomer);
+    set_health("d", HEALTH_UP);
+    configure("servers: [4, 5, 3], " FAILOVER);
+    cr_expect(server('e')->is_newcomer);
 }

@@ -60,6 +60,14 @@ Test(pool_state, a_failover_pool_stays_on_its_server) {
     cr_expect_str_eq(visits(2), "bb");
 }
 
+Test(pool_state, an_enable_outlasts_the_file_that_an_upgrade_applies) {
+    configure("servers: [{address: 1, drain: true}]");
+    set_drained('a', false);
+    save_and_restore();
+    configure("servers: [{address: 1, drain: true}]");
+    cr_expect_str_eq(visits(1), "a");
+}
+
 Test(pool_state, clients_still_wait_for_a_name_without_an_answer) {
     configure("servers: ['db.example:1']");
     save_and_restore();
