@@ -7,9 +7,23 @@
 
 #include "net/listen.h"
 #include "net/socket.h"
+#include "pool/pool.h"
 #include "support/wait.h"
 
 #define CHUNK (64 * KIB)
+
+/* Strings from support/scratch.h last as long as the test. Stacks end inside the C library. */
+/* NOLINTBEGIN(bugprone-reserved-identifier) */
+const char *__lsan_default_suppressions(void);
+const char *__lsan_default_suppressions(void) {
+    return "leak:support/scratch.c\nleak:vasprintf\nleak:getdelim\n";
+}
+
+const char *__lsan_default_options(void);
+const char *__lsan_default_options(void) {
+    return "print_suppressions=0";
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
 
 void limit_test_time(void) {
     alarm(2 * PATIENCE_SECONDS);
@@ -43,6 +57,12 @@ struct config *config_of(const char *yaml, ...) {
     struct config *config = config_parse("test.yaml", text.data, text.length, &errors);
     cr_assert(config, "%s", buffer_text(&errors));
     return config;
+}
+
+void stage_settings(struct pool *pool, const struct pool_config *config) {
+    struct config_part *settings = config_part_copy(PART_POOL, config);
+    cr_assert(settings && pool_stage(pool, settings, NULL) == 0);
+    config_part_put(settings);
 }
 
 int listen_on_loopback(struct address *address) {
