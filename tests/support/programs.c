@@ -14,13 +14,6 @@ static struct program once_listening(struct program program, struct process *pro
     return program;
 }
 
-struct program redis_start(const char *flags) {
-    const struct program redis = reserve();
-    return once_listening(redis, process_start("redis-server --bind 127.0.0.1 --port %d --save '' "
-                                               "--dir %s --dbfilename %d.rdb %s",
-                                               redis.port, scratch_folder(), redis.port, flags));
-}
-
 struct program haproxy_start(const char *rest) {
     const struct program haproxy = reserve();
     const char *path = file_write(scratch_path(format("haproxy-%d.cfg", haproxy.port)),

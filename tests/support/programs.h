@@ -10,8 +10,6 @@ struct program {
     int port;
 };
 
-struct program redis_start(const char *flags);
-
 /* Each takes the rest of the one block that listens: HAProxy's `bind` line after the address, and
  * nginx's stream `listen` directive after the address. */
 struct program haproxy_start(const char *rest);

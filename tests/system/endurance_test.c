@@ -3,6 +3,7 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
+#include "support/databases.h"
 #include "support/harness.h"
 #include "support/programs.h"
 #include "support/upgrades.h"

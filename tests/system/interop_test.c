@@ -1,4 +1,5 @@
 /* Pools and the front door with real programs: HAProxy, nginx, curl, OpenSSL and Redis. */
+#include "support/databases.h"
 #include "support/harness.h"
 #include "support/openings.h"
 #include "support/programs.h"

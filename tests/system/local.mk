@@ -14,6 +14,7 @@ tests_system_tests_SOURCES = \
 	tests/support/control.c tests/support/control.h \
 	tests/support/culvertctl.c tests/support/culvertctl.h \
 	tests/support/culvertd.c tests/support/culvertd.h \
+	tests/support/databases.c tests/support/databases.h \
 	tests/support/dns.c tests/support/dns.h \
 	tests/support/harness.c tests/support/harness.h \
 	tests/support/netns.c tests/support/netns.h \

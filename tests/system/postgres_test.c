@@ -1,29 +1,12 @@
 /* PostgreSQL through the proxy while an operator works on it. */
+#include "support/databases.h"
 #include "support/harness.h"
-#include "support/programs.h"
 #include "support/upgrades.h"
 
+/* One server on two addresses stands for a pool of two. */
 #define POSTGRES_FILE                                                                              \
     "listeners: {front: {listen: 0, to: db, keepalive: %ds}}\n"                                    \
     "pools: {db: {servers: ['127.0.0.1:%d', '127.0.0.2:%d']}}"
-
-/* One server on two addresses stands for a pool of two. It refuses to run as root. */
-static struct program postgres_start(void) {
-    const char *programs = run_ok("ls -d /usr/lib/postgresql/*/bin | tail -n 1 | tr -d '\\n'");
-    const struct process_options options = {
-        .unprivileged = true, .environment = STRINGS(format("PGDATA=%s", scratch_path("data")))};
-    struct program postgres = {.port = reserve_port()};
-    struct process *setup = process_start_with(
-        &options, "env -C / %s/initdb -U postgres -A trust --no-sync --no-locale", programs);
-    while (process_running(setup)) /* real work, which only the test's time limit bounds */
-        pause_seconds(0.05);
-    cr_assert_eq(setup->status, 0, "%s", file_read(setup->errors_path));
-    postgres.process = process_start_with(
-        &options, "env -C / %s/postgres -h 127.0.0.1,127.0.0.2 -p %d -k '' -F -B 16MB", programs,
-        postgres.port);
-    eventually(strstr(file_read(postgres.process->errors_path), "ready to accept connections"));
-    return postgres;
-}
 
 static void expect_more_traffic(const struct culvertd *daemon) {
     const long before = stat_number(daemon, "totals.bytes_out");
@@ -75,6 +58,5 @@ SystemTest(postgres, pgbench_fails_no_transaction_in_reloads_a_paced_drain_and_a
     cr_assert_eq(
         atol(run_ok("psql -XtA %s -p %d -c 'select count(*) from done'", login, postgres.port)),
         committed);
-    process_signal(postgres.process, SIGQUIT); /* so that it frees its shared memory */
-    process_wait(postgres.process);
+    postgres_stop(&postgres);
 }
