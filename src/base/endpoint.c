@@ -11,6 +11,7 @@
 #define LABEL_MAX 63
 #define UNIX_PREFIX "unix:"
 #define SYSTEMD_PREFIX "systemd:"
+#define SRV_PREFIX "srv:"
 #define BAD_HOST_NAME                                                                              \
     "a host name is letters, digits, '-' and '_', in parts of at most 63 joined by dots"
 
@@ -85,13 +86,6 @@ static int parse_zoned_ip(char *text, struct endpoint *endpoint, struct buffer *
     return 0;
 }
 
-/* getaddrinfo() would read "10.1" or "0x7f000001" as an address, so such a name is never a host. */
-static bool label_is_number(const char *label, size_t length) {
-    if (strncasecmp(label, "0x", 2) == 0)
-        return 2 + strspn(label + 2, DIGITS "abcdefABCDEF") == length;
-    return strspn(label, DIGITS) == length;
-}
-
 static int parse_host(const char *host, struct endpoint *endpoint, struct buffer *errors) {
     const char *label = host;
     size_t length = strcspn(label, ".");
@@ -101,7 +95,9 @@ static int parse_host(const char *host, struct endpoint *endpoint, struct buffer
         if (label[length] == '\0' || label[length + 1] == '\0')
             break;
     }
-    if (label_is_number(label, length))
+    /* getaddrinfo() would read "10.1" or "0x7f000001" as an address, so neither is a host. */
+    const bool is_hex = strncasecmp(label, "0x", 2) == 0;
+    if ((is_hex ? 2 + strspn(label + 2, DIGITS "abcdefABCDEF") : strspn(label, DIGITS)) == length)
         return parse_ip(host, endpoint, errors);
 
     for (size_t i = 0; host[i]; i++) {
@@ -110,6 +106,17 @@ static int parse_host(const char *host, struct endpoint *endpoint, struct buffer
         endpoint->name[i] = (char)tolower((unsigned char)host[i]);
     }
     endpoint->kind = ENDPOINT_HOST;
+    return 0;
+}
+
+static int parse_srv(const char *name, struct endpoint *endpoint, struct buffer *errors) {
+    if (strchr(name, ':'))
+        return invalid(errors, "an SRV name takes no port, since its records give the ports");
+    if (strlen(name) > HOST_MAX || parse_host(name, endpoint, NULL) < 0 ||
+        endpoint->kind != ENDPOINT_HOST)
+        return invalid(errors,
+                       "expected the name of SRV records, as in srv:_postgresql._tcp.db.internal");
+    endpoint->kind = ENDPOINT_SRV;
     return 0;
 }
 
@@ -154,6 +161,9 @@ int endpoint_parse(const char *text, struct endpoint *endpoint, struct buffer *e
         return parse_systemd(text + strlen(SYSTEMD_PREFIX), endpoint, errors);
     if (check_notation(text, errors) < 0)
         return -EINVAL;
+    /* A port has no dot, so srv:5432 is a host named srv. */
+    if (strncasecmp(text, SRV_PREFIX, strlen(SRV_PREFIX)) == 0 && strpbrk(text, "._"))
+        return parse_srv(text + strlen(SRV_PREFIX), endpoint, errors);
 
     const char *colon = strrchr(text, ':');
     endpoint->bare_port = !colon && isdigit((unsigned char)text[0]) && !strchr(text, '.');
@@ -194,6 +204,8 @@ const char *endpoint_format(const struct endpoint *endpoint, char text[static EN
         strcpy(text, "off");
     else if (endpoint->kind == ENDPOINT_SYSTEMD)
         snprintf(text, ENDPOINT_TEXT_MAX, SYSTEMD_PREFIX "%s", endpoint->name);
+    else if (endpoint->kind == ENDPOINT_SRV)
+        snprintf(text, ENDPOINT_TEXT_MAX, SRV_PREFIX "%s", endpoint->name);
     else if (endpoint->bare_port)
         snprintf(text, ENDPOINT_TEXT_MAX, "%u", endpoint->port);
     else if (endpoint->kind == ENDPOINT_ADDRESS)

@@ -1,93 +1,207 @@
-#include "config/merge.h"
+/* Merges the main file, the included files and `defaults` into one tree. */
+#include "config/build.h"
 
 #include <string.h>
 
 #include "config/read.h"
+#include "config/scalars.h"
 
-static const struct node *merge(struct loader *loader, const struct key *key,
-                                const struct node *inherited, const struct node *own);
-
-static const struct node *join_lists(struct loader *loader, const struct node *inherited,
-                                     const struct node *own) {
-    cleanup_buffer struct buffer items = {0};
-    for (size_t i = 0; i < node_item_count(inherited); i++)
-        children_add_item(&items, node_item(inherited, i));
-    for (size_t i = 0; i < node_item_count(own); i++)
-        children_add_item(&items, node_item(own, i));
-    return node_new(loader, own, NODE_LIST, &items) ?: own;
-}
-
-/* An echo listener ignores the defaults that say where clients go. */
-static bool applies(const struct node *name, bool echo) {
-    return !echo || (strcmp(name->text, "to") != 0 && strcmp(name->text, "routes") != 0);
-}
-
-static const struct node *merge_maps(struct loader *loader, const struct key *key,
-                                     const struct node *inherited, const struct node *own) {
-    const bool echo = key == &listener_key &&
-                      node_is_word(node_get(own, "mode") ?: node_get(inherited, "mode"), "echo");
-    NAMES(unused, &loader->out_of_memory);
-    for (const struct pair *pair = inherited->pairs; pair < inherited->pairs + inherited->length;
-         pair++)
-        if (applies(pair->key, echo))
-            names_add(&unused, pair->key->text, pair->value);
-
+/* The map that a short form stands for: {key: value}, or {} without a key. */
+static const struct node *as_map(struct loader *loader, const char *key, const struct node *value) {
+    struct node *name = arena_new(&loader->scratch, 1, sizeof *name);
     cleanup_buffer struct buffer pairs = {0};
-    for (const struct pair *pair = own->pairs; pair < own->pairs + own->length; pair++) {
-        const char *name = pair->key->text;
-        const struct key *inner = key ? key_find(key, name) : NULL;
-        children_add_pair(&pairs, pair->key,
-                          merge(loader, inner, names_find(&unused, name), pair->value));
-        names_set(&unused, name, NULL);
+    if (name && key) {
+        *name = (struct node){.origin = value->origin,
+                              .source = value->source,
+                              .kind = NODE_SCALAR,
+                              .text = key,
+                              .length = strlen(key)};
+        children_add_pair(&pairs, name, value);
     }
-    for (const struct pair *pair = inherited->pairs; pair < inherited->pairs + inherited->length;
-         pair++)
-        if (names_find(&unused, pair->key->text))
-            children_add_pair(&pairs, pair->key, pair->value);
-    return node_new(loader, own, NODE_MAP, &pairs) ?: own;
+    return node_new(loader, value, NODE_MAP, &pairs) ?: value;
+}
+
+/* Writes out `check: true` and `check: postgres`, so that they merge as maps do. */
+static const struct node *expand_check(struct loader *loader, const struct key *key,
+                                       const struct node *check) {
+    if (node_is_on(check))
+        return as_map(loader, NULL, check);
+    const struct key *protocol = key_find(key, "protocol");
+    return key_word_value(protocol, check) >= 0 ? as_map(loader, protocol->name, check) : check;
+}
+
+/* What a check says to a server. Checks of one kind can share their keys. */
+enum check_kind {
+    KIND_UNSTATED,
+    KIND_TCP,
+    KIND_HTTP,
+    KIND_SEND,
+    KIND_POSTGRES,
+    KIND_MYSQL,
+    KIND_REDIS,
+};
+
+static enum check_kind check_kind_of(const struct key *key, const struct node *check) {
+    const int protocol = key_word_value(key_find(key, "protocol"), node_get(check, "protocol"));
+    if (protocol > CHECK_TCP)
+        return protocol == CHECK_POSTGRES ? KIND_POSTGRES
+               : protocol == CHECK_MYSQL  ? KIND_MYSQL
+                                          : KIND_REDIS;
+    if (node_has(check, "http"))
+        return KIND_HTTP;
+    if (node_has(check, "send"))
+        return KIND_SEND;
+    return protocol == CHECK_TCP ? KIND_TCP : KIND_UNSTATED;
+}
+
+static bool is_one_of(const char *name, const char *const *names) {
+    while (*names && strcmp(name, *names) != 0)
+        names++;
+    return *names != NULL;
+}
+
+#define IS_ONE_OF(name, ...) is_one_of(name, (const char *const[]){__VA_ARGS__, NULL})
+
+/* Whether the key `name` of an inherited check fits the pool's own check. */
+static bool check_inherits(const struct key *key, const struct node *inherited,
+                           const struct node *own, const char *name) {
+    const enum check_kind inherited_kind = check_kind_of(key, inherited);
+    enum check_kind kind = check_kind_of(key, own);
+    if (kind == KIND_UNSTATED)
+        kind =
+            inherited_kind >= KIND_POSTGRES && node_has(own, "expect") ? KIND_TCP : inherited_kind;
+    const bool same_kind = kind == inherited_kind;
+    const bool fits = same_kind || inherited_kind == KIND_UNSTATED;
+    const bool has_http =
+        node_has(node_get(own, "http") ? own : inherited, "http") && kind == KIND_HTTP;
+    const bool has_tls = node_is_on(node_get(own, "tls") ?: node_get(inherited, "tls"));
+
+    if (IS_ONE_OF(name, "protocol", "http", "send"))
+        return same_kind;
+    if (IS_ONE_OF(name, "user", "password")) /* never sent to another kind of server */
+        return fits && kind >= KIND_POSTGRES;
+    if (strcmp(name, "database") == 0)
+        return fits && kind == KIND_POSTGRES;
+    if (strcmp(name, "expect") == 0)
+        return fits && kind < KIND_POSTGRES;
+    if (strcmp(name, "status") == 0)
+        return has_http;
+    if (strcmp(name, "host") == 0)
+        return has_http || has_tls;
+    return strcmp(name, "ca") != 0 || has_tls;
+}
+
+static bool is_check(const struct key *key) {
+    return key == key_find(&pool_key, "check");
+}
+
+/* Whether the map `own` takes the key `name` from `inherited`. */
+static bool inherits(const struct key *key, const struct node *inherited, const struct node *own,
+                     const char *name) {
+    if (is_check(key))
+        return check_inherits(key, inherited, own, name);
+    /* An echo listener ignores the defaults that say where clients go. */
+    return key != &listener_key || !IS_ONE_OF(name, "to", "routes") ||
+           !node_is_word(node_get(own, "mode") ?: node_get(inherited, "mode"), "echo");
+}
+
+static const struct key *inner_key(const struct key *key, const char *name) {
+    if (!key)
+        return NULL;
+    return key->shape == SHAPE_MAP ? key->item : key_find(key->item ?: key, name);
 }
 
 /* `own` overrides `inherited`, which may be NULL. So may `key`, where the table has none. */
 static const struct node *merge(struct loader *loader, const struct key *key,
                                 const struct node *inherited, const struct node *own) {
-    if (inherited && key && key->traits & KEY_APPENDS)
-        return join_lists(loader, inherited, own);
+    if (inherited && key && key->traits & KEY_APPENDS) {
+        cleanup_buffer struct buffer items = {0};
+        for (size_t i = 0; i < node_item_count(inherited); i++)
+            children_add_item(&items, node_item(inherited, i));
+        for (size_t i = 0; i < node_item_count(own); i++)
+            children_add_item(&items, node_item(own, i));
+        return node_new(loader, own, NODE_LIST, &items) ?: own;
+    }
+    if (inherited && is_check(key)) {
+        inherited = expand_check(loader, key, inherited);
+        own = expand_check(loader, key, own);
+    }
     if (!inherited || inherited->kind != NODE_MAP)
         return own;
-    if (own->kind == NODE_NULL && key && key->shape == SHAPE_SECTION)
+    if (own->kind == NODE_NULL && key && key->shape == SHAPE_SECTION &&
+        !(key->traits & KEY_NOT_NULL))
         return inherited;
-    return own->kind == NODE_MAP ? merge_maps(loader, key, inherited, own) : own;
-}
+    if (own->kind != NODE_MAP)
+        return own;
 
-/* Reads the defaults on their own, so that a mistake shows even if no listener inherits it. */
-static const struct node *checked_defaults(struct loader *loader, const struct node *root) {
-    const struct node *defaults = node_get(root, "defaults");
-    if (!node_has(root, "defaults") || read_expect_map(loader, "defaults", defaults) < 0)
-        return NULL;
-    struct listener_config discarded = {0};
-    loader->reading_defaults = true;
-    read_key(loader, &listener_key, defaults, &discarded);
-    loader->reading_defaults = false;
-    return defaults;
-}
+    const struct pair *end = inherited->pairs + inherited->length;
+    NAMES(unused, &loader->out_of_memory);
+    for (const struct pair *pair = inherited->pairs; pair < end; pair++)
+        if (inherits(key, inherited, own, pair->key->text))
+            names_add(&unused, pair->key->text, pair->value);
 
-static void check_included(struct loader *loader, const struct node *root) {
-    if (read_expect_map(loader, "an included file", root) < 0 || root->kind != NODE_MAP)
-        return;
-    for (size_t i = 0; i < root->length; i++) {
-        const struct node *name = root->pairs[i].key;
-        const struct key *key = key_find(&config_key, name->text);
-        if (!(key && key->shape == SHAPE_MAP) && !node_is_extension(name))
-            loader_error(loader, &name->origin,
-                         "\"%.80s\" cannot be here; an included file holds only \"listeners\" and "
-                         "\"pools\"",
-                         name->text);
+    cleanup_buffer struct buffer pairs = {0};
+    for (const struct pair *pair = own->pairs; pair < own->pairs + own->length; pair++) {
+        const char *name = pair->key->text;
+        children_add_pair(
+            &pairs, pair->key,
+            merge(loader, inner_key(key, name), names_find(&unused, name), pair->value));
+        names_set(&unused, name, NULL);
     }
+    for (const struct pair *pair = inherited->pairs; pair < end; pair++)
+        if (names_find(&unused, pair->key->text))
+            children_add_pair(&pairs, pair->key, pair->value);
+    return node_new(loader, own, NODE_MAP, &pairs) ?: own;
 }
 
-/* Among listeners and pools, "x-" marks a template only if it could not be a real one. */
-static bool is_template(const struct key *item, const struct pair *pair) {
-    return node_is_extension(pair->key) && !node_get(pair->value, item->keys[0].name);
+const struct node *merge_pool_defaults(struct loader *loader, const struct node *pool) {
+    const struct node *defaults = loader->pool_defaults;
+    if (!defaults || loader_count_values(loader, &pool->origin, defaults->weight) < 0)
+        return pool;
+    return merge(loader, &pool_key, defaults,
+                 pool->kind == NODE_MAP ? pool : as_map(loader, "servers", pool));
+}
+
+static bool is_pool_default(const char *name) {
+    return key_find(&pool_key, name) && strcmp(name, "servers") != 0;
+}
+
+/* The defaults are read on their own, so that a mistake shows even if nothing inherits it. */
+static void validate_defaults(struct loader *loader, const struct node *defaults) {
+    struct key keys[SECTION_KEYS_MAX + 1] = {0};
+    size_t count = 0;
+    for (const struct key *key = listener_key.keys; key->name; key++)
+        keys[count++] = *key;
+    for (const struct key *key = pool_key.keys; key->name; key++)
+        if (is_pool_default(key->name))
+            keys[count++] = *key;
+    union {
+        struct listener_config listener;
+        struct pool_config pool;
+    } discarded;
+    memset(&discarded, 0, sizeof discarded);
+    loader->reading_defaults = true;
+    read_key(loader, &(struct key){"defaults", SHAPE_SECTION, .keys = keys}, defaults, &discarded);
+    loader->reading_defaults = false;
+}
+
+/* The keys of `defaults` that are for pools, or for listeners. NULL if there are none. */
+static const struct node *select_defaults(struct loader *loader, const struct node *defaults,
+                                          bool for_pools) {
+    cleanup_buffer struct buffer pairs = {0};
+    uint32_t weight = 0;
+    for (size_t i = 0; i < defaults->length; i++) {
+        const struct pair *pair = &defaults->pairs[i];
+        if (for_pools ? is_pool_default(pair->key->text)
+                      : key_find(&listener_key, pair->key->text) != NULL) {
+            children_add_pair(&pairs, pair->key, pair->value);
+            weight += 1 + pair->value->weight;
+        }
+    }
+    struct node *selected = weight > 0 ? node_new(loader, defaults, NODE_MAP, &pairs) : NULL;
+    if (selected)
+        selected->weight = weight;
+    return selected;
 }
 
 /* The listeners or the pools of every document, as one map. Reading it finds repeated names. */
@@ -99,7 +213,8 @@ static const struct node *merge_entries(struct loader *loader, const struct key 
         if (!map || read_expect_map(loader, key->name, map) < 0 || map->kind != NODE_MAP)
             continue;
         for (const struct pair *pair = map->pairs; pair < map->pairs + map->length; pair++) {
-            if (is_template(key->item, pair))
+            /* "x-" marks a template only if it could not be a real listener or pool. */
+            if (node_is_extension(pair->key) && !node_get(pair->value, key->item->keys[0].name))
                 continue;
             if (defaults && loader_count_values(loader, &pair->key->origin, defaults->weight) < 0)
                 return NULL;
@@ -115,11 +230,32 @@ const struct node *merge_documents(struct loader *loader, const struct node *doc
     const struct node *root = documents->items[0];
     if (read_expect_map(loader, config_key.name, root) < 0)
         return NULL;
-    for (size_t i = 1; i < documents->length; i++)
-        check_included(loader, documents->items[i]);
+    for (size_t i = 1; i < documents->length; i++) {
+        const struct node *included = documents->items[i];
+        read_expect_map(loader, "an included file", included);
+        for (size_t j = 0; included->kind == NODE_MAP && j < included->length; j++) {
+            const struct node *name = included->pairs[j].key;
+            const struct key *key = key_find(&config_key, name->text);
+            if (!(key && key->shape == SHAPE_MAP) && !node_is_extension(name))
+                loader_error(
+                    loader, &name->origin,
+                    "\"%.80s\" cannot be here; an included file holds only \"listeners\" and "
+                    "\"pools\"",
+                    name->text);
+        }
+    }
 
-    const struct node *listeners = merge_entries(loader, key_find(&config_key, listeners_name.text),
-                                                 documents, checked_defaults(loader, root));
+    const struct node *defaults = node_get(root, "defaults");
+    if (!node_has(root, "defaults") || read_expect_map(loader, "defaults", defaults) < 0) {
+        defaults = NULL;
+    } else {
+        validate_defaults(loader, defaults);
+        loader->pool_defaults = select_defaults(loader, defaults, true);
+        defaults = select_defaults(loader, defaults, false);
+    }
+
+    const struct node *listeners =
+        merge_entries(loader, key_find(&config_key, listeners_name.text), documents, defaults);
     const struct node *pools =
         merge_entries(loader, key_find(&config_key, pools_name.text), documents, NULL);
     if (!listeners || !pools)

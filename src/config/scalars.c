@@ -56,13 +56,23 @@ static void format_boolean(const struct key *key, const void *field, struct buff
     buffer_puts(out, *(const bool *)field ? "true" : "false");
 }
 
+int key_word_value(const struct key *key, const struct node *node) {
+    for (int i = 0; key->words[i]; i++)
+        if (means(node, key->words[i]))
+            return i;
+    for (const struct synonym *synonym = key->synonyms; synonym && synonym->word; synonym++)
+        if (node_is_word(node, synonym->word))
+            return (int)synonym->value;
+    return -EINVAL;
+}
+
 static int parse_word(const struct reading *reading, void *field) {
     const char *const *words = reading->key->words;
-    for (unsigned i = 0; words[i]; i++)
-        if (means(reading->node, words[i])) {
-            *(unsigned *)field = i;
-            return 0;
-        }
+    const int value = key_word_value(reading->key, reading->node);
+    if (value >= 0) {
+        *(unsigned *)field = (unsigned)value;
+        return 0;
+    }
     for (unsigned i = 0; words[i]; i++)
         invalid(reading->errors, "%s%s",
                 i == 0         ? "expected "
@@ -99,8 +109,9 @@ static int parse_duration_or_auto(const struct reading *reading, void *field) {
 
 static void format_duration(const struct key *key, const void *field, struct buffer *out) {
     char text[UNIT_TEXT_MAX];
+    const nanos duration = *(const nanos *)field;
     (void)key;
-    buffer_puts(out, duration_format(*(const nanos *)field, text));
+    buffer_puts(out, duration == DURATION_AUTO ? "auto" : duration_format(duration, text));
 }
 
 static int parse_rate(const struct reading *reading, void *field) {
@@ -121,12 +132,6 @@ static void format_bandwidth(const struct key *key, const void *field, struct bu
     char text[UNIT_TEXT_MAX];
     (void)key;
     buffer_puts(out, bandwidth_format(*(const uint64_t *)field, text));
-}
-
-/* YAML's "\xd2" is the character U+00D2, two bytes in UTF-8, though whoever wrote it meant one. */
-static bool may_hold_high_escape(const struct node *node) {
-    return node->double_quoted &&
-           (memchr(node->text, 0xc2, node->length) || memchr(node->text, 0xc3, node->length));
 }
 
 /*
@@ -165,7 +170,9 @@ static int parse_bytes(const struct reading *reading, void *field) {
         bytes = (struct config_bytes){decoded, decode_escapes(node->text, node->length, decoded)};
     if (bytes.length == 0 || bytes.length > BYTES_MAX)
         return invalid(reading->errors, "expected 1 to 4096 bytes");
-    if (may_hold_high_escape(node))
+    /* YAML's "\xd2" is U+00D2, two bytes in UTF-8, though whoever wrote it meant one. */
+    if (node->double_quoted &&
+        (memchr(node->text, 0xc2, node->length) || memchr(node->text, 0xc3, node->length)))
         return invalid(reading->errors,
                        "in double quotes, \\x80 to \\xff are characters of two bytes each; use "
                        "single quotes, where they are one byte, or !!binary BASE64");
