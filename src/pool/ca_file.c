@@ -77,6 +77,8 @@ static int trust_certificates(SSL_CTX *context, const struct buffer *pem, struct
         trusted += certificate && X509_STORE_add_cert(SSL_CTX_get_cert_store(context), certificate);
     }
     sk_X509_INFO_pop_free(entries, X509_INFO_free);
+    /* Any certificate in the file ends a chain, be it an intermediate or the server's own. */
+    X509_STORE_set_flags(SSL_CTX_get_cert_store(context), X509_V_FLAG_PARTIAL_CHAIN);
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
     return trusted > 0 ? 0 : invalid(errors, "no certificate in PEM form was found in it");
 }

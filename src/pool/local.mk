@@ -1,8 +1,16 @@
 src_libculvert_a_SOURCES += \
 	src/pool/balance.c src/pool/balance.h \
 	src/pool/ca_file.c src/pool/ca_file.h \
+	src/pool/certificate.c src/pool/certificate.h \
+	src/pool/exchange.c src/pool/exchange.h \
+	src/pool/exchange_http.c \
+	src/pool/exchange_mysql.c \
+	src/pool/exchange_postgres.c \
+	src/pool/exchange_redis.c \
+	src/pool/exchange_tcp.c \
 	src/pool/health.c src/pool/health.h \
 	src/pool/host_name.c src/pool/host_name.h \
+	src/pool/mysql_password.c src/pool/mysql_password.h \
 	src/pool/pool.c src/pool/pool.h \
 	src/pool/pool_state.c \
 	src/pool/probe.c src/pool/probe.h \

@@ -1,32 +1,37 @@
 #include "pool/probe.h"
 
 #include <errno.h>
+#include <netinet/tcp.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <stdio.h>
 
 #include "net/socket.h"
+#include "pool/certificate.h"
+#include "pool/exchange.h"
 #include "pool/host_name.h"
-#include "pool/reply.h"
 #include "wire/proxy.h"
+
+/* A server that sends more than this is reset. */
+#define RECEIVE_MAX (4 * MIB)
 
 enum step {
     STEP_CONNECT,
     STEP_HANDSHAKE,
     STEP_SEND,
     STEP_RECEIVE,
+    STEP_CLOSE, /* our side is shut down, and the server's is read to its end */
     STEP_DONE,
 };
 
-static const char *const step_names[] = {"the connection", "the TLS handshake",
-                                         "the request to be sent", "the reply"};
-
 struct probe {
-    struct server *server;
+    struct server *server; /* NULL once the result is reported */
     probe_callback *done;
-    struct loop *loop;
+    struct pools *pools;
     struct config_part *settings;
     const struct pool_config *config;
+    char authority[ENDPOINT_TEXT_MAX]; /* the host, and perhaps a port */
+    char tls_name[ENDPOINT_TEXT_MAX];  /* a host name, an IP address, or empty */
     int fd;
     SSL *tls;
     struct watch watch;
@@ -34,26 +39,21 @@ struct probe {
     nanos deadline; /* NEVER once it was put off */
     struct task release;
     enum step step;
-    struct buffer request;
-    size_t sent;
-    struct buffer reply;
-    enum probe_result result;
-    char cause[CAUSE_MAX];
+    struct exchange exchange;
+    size_t sent; /* of the exchange's output */
+    size_t received;
 };
 
-static printf_like(3, 4) void conclude(struct probe *probe, enum probe_result result,
-                                       const char *format, ...) {
-    va_list values;
-    va_start(values, format);
-    vsnprintf(probe->cause, sizeof probe->cause, format, values);
-    va_end(values);
-    probe->result = result;
+static void fail_with_error(struct probe *probe, int error) {
+    exchange_conclude(&probe->exchange,
+                      socket_error_is_local(error) ? EXCHANGE_NO_VERDICT : EXCHANGE_FAILED, "%s",
+                      socket_error_text(error));
     probe->step = STEP_DONE;
 }
 
-static void conclude_with_error(struct probe *probe, int error) {
-    conclude(probe, socket_error_is_local(error) ? PROBE_NO_VERDICT : PROBE_FAILED, "%s",
-             socket_error_text(error));
+static void fail_tls(struct probe *probe, const char *reason) {
+    exchange_conclude(&probe->exchange, EXCHANGE_FAILED, "TLS: %s", reason);
+    probe->step = STEP_DONE;
 }
 
 static struct address target_of(const struct probe *probe) {
@@ -62,24 +62,48 @@ static struct address target_of(const struct probe *probe) {
     return port && !address_is_unix(address) ? address_with_port(address, port) : *address;
 }
 
-/* Turns an OpenSSL result into bytes, 0 at the end of the stream, or -EAGAIN. */
+static bool sends_proxy_header(const struct probe *probe) {
+    return probe->config->send_proxy != SEND_PROXY_OFF && probe->config->check.port == 0;
+}
+
+/* Whether a SYN-ACK is all that the check needs. */
+static bool is_bare_connect(const struct probe *probe) {
+    const struct check_config *check = &probe->config->check;
+    return probe->exchange.protocol == &protocol_tcp && !check->tls && check->send.length == 0 &&
+           check->expect.length == 0 && !sends_proxy_header(probe) && !probe->exchange.is_local;
+}
+
+/* These four return a count of bytes, 0 at the end of the stream, or -EAGAIN, also on failure. */
+
 static ssize_t tls_outcome(struct probe *probe, int result) {
     const int error = SSL_get_error(probe->tls, result);
     if (error == SSL_ERROR_NONE || error == SSL_ERROR_ZERO_RETURN)
         return MAX(result, 0);
-    if (error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE)
-        return -EAGAIN;
-    const long verdict = SSL_get_verify_result(probe->tls);
-    const bool is_distrusted = probe->config->check.ca && verdict != X509_V_OK;
-    conclude(probe, PROBE_FAILED, "TLS: %s",
-             is_distrusted ? X509_verify_cert_error_string(verdict) : tls_error_text());
+    if (error != SSL_ERROR_WANT_READ && error != SSL_ERROR_WANT_WRITE)
+        fail_tls(probe, tls_error_text());
     return -EAGAIN;
 }
 
 static ssize_t plain_outcome(struct probe *probe, ssize_t result) {
     if (result < 0 && errno != EAGAIN)
-        conclude_with_error(probe, errno);
+        fail_with_error(probe, errno);
     return result < 0 ? -EAGAIN : result;
+}
+
+static ssize_t write_output(struct probe *probe) {
+    const char *data = probe->exchange.output.data + probe->sent;
+    const size_t length = probe->exchange.output.length - probe->sent;
+    return probe->exchange.has_tls
+               ? tls_outcome(probe, SSL_write(probe->tls, data, (int)length))
+               : plain_outcome(probe, send(probe->fd, data, length, MSG_NOSIGNAL));
+}
+
+static ssize_t read_input(struct probe *probe, char *data, size_t size) {
+    const ssize_t count = probe->exchange.has_tls && probe->step != STEP_CLOSE
+                              ? tls_outcome(probe, SSL_read(probe->tls, data, (int)size))
+                              : plain_outcome(probe, recv(probe->fd, data, size, 0));
+    probe->received += (size_t)MAX(count, 0);
+    return count;
 }
 
 /* v2 has LOCAL for checks. For v1 the specification asks for the connection's real addresses. */
@@ -98,171 +122,240 @@ static void send_proxy_header(struct probe *probe) {
 
 static bool finish_connect(struct probe *probe) {
     const int error = socket_take_error(probe->fd);
-    probe->step = probe->tls ? STEP_HANDSHAKE : STEP_SEND;
     /* After a reset there was a connection, and there may be a reply to read. */
-    if (error != 0 && error != ECONNRESET && error != EPIPE)
-        conclude_with_error(probe, error);
-    else if (probe->config->send_proxy != SEND_PROXY_OFF && probe->config->check.port == 0)
-        send_proxy_header(probe);
+    if (error != 0 && error != ECONNRESET && error != EPIPE) {
+        fail_with_error(probe, error);
+    } else if (is_bare_connect(probe)) {
+        exchange_conclude(&probe->exchange, EXCHANGE_HEALTHY, "connected");
+        probe->step = STEP_DONE;
+    } else {
+        probe->step = STEP_SEND;
+        exchange_connected(&probe->exchange);
+        if (sends_proxy_header(probe))
+            send_proxy_header(probe);
+    }
     return true;
 }
 
 static bool do_handshake(struct probe *probe) {
     const ssize_t result = tls_outcome(probe, SSL_connect(probe->tls));
     if (result == 0)
-        conclude(probe, PROBE_FAILED, "TLS: the server closed the connection");
-    else if (result > 0)
-        probe->step = STEP_SEND;
-    return result >= 0;
+        fail_tls(probe, "the server closed the connection");
+    if (result <= 0)
+        return false;
+    cleanup_buffer struct buffer errors = {0};
+    if (probe->config->check.ca && certificate_verify(probe->tls, probe->tls_name, &errors) < 0)
+        exchange_conclude(&probe->exchange, EXCHANGE_FAILED, "TLS: %s", buffer_text(&errors));
+    exchange_tls_started(&probe->exchange);
+    probe->step = STEP_SEND;
+    return true;
+}
+
+/* Closing outright would answer whatever the server still sends with a reset. */
+static void shut_down(struct probe *probe) {
+    if (probe->exchange.has_tls)
+        SSL_shutdown(probe->tls);
+    shutdown(probe->fd, SHUT_WR);
+    probe->step = STEP_CLOSE;
 }
 
 static bool send_request(struct probe *probe) {
-    const struct check_config *check = &probe->config->check;
-    const size_t length = probe->request.length - probe->sent;
-    if (length == 0) {
-        probe->step = STEP_RECEIVE;
-        if (!check->http && check->expect.length == 0)
-            conclude(probe, PROBE_HEALTHY, probe->tls ? "TLS handshake done" : "connected");
-        return true;
+    struct exchange *exchange = &probe->exchange;
+    if (exchange->output.failed) {
+        fail_with_error(probe, ENOMEM);
+        return false;
     }
-    const char *data = probe->request.data + probe->sent;
-    const ssize_t count = probe->tls
-                              ? tls_outcome(probe, SSL_write(probe->tls, data, (int)length))
-                              : plain_outcome(probe, send(probe->fd, data, length, MSG_NOSIGNAL));
-    probe->sent += (size_t)MAX(count, 0);
-    return count > 0;
-}
-
-static void judge(struct probe *probe, bool is_over) {
-    const enum reply_verdict verdict =
-        reply_judge(&probe->config->check, &probe->reply, is_over, probe->cause);
-    if (probe->reply.failed) {
-        conclude_with_error(probe, ENOMEM);
-    } else if (verdict != REPLY_INCOMPLETE) {
-        probe->result = verdict == REPLY_GOOD ? PROBE_HEALTHY : PROBE_FAILED;
-        probe->step = STEP_DONE;
+    if (probe->sent < exchange->output.length) {
+        const ssize_t count = write_output(probe);
+        probe->sent += (size_t)MAX(count, 0);
+        return count > 0;
     }
+    probe->sent = 0;
+    exchange_sent(exchange);
+    if (exchange->is_finished)
+        shut_down(probe);
+    else
+        probe->step = exchange->wants_tls ? STEP_HANDSHAKE : STEP_RECEIVE;
+    return true;
 }
 
 static bool receive_reply(struct probe *probe) {
     char data[16 * KIB];
-    const ssize_t count = probe->tls ? tls_outcome(probe, SSL_read(probe->tls, data, sizeof data))
-                                     : plain_outcome(probe, recv(probe->fd, data, sizeof data, 0));
+    const ssize_t count = read_input(probe, data, sizeof data);
     if (count < 0)
         return false;
-    buffer_append(&probe->reply, data, (size_t)count);
-    judge(probe, count == 0);
+    if (count == 0 || probe->received > RECEIVE_MAX) {
+        exchange_end(&probe->exchange, "the server closed the connection without a reply");
+        if (probe->step == STEP_RECEIVE)
+            shut_down(probe);
+        else
+            probe->step = STEP_DONE;
+    } else if (probe->step == STEP_RECEIVE) {
+        exchange_receive(&probe->exchange, data, (size_t)count);
+        probe->step = STEP_SEND;
+    }
     return true;
 }
 
+static const struct {
+    bool (*run)(struct probe *probe);
+    const char *timeout_cause;
+} steps[] = {
+    [STEP_CONNECT] = {finish_connect, "timed out waiting for the connection"},
+    [STEP_HANDSHAKE] = {do_handshake, "timed out waiting for the TLS handshake"},
+    [STEP_SEND] = {send_request, "timed out waiting for the request to be sent"},
+    [STEP_RECEIVE] = {receive_reply, "timed out waiting for the reply"},
+    [STEP_CLOSE] = {receive_reply, "timed out waiting for the server to close"},
+};
+
 static void report(struct probe *probe) {
+    static const enum probe_result results[] = {[EXCHANGE_HEALTHY] = PROBE_HEALTHY,
+                                                [EXCHANGE_FAILED] = PROBE_FAILED,
+                                                [EXCHANGE_NO_VERDICT] = PROBE_NO_VERDICT};
+    probe->done(take_pointer(probe->server), results[probe->exchange.result],
+                probe->exchange.cause);
+}
+
+static void finish(struct probe *probe) {
     probe_cancel(probe); /* its memory lasts to the end of the turn */
-    probe->done(probe->server, probe->result, probe->cause);
+    if (probe->server) {
+        report(probe);
+    } else {
+        probe->pools->probe_count--;
+        loop_post(probe->pools->loop, &probe->pools->start_checks);
+    }
+}
+
+/*
+ * A result need not wait for the close. It does when descriptors are short, or one server that is
+ * slow to close could take them all.
+ */
+static void report_before_close(struct probe *probe) {
+    struct pools *pools = probe->pools;
+    if (pools->probe_count > pools->hooks->probe_limit(pools) / 2)
+        return;
+    pools->probe_count++;
+    report(probe);
 }
 
 static void on_ready(struct watch *watch, uint32_t events) {
-    static bool (*const steps[])(struct probe *) = {finish_connect, do_handshake, send_request,
-                                                    receive_reply};
     (void)events;
     struct probe *probe = container_of(watch, struct probe, watch);
+    struct loop *loop = probe->pools->loop;
     do
         ERR_clear_error();
-    while (probe->step != STEP_DONE && steps[probe->step](probe));
+    while (probe->step != STEP_DONE && steps[probe->step].run(probe));
     if (probe->step == STEP_DONE) {
-        report(probe);
-    } else if (loop_clock(probe->loop) >= probe->deadline) {
+        finish(probe);
+    } else if (probe->exchange.result != EXCHANGE_PENDING) {
+        if (probe->server)
+            report_before_close(probe);
+    } else if (loop_clock(loop) >= probe->deadline) {
         /* This process was too late to take its step, which says nothing about the server. */
         probe->deadline = NEVER;
-        loop_set_timer(probe->loop, &probe->timer,
-                       loop_clock(probe->loop) + probe->config->check.timeout);
+        loop_set_timer(loop, &probe->timer, loop_clock(loop) + probe->config->check.timeout);
     }
 }
 
 static void on_timer(struct timer *timer) {
     struct probe *probe = container_of(timer, struct probe, timer);
-    if (probe->reply.length > 0)
-        judge(probe, true);
-    else if (probe->step != STEP_DONE)
-        conclude(probe, PROBE_FAILED, "timed out waiting for %s", step_names[probe->step]);
-    report(probe);
+    if (probe->step != STEP_DONE)
+        exchange_end(&probe->exchange, steps[probe->step].timeout_cause);
+    finish(probe);
 }
 
-static void write_request(struct probe *probe, const struct address *target) {
-    const struct check_config *check = &probe->config->check;
+/* The server goes by `check.host`, or else as the file names it. */
+static void name_server(struct probe *probe, const struct address *target) {
     const struct host_name *name = probe->server->host_name;
     const struct peer peer = address_peer(target); /* which has no zone */
-    char text[ADDRESS_TEXT_MAX];
-    if (!check->http) {
-        buffer_append(&probe->request, check->send.data, check->send.length);
-        return;
-    }
-    buffer_printf(&probe->request, "GET %s HTTP/1.1\r\nHost: ", check->http);
-    if (name)
-        buffer_printf(&probe->request, "%s:%u", name->host.name, peer.port);
+    char *authority = probe->authority, text[ADDRESS_TEXT_MAX];
+    if (probe->config->check.host)
+        snprintf(authority, sizeof probe->authority, "%s", probe->config->check.host);
+    else if (name)
+        snprintf(authority, sizeof probe->authority, "%s:%u", name->host.name, peer.port);
     else
-        buffer_puts(&probe->request,
-                    address_is_unix(target) ? "localhost" : peer_format(&peer, text));
-    buffer_puts(&probe->request, "\r\nUser-Agent: culvert\r\nConnection: close\r\n\r\n");
+        strcpy(authority, peer.has_ip ? peer_format(&peer, text) : "localhost");
+    if (!peer.has_ip && !probe->config->check.host)
+        return;
+
+    /* TLS takes the host alone: no brackets, no port and no final dot. */
+    const bool has_brackets = authority[0] == '[';
+    const char *host = authority + has_brackets;
+    size_t length = strcspn(host, has_brackets ? "]" : ":");
+    if (length > 0 && host[length - 1] == '.')
+        length--;
+    memcpy(probe->tls_name, host, length);
 }
 
-/* The certificate must be for the server as the file names it. */
-static bool name_peer(const struct probe *probe) {
-    struct host_name *name = probe->server->host_name;
-    if (name)
-        return SSL_set_tlsext_host_name(probe->tls, name->host.name) &&
-               SSL_set1_host(probe->tls, name->host.name);
-    const struct peer peer = address_peer(&probe->server->address);
-    char text[ADDRESS_TEXT_MAX];
-    return !peer.has_ip ||
-           X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(probe->tls), ip_format(&peer.ip, text));
-}
-
-static void begin_tls(struct probe *probe) {
+static void prepare_tls(struct probe *probe) {
     SSL_CTX *context = probe->server->pool->set->ca->context;
     if (!context) {
-        conclude(probe, PROBE_FAILED, "TLS: the CA file could not be loaded");
+        fail_tls(probe, "the CA file could not be loaded");
         return;
     }
+    struct ip ip;
+    const bool has_sni = probe->tls_name[0] && ip_parse(probe->tls_name, &ip, NULL) < 0;
     probe->tls = SSL_new(context);
-    if (!probe->tls || !SSL_set_fd(probe->tls, probe->fd) || !name_peer(probe))
-        conclude_with_error(probe, ENOMEM);
+    if (!probe->tls || !SSL_set_fd(probe->tls, probe->fd) ||
+        (has_sni && !SSL_set_tlsext_host_name(probe->tls, probe->tls_name))) {
+        fail_with_error(probe, ENOMEM);
+        return;
+    }
+    /* The certificate is judged after the handshake, since MySQL counts one that is broken off. */
+    SSL_set_verify(probe->tls, SSL_VERIFY_NONE, NULL);
+}
+
+/*
+ * The handshake's last ACK is delayed, and the close sends a reset in its place. The server's
+ * kernel then drops the half-open connection, and its program never accepts it.
+ */
+static int hide_from_server(int fd) {
+    return socket_set_option(fd, IPPROTO_TCP, TCP_QUICKACK, 0) ?: socket_set_abortive(fd, true);
 }
 
 static int begin(struct probe *probe) {
+    const struct check_config *check = &probe->config->check;
     const struct address target = target_of(probe);
     const struct peer source = address_peer(&probe->config->source);
-    write_request(probe, &target);
-    if (probe->request.failed)
-        return -ENOMEM;
+    name_server(probe, &target);
+    int result = exchange_init(&probe->exchange, check, probe->authority, address_is_unix(&target));
+    if (result < 0)
+        return result;
     probe->fd = socket_open(&target);
-    int result = probe->fd < 0 ? probe->fd : socket_connect(probe->fd, &target, &source);
+    if (probe->fd < 0)
+        return probe->fd;
+    if (is_bare_connect(probe))
+        result = hide_from_server(probe->fd);
     if (result == 0)
-        result = loop_watch(probe->loop, probe->fd, EPOLLIN | EPOLLOUT | EPOLLET, &probe->watch);
+        result = socket_connect(probe->fd, &target, &source);
+    if (result == 0)
+        result =
+            loop_watch(probe->pools->loop, probe->fd, EPOLLIN | EPOLLOUT | EPOLLET, &probe->watch);
     if (result < 0)
         return result;
     probe->watch.ready = on_ready;
-    if (probe->config->check.tls)
-        begin_tls(probe);
+    if (check->tls)
+        prepare_tls(probe);
     return 0;
 }
 
 static void release(struct task *task) {
     struct probe *probe = container_of(task, struct probe, release);
+    exchange_free(&probe->exchange);
     config_part_put(probe->settings);
-    buffer_free(&probe->request);
-    buffer_free(&probe->reply);
     free(probe);
 }
 
 struct probe *probe_start(struct server *server, probe_callback *done) {
     const struct server_set *set = server->pool->set;
+    struct loop *loop = server->pool->pools->loop;
     struct probe *probe = malloc(sizeof *probe);
     if (!probe)
         return NULL;
     *probe = (struct probe){
         .server = server,
         .done = done,
-        .loop = server->pool->pools->loop,
+        .pools = server->pool->pools,
         .settings = config_part_get(set->settings),
         .config = set->config,
         .fd = -1,
@@ -271,20 +364,24 @@ struct probe *probe_start(struct server *server, probe_callback *done) {
     };
     const int result = begin(probe);
     if (result < 0)
-        conclude_with_error(probe, -result);
-    probe->deadline = probe->step == STEP_DONE
-                          ? loop_now(probe->loop)
-                          : loop_clock(probe->loop) + probe->config->check.timeout;
-    loop_set_timer(probe->loop, &probe->timer, probe->deadline);
+        fail_with_error(probe, -result);
+    probe->deadline =
+        probe->step == STEP_DONE ? loop_now(loop) : loop_clock(loop) + probe->config->check.timeout;
+    loop_set_timer(loop, &probe->timer, probe->deadline);
     return probe;
 }
 
 void probe_cancel(struct probe *probe) {
-    if (probe->tls && probe->result == PROBE_HEALTHY && SSL_is_init_finished(probe->tls))
-        SSL_shutdown(probe->tls);
+    struct loop *loop = probe->pools->loop;
+    if (probe->step == STEP_RECEIVE) {
+        exchange_abandon(&probe->exchange);
+        if (probe->exchange.output.length > 0)
+            write_output(probe);
+        shut_down(probe);
+    }
     SSL_free(probe->tls);
-    loop_unwatch(probe->loop, probe->fd, &probe->watch);
+    loop_unwatch(loop, probe->fd, &probe->watch);
     fd_close(&probe->fd);
-    loop_set_timer(probe->loop, &probe->timer, NEVER);
-    loop_defer(probe->loop, &probe->release);
+    loop_set_timer(loop, &probe->timer, NEVER);
+    loop_defer(loop, &probe->release);
 }

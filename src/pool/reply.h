@@ -1,21 +1,27 @@
-/* Matches a server's reply against what a health check expects. A pure function. */
+/* Searching a server's reply as it arrives, and quoting it without the check's secrets. Pure. */
 #pragma once
 
 #include "config/config.h"
-#include "pool/server.h"
 
-/* A check reads no more than this. */
-#define REPLY_MAX (256 * KIB)
+#define REPLY_QUOTE_MAX 112
 
-enum reply_verdict {
-    REPLY_INCOMPLETE,
-    REPLY_GOOD,
-    REPLY_BAD,
+/* Takes time in proportion to the reply, however that is split (Knuth-Morris-Pratt). */
+struct reply_search {
+    struct config_bytes wanted;
+    size_t *fallback; /* for each length matched, the length that is left after a mismatch */
+    size_t matched;
 };
 
+/* Returns 0 or -ENOMEM. */
+int reply_search_init(struct reply_search *search, struct config_bytes wanted);
+void reply_search_free(struct reply_search *search);
+
+/* Takes the next bytes. Returns whether the wanted ones have occurred by now. */
+bool reply_search_feed(struct reply_search *search, const char *data, size_t length);
+
 /*
- * `at_end` says that no more will come. Unless the reply is incomplete, `cause` explains the
- * result. It is safe to log: it leaves out any echo of the request, which may hold a password.
+ * The first line of `text`, up to any echo of `password`, `send` or the query of `http`. Returns
+ * `quote`. Control characters are left for the log and for JSON to escape.
  */
-enum reply_verdict reply_judge(const struct check_config *check, const struct buffer *reply,
-                               bool at_end, char cause[static CAUSE_MAX]);
+const char *reply_quote(const struct check_config *check, const char *text, size_t length,
+                        char quote[static REPLY_QUOTE_MAX]);

@@ -4,6 +4,7 @@
 # library. A dictionary NAME.dict and a folder NAME.seeds beside it are used if they exist.
 FUZZ_TARGETS =
 FUZZ_TARGETS += config
+FUZZ_TARGETS += exchange
 FUZZ_TARGETS += hello
 FUZZ_TARGETS += proxy
 FUZZ_TARGETS += request

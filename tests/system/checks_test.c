@@ -1,5 +1,6 @@
 /* Health checks. Most tests answer each check by hand: the next one comes only once the last has
  * been counted, so nothing depends on timing. */
+#include "support/checks.h"
 #include "support/harness.h"
 #include "support/openings.h"
 #include "support/programs.h"
@@ -98,6 +99,27 @@ SystemTest(checks, a_connect_check_follows_the_server_and_names_the_cause) {
     cr_assert_eq(count_occurrences(visit_in_turn(front, 4), "a"), 2);
 }
 
+SystemTest(checks, a_connect_check_is_never_accepted) {
+    netns_create();
+    const struct server server = server_listen(LOOPBACK);
+    const struct culvertd *daemon = checker_start(server.address, "", "");
+    wait_for_checks(20);
+    expect_check_result(daemon, "up: connected");
+    cr_assert_not(server_has_client(&server));
+}
+
+SystemTest(checks, a_connect_check_that_must_be_accepted_closes_in_order) {
+    const struct server local = server_listen(unix_address("server"));
+    checker_start(local.address, "", "");
+    expect_eof(server_accept(&local));
+
+    const struct server proxied = server_listen(LOOPBACK);
+    checker_start(proxied.address, "send_proxy: v1", "");
+    const int probe = server_accept(&proxied);
+    expect_contains(receive_line(probe), "PROXY TCP4 ");
+    expect_eof(probe);
+}
+
 SystemTest(checks, a_server_that_says_nothing_fails_at_the_timeout) {
     const char *silent = server_listen(LOOPBACK).address, *deaf = server_unresponsive().address;
     const struct culvertd *daemon =
@@ -152,6 +174,68 @@ SystemTest(checks, http_takes_2xx_and_3xx_for_healthy) {
     culvertd_expect_log(checked.daemon, "is down: HTTP status 503");
 }
 
+SystemTest(checks, http_expects_its_text_in_the_decoded_body) {
+    struct checked checked = start("", "http: /health, expect: OK, rise: 1, fall: 1");
+    cr_assert_str_eq(answer(&checked, "HTTP/1.1 200 OK\r\nContent-Length: 7\r\n\r\nFAILING"),
+                     "down");
+    cr_assert_str_eq(answer(&checked, "HTTP/1.1 200 Fine\r\nTransfer-Encoding: chunked\r\n\r\n"
+                                      "1\r\nO\r\n1\r\nK\r\n0\r\n\r\n"),
+                     "up");
+}
+
+SystemTest(checks, http_takes_the_host_and_the_statuses_that_it_is_given) {
+    struct checked checked =
+        start("", "http: /, host: api.test, status: [200, 429], rise: 1, fall: 1");
+    expect_text(checked.probe, "GET / HTTP/1.1\r\nHost: api.test\r\n");
+    cr_assert_str_eq(answer(&checked, "HTTP/1.1 429 Standby\r\n\r\n"), "up");
+    cr_assert_str_eq(answer(&checked, "HTTP/1.1 204 No Content\r\n\r\n"), "down");
+}
+
+/* The result must follow from `first`, and `rest` must still be read. */
+static void expect_orderly_close(const char *keys, const char *first, const char *rest,
+                                 const char *result) {
+    const struct server server = server_listen(LOOPBACK);
+    const struct culvertd *daemon =
+        culvertd_start("listeners: {front: {listen: 0, to: {servers: ['%s'], "
+                       "check: {%s, interval: 24h, timeout: 60s}}}}",
+                       server.address, keys);
+    const int probe = server_accept(&server);
+    send_text(probe, first);
+    expect_check_result(daemon, result);
+    send_text(probe, rest);
+    half_close(probe);
+    receive_to_eof(probe);
+    expect_no_more_descriptors(daemon);
+    cr_assert_eq(tcp_counter("OutRsts"), 0, "after %s", first);
+}
+
+SystemTest(checks, the_rest_of_a_reply_is_read_after_the_result) {
+    netns_create();
+    expect_orderly_close("http: /", "HTTP/1.0 200 OK\r\n\r\n", "{}", "up: ");
+    expect_orderly_close("http: /", "HTTP/1.1 503 No\r\nContent-Length: 2\r\n\r\n", "{}", "down: ");
+    expect_orderly_close("http: /, expect: a", "HTTP/1.0 200 OK\r\n\r\na", "b", "up: ");
+    expect_orderly_close("send: ping, expect: pong", "pong", "more", "up: ");
+    expect_orderly_close("send: ping", "", "pong", "up: ");
+}
+
+SystemTest(checks, a_server_that_never_closes_is_still_checked) {
+    const struct server server = server_listen(LOOPBACK);
+    const struct culvertd *daemon = checker_start(server.address, "", "expect: ok, timeout: 300ms");
+    for (int i = 0; i < 50; i++)
+        try_send(server_accept(&server), "ok", 2);
+    culvertd_reload(daemon, "listeners: {front: {listen: 0, to: '%s'}}", server.address);
+    expect_no_more_descriptors(daemon);
+}
+
+SystemTest(checks, a_server_is_down_once_this_host_loses_its_address_family) {
+    netns_create();
+    skip_unless_ipv6();
+    const struct culvertd *daemon = checker_start(server_listen(LOOPBACK6).address, "", "");
+    expect_check_result(daemon, "up: ");
+    netns_sysctl("net/ipv6/conf/all/disable_ipv6", "1");
+    expect_check_result(daemon, "down: ");
+}
+
 SystemTest(checks, on_down_keeps_connections_unless_told_otherwise) {
     struct checked checked = start("", "expect: ok, fall: 1");
     answer(&checked, "ok");
@@ -203,16 +287,8 @@ SystemTest(checks, those_on_a_port_of_their_own_send_no_proxy_header) {
     expect_text(start("send_proxy: v2", "send: ping, expect: pong").probe, "ping");
 }
 
-/* The first result of a check over TLS, with its cause. */
 static const char *check_over_tls(const char *server, const char *check_keys) {
-    struct culvertd *daemon =
-        culvertd_start_with(&(struct culvertd_options){.hosts = "127.0.0.1 api.test other.test"},
-                            "listeners: {front: {listen: 0, to: {servers: ['%s'], "
-                            "check: {tls: true, interval: 24h, timeout: 60s, %s}}}}",
-                            server, check_keys);
-    eventually(strcmp(stat_text(daemon, "servers.0.state"), "checking") != 0);
-    return format("%s: %s", stat_text(daemon, "servers.0.state"),
-                  stat_text(daemon, "servers.0.last_check"));
+    return check_once(server, "", format("tls: true, %s", check_keys));
 }
 
 SystemTest(checks, tls_without_a_ca_trusts_any_certificate_but_needs_tls) {

@@ -11,6 +11,7 @@ tests_system_tests_CPPFLAGS = $(AM_CPPFLAGS) -I$(top_srcdir)/tests $(TEST_CFLAGS
 tests_system_tests_LDADD = $(JANSSON_LIBS) $(DAEMON_LIBS) $(TEST_LIBS) -lm
 tests_system_tests_SOURCES = \
 	tests/support/background.c tests/support/background.h \
+	tests/support/checks.c tests/support/checks.h \
 	tests/support/control.c tests/support/control.h \
 	tests/support/culvertctl.c tests/support/culvertctl.h \
 	tests/support/culvertd.c tests/support/culvertd.h \
@@ -59,7 +60,11 @@ tests_system_tests_SOURCES += tests/system/balance_test.c
 tests_system_tests_SOURCES += tests/system/balance_cost_test.c
 tests_system_tests_SOURCES += tests/system/dialling_test.c
 tests_system_tests_SOURCES += tests/system/checks_test.c
+tests_system_tests_SOURCES += tests/system/check_mysql_test.c
+tests_system_tests_SOURCES += tests/system/check_postgres_test.c
+tests_system_tests_SOURCES += tests/system/check_redis_test.c
 tests_system_tests_SOURCES += tests/system/check_secrets_test.c
+tests_system_tests_SOURCES += tests/system/check_tls_test.c
 tests_system_tests_SOURCES += tests/system/admission_test.c
 tests_system_tests_SOURCES += tests/system/proxy_protocol_test.c
 tests_system_tests_SOURCES += tests/system/routing_test.c

@@ -1,6 +1,7 @@
 tests_unit_tests_SOURCES += \
 	tests/unit/pool/balance_test.c \
 	tests/unit/pool/ca_file_test.c \
+	tests/unit/pool/exchange_test.c \
 	tests/unit/pool/health_test.c \
 	tests/unit/pool/one_pool.c \
 	tests/unit/pool/one_pool.h \
