@@ -1,37 +1,37 @@
-/* `drain` and `enable`. A paced drain gives each connection its own deadline. */
-#include "control/commands.h"
-#include "control/drain_wait.h"
+/* `servers`, `drain` and `enable`. A paced drain gives each connection its own turn. */
+#include "control/control.h"
 
 struct pacing {
     struct connection_visit visit;
     struct client *client;
     struct selector selector;
     nanos start;
-    nanos duration; /* 0 cancels the deadlines of an earlier drain */
+    nanos duration; /* 0 cancels the turns of an earlier drain */
     size_t total;
     size_t paced;
 };
 
-static uint64_t count_connections_left(const struct stats *stats) {
-    struct drain_wait wait = {0};
-    const struct server_row *servers = (const void *)stats->servers.data;
-    for (size_t i = 0; i < stats->servers.length / sizeof *servers; i++)
-        drain_wait_add(&wait, servers[i].state, servers[i].active);
-    return wait.connections_left;
-}
-
-static void reply_when_ready(struct client *client) {
+/* Lists all servers, or those that a drain or an enable named. With --wait, once they are empty. */
+void command_servers(struct client *client) {
+    const struct request *request = &client->request;
     struct selector selector;
-    selector_parse(client->request.server, &selector);
+    if (request->server)
+        selector_parse(request->server, &selector);
     cleanup(stats_free) struct stats stats = {0};
-    if (stats_gather_servers(&stats, client->control->service, &selector) < 0) {
+    if (stats_gather_servers(&stats, client->control->service, request->server ? &selector : NULL) <
+        0) {
         client_reply(client, NULL);
-    } else if (client->request.wait && count_connections_left(&stats) > 0) {
-        client_poll_later(client, reply_when_ready);
-    } else {
-        stats_write_servers(&stats, &client->reply);
-        client_send(client);
+        return;
     }
+    const struct server_row *servers = (const void *)stats.servers.data;
+    for (size_t i = 0; request->wait && i < stats.servers.length / sizeof *servers; i++) {
+        if (drain_connections_left(servers[i].state, servers[i].active) > 0) {
+            client_poll_later(client, command_servers);
+            return;
+        }
+    }
+    stats_write_servers(&stats, &client->reply);
+    client_send(client);
 }
 
 static void pace(struct connection_visit *visit, struct connection *connection) {
@@ -40,14 +40,17 @@ static void pace(struct connection_visit *visit, struct connection *connection) 
         return;
     pacing->paced++;
     const double share = (double)pacing->paced / (double)MAX(pacing->total, pacing->paced);
-    const nanos delay = (nanos)(share * (double)pacing->duration);
-    connection->drain_at = pacing->duration > 0 ? pacing->start + delay : NEVER;
-    connection_schedule(connection);
+    const nanos delay = (nanos)(share * DRAIN_TURNS_SHARE * (double)pacing->duration);
+    /* New clients wait for the end of a switchover, so that gives no turns. */
+    if (server_outcome(connection->server) == CONNECTIONS_DRAIN)
+        connection_set_drain(connection, pacing->start);
+    else
+        connection_set_drain(connection, pacing->duration > 0 ? pacing->start + delay : NEVER);
 }
 
 static void on_paced(struct connection_visit *visit) {
     cleanup_free struct pacing *pacing = container_of(visit, struct pacing, visit);
-    reply_when_ready(pacing->client);
+    command_servers(pacing->client);
 }
 
 void command_drain(struct client *client) {
@@ -68,7 +71,7 @@ void command_drain(struct client *client) {
         hash_for_each (server, pool->servers) {
             if (!server_matches(server, &pacing->selector))
                 continue;
-            server_set_drained(server, &pacing->selector, drained);
+            server_set_drained(server, &pacing->selector, drained, pacing->duration);
             pacing->total += server_counts(server).active;
             found = true;
         }
@@ -76,7 +79,7 @@ void command_drain(struct client *client) {
     if (!found)
         client_fail(client, "no server matches %s; `servers` lists them", client->request.server);
     else if (drained && pacing->duration == 0)
-        reply_when_ready(client);
+        command_servers(client);
     else
         service_for_each_connection(service, &take_pointer(pacing)->visit);
 }

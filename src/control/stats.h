@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "config/arena.h"
 #include "connection/counters.h"
 
 struct selector;
@@ -26,8 +27,8 @@ struct event_loop_row {
 
 struct server_row {
     const char *pool, *address, *state;
-    const char *name, *last_check; /* may be NULL */
-    bool in_service, backup, removed;
+    const char *name, *host, *role, *last_check; /* may be NULL */
+    bool in_service, also_passing, backup, removed;
     uint64_t weight, active, max_connections, connections, failures;
     nanos state_seconds;
 };
@@ -56,7 +57,7 @@ struct stats {
         const char *error; /* may be NULL */
     } last_reload;
 
-    struct buffer allocations; /* an array of the pointers to free */
+    struct arena arena; /* holds the copied text */
 };
 
 /* Main loop. Each fills a zeroed `stats`, to be freed either way, and returns 0 or -ENOMEM. */

@@ -1,4 +1,5 @@
 src_libculvert_a_SOURCES += \
+	src/pool/availability.c src/pool/availability.h \
 	src/pool/balance.c src/pool/balance.h \
 	src/pool/ca_file.c src/pool/ca_file.h \
 	src/pool/certificate.c src/pool/certificate.h \
@@ -8,8 +9,10 @@ src_libculvert_a_SOURCES += \
 	src/pool/exchange_postgres.c \
 	src/pool/exchange_redis.c \
 	src/pool/exchange_tcp.c \
+	src/pool/failover.c src/pool/failover.h \
 	src/pool/health.c src/pool/health.h \
 	src/pool/host_name.c src/pool/host_name.h \
+	src/pool/membership.c src/pool/membership.h \
 	src/pool/mysql_password.c src/pool/mysql_password.h \
 	src/pool/pool.c src/pool/pool.h \
 	src/pool/pool_state.c \
@@ -17,4 +20,6 @@ src_libculvert_a_SOURCES += \
 	src/pool/rendezvous.c src/pool/rendezvous.h \
 	src/pool/reply.c src/pool/reply.h \
 	src/pool/server.c src/pool/server.h \
-	src/pool/server_set.c src/pool/server_set.h
+	src/pool/server_set.c src/pool/server_set.h \
+	src/pool/slow_start.c src/pool/slow_start.h \
+	src/pool/source_address.c src/pool/source_address.h

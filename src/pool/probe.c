@@ -10,6 +10,7 @@
 #include "pool/certificate.h"
 #include "pool/exchange.h"
 #include "pool/host_name.h"
+#include "pool/source_address.h"
 #include "wire/proxy.h"
 
 /* A server that sends more than this is reset. */
@@ -264,15 +265,16 @@ static void on_timer(struct timer *timer) {
     finish(probe);
 }
 
-/* The server goes by `check.host`, or else as the file names it. */
+/* The server goes by `check.host`, or else as its SRV record or the file names it. */
 static void name_server(struct probe *probe, const struct address *target) {
-    const struct host_name *name = probe->server->host_name;
+    const struct server *server = probe->server;
+    const char *name = server->tls_name ?: server->host_name ? server->host_name->host.name : NULL;
     const struct peer peer = address_peer(target); /* which has no zone */
     char *authority = probe->authority, text[ADDRESS_TEXT_MAX];
     if (probe->config->check.host)
         snprintf(authority, sizeof probe->authority, "%s", probe->config->check.host);
     else if (name)
-        snprintf(authority, sizeof probe->authority, "%s:%u", name->host.name, peer.port);
+        snprintf(authority, sizeof probe->authority, "%s:%u", name, peer.port);
     else
         strcpy(authority, peer.has_ip ? peer_format(&peer, text) : "localhost");
     if (!peer.has_ip && !probe->config->check.host)
@@ -316,7 +318,7 @@ static int hide_from_server(int fd) {
 static int begin(struct probe *probe) {
     const struct check_config *check = &probe->config->check;
     const struct address target = target_of(probe);
-    const struct peer source = address_peer(&probe->config->source);
+    const struct source_choice source = source_choose(&probe->config->source, NULL, &target);
     name_server(probe, &target);
     int result = exchange_init(&probe->exchange, check, probe->authority, address_is_unix(&target));
     if (result < 0)
@@ -327,7 +329,7 @@ static int begin(struct probe *probe) {
     if (is_bare_connect(probe))
         result = hide_from_server(probe->fd);
     if (result == 0)
-        result = socket_connect(probe->fd, &target, &source);
+        result = source_connect(probe->fd, &target, &source);
     if (result == 0)
         result =
             loop_watch(probe->pools->loop, probe->fd, EPOLLIN | EPOLLOUT | EPOLLET, &probe->watch);

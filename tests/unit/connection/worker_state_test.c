@@ -30,6 +30,7 @@ static void upgrade_in_state(const char *state, bool keeps_loop) {
     cr_assert(copy && copy != old && copy->stage == old->stage && copy->holders == old->holders);
     cr_expect(copy->started == old->started && copy->connect_time == old->connect_time);
     cr_expect(ip_equal(&copy->client.ip, &old->client.ip) && copy->retries == old->retries);
+    cr_expect(!old->setup || copy->setup->behind_proxy == old->setup->behind_proxy);
     cr_expect_eq(connection_bytes_in(copy), connection_bytes_in(old));
     cr_expect_eq(connection_bytes_out(copy), connection_bytes_out(old));
     cr_expect(count(COUNT_ACCEPTED) == accepted && worker->workers->last_id == accepted);
@@ -89,11 +90,11 @@ TestUpgrade(a_connect_does_not_go_back_to_a_tried_server) {
     struct address full;
     cr_assert_eq(listen(listen_on_loopback(&full), 0), 0);
     connect_to(&full);
-    start_listener(format("to: {servers: ['unix:%s', %u], retries: 5}, timeouts: {connect: 2s}",
+    start_listener(format("to: {servers: ['unix:%s', %u], retries: 1}, timeouts: {connect: 2s}",
                           scratch_path("missing"), address_port(&full)));
     open_unix_client();
     upgrade_in_state("connecting", keeps_loop);
-    const struct server *missing = listener->to->set->members[0].server;
+    const struct server *missing = listener->to->servers;
     cr_expect(missing->tried_by == 1 && newest()->server->active == 1);
     let_pass(2 * SECOND);
     cr_expect(count(CLOSED_CONNECT_FAILED) == 1 && missing->connections == 1);
