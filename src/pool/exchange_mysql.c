@@ -24,7 +24,7 @@
 #define GREETING_PLUGIN 44
 #define NONCE_HEAD_SIZE 8
 
-/* Fits client_ed25519, which takes any other size for a malformed login. */
+/* client_ed25519 takes any other size for a malformed login. Other plugins just refuse it. */
 #define BLANK_PROOF_SIZE 64
 
 enum capability {
@@ -184,9 +184,9 @@ static void switch_plugin(struct exchange *exchange, const char *name, size_t le
         return;
     }
     char quote[REPLY_QUOTE_MAX];
-    if (login->has_credentials)
+    if (login->has_credentials) /* for an unknown user, the server names any plugin */
         exchange_conclude(exchange, EXCHANGE_FAILED,
-                          "the login needs the plugin %s; use an account with %s or %s",
+                          "the user is unknown or has the plugin %s; checks support %s and %s",
                           reply_quote(exchange->check, name, length, quote), plugin_names[0],
                           plugin_names[1]);
     send_packet(exchange, (const char[BLANK_PROOF_SIZE]){0}, BLANK_PROOF_SIZE);

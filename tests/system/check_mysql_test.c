@@ -67,7 +67,7 @@ SystemTest(check_mysql, failing_checks_do_not_block_the_host) {
                     "down: TLS: the server does not offer it");
     mariadb_query(&mariadb, "create user culvert identified via ed25519 using password('x')");
     expect_harmless(&mariadb, PAST_THE_LIMIT, "protocol: mysql, password: x",
-                    "down: the login needs the plugin client_ed25519");
+                    "down: the user is unknown or has the plugin client_ed25519");
     expect_harmless(&mariadb, PAST_THE_LIMIT, "protocol: mysql", "up: it answers a login");
 }
 

@@ -110,14 +110,16 @@ SystemTest(checks, a_connect_check_is_never_accepted) {
 
 SystemTest(checks, a_connect_check_that_must_be_accepted_closes_in_order) {
     const struct server local = server_listen(unix_address("server"));
-    checker_start(local.address, "", "");
+    struct culvertd *daemon = checker_start(local.address, "", "");
     expect_eof(server_accept(&local));
+    culvertd_stop(daemon);
 
     const struct server proxied = server_listen(LOOPBACK);
-    checker_start(proxied.address, "send_proxy: v1", "");
+    daemon = checker_start(proxied.address, "send_proxy: v1", "");
     const int probe = server_accept(&proxied);
     expect_contains(receive_line(probe), "PROXY TCP4 ");
     expect_eof(probe);
+    culvertd_stop(daemon);
 }
 
 SystemTest(checks, a_server_that_says_nothing_fails_at_the_timeout) {

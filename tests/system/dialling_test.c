@@ -86,7 +86,7 @@ SystemTest(dialling, clients_and_checks_come_from_the_source_address) {
     const struct server server = server_listen(LOOPBACK);
     const struct culvertd *daemon = culvertd_start(
         "listeners: {front: {listen: 0, to: main}}\n"
-        "pools: {main: {source: 127.0.0.9, servers: ['%s'], check: {interval: 24h}}}",
+        "pools: {main: {source: 127.0.0.9, servers: ['%s'], check: {send: ping, interval: 24h}}}",
         server.address);
     expect_contains(socket_peer_address(server_accept(&server)), "127.0.0.9:");
     const struct link link = link_open(culvertd_address(daemon, "front"), &server);
