@@ -31,7 +31,7 @@ $(fuzz_out)/libculvert.a: $(fuzz_library_objects)
 	$(AM_V_AR)rm -f $@ && $(AR) crs $@ $^
 
 $(FUZZ_TARGETS:%=$(fuzz_out)/%): $(fuzz_out)/%: $(fuzz_out)/tests/fuzz/%.o $(fuzz_out)/libculvert.a
-	$(AM_V_CCLD)$(FUZZ_CC) $(FUZZ_CFLAGS) -fsanitize=fuzzer -o $@ $^ $(CULVERT_DEPENDENCY_LIBS)
+	$(AM_V_CCLD)$(FUZZ_CC) $(FUZZ_CFLAGS) -fsanitize=fuzzer -o $@ $^ $(CULVERT_DEPENDENCY_LIBS) $(LIBS)
 
 $(FUZZ_TARGETS:%=fuzz-%): fuzz-%: $(fuzz_out)/%
 	@$(MKDIR_P) $<.corpus
