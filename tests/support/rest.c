@@ -10,8 +10,9 @@
 /* The reply ends when the daemon closes its side, so the request itself is not counted. */
 static long descriptors_besides_listeners(const struct culvertd *daemon) {
     cleanup_json json_t *stats = control_ok(daemon, "stats");
-    long count = process_descriptors(daemon->process);
-    count -= process_descriptors_to(daemon->process, daemon->hosts_path); /* nss_wrapper's */
+    /* nss_wrapper may open its file at any moment; counted second, it would lower the total. */
+    const long hosts_files = process_descriptors_to(daemon->process, daemon->hosts_path);
+    long count = process_descriptors(daemon->process) - hosts_files;
     size_t index;
     json_t *listener;
     json_array_foreach (json_at(stats, "listeners"), index, listener)
