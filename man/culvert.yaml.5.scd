@@ -367,6 +367,10 @@ listeners:
 	the active server; otherwise a new server must pass *rise* checks. After a failed check or client connect, a server that is up is
 	checked again in a quarter of *interval*.
 
+	The TCP check resets before the handshake ends, so the server's program never sees
+	it, and passes it even when hung. On a Unix socket or with a PROXY header it connects
+	and closes in order.
+
 	Without a check, a server that fails a connect is *failing*. One client tries it
 	again after 2s, then 4s, and so on up to 30s; all do if no other server is left.
 
@@ -421,13 +425,14 @@ listeners:
 
 	*expect*
 		Bytes, written the same way, that the reply must contain. It works with
-		*send*, with *http*, or alone for a server that speaks first.
+		*send*, with *http* on the decoded body, or alone for a server that speaks first.
 
 	*tls* [false]
 		Check over TLS. The certificate is not verified unless *ca* is set.
 
 	*ca*
-		A PEM file of the CA certificates to verify against. The certificate must be
+		A PEM file of certificates to verify against: roots, intermediates or the
+		server's own. The server's certificate must be
 		for *host*, or else the server's name, SRV target or address. Needs *tls*.
 
 ```
@@ -465,6 +470,31 @@ as *culvert_server_also_passing*. Culvert does not promote servers, and a restar
 again from the first that is up.
 
 # DATABASE CHECKS
+
+Each decides as soon as the reply does, and with *tls* starts TLS in its protocol's own
+way. A server at its connection limit is up, or with *redis-primary* keeps its state.
+
+*postgres*
+	Up when *pg_isready*(1) would say that it accepts connections, as a hot standby does
+	too. *user* and *database* default to postgres, and no password is sent. Give this
+	host a line in pg_hba.conf, or the server logs each check.
+
+*mysql*
+	For MySQL and MariaDB. With *user* or *password*, the login must succeed, by
+	mysql_native_password or caching_sha2_password. Otherwise it logs in as culvert with
+	no password, and a refusal counts as up; *CREATE USER culvert@*_proxy_ keeps that out
+	of the server's log. Give checks an account of their own, since a wrong password
+	counts towards max_password_errors.
+
+	These servers block a host that leaves logins unfinished. Check them only this way
+	or with *check: true*: *send*, *expect*, *tls* alone, and *true* with *send_proxy* get
+	the proxy blocked.
+
+*redis*
+	PING must succeed, so a server that is loading, busy or wants a password is down.
+
+*redis-primary*
+	It must also say role:master. An ACL user needs +ping and +info.
 
 # DISCOVERY
 
