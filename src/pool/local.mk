@@ -2,12 +2,20 @@ src_libculvert_a_SOURCES += \
 	src/pool/availability.c src/pool/availability.h \
 	src/pool/balance.c src/pool/balance.h \
 	src/pool/ca_file.c src/pool/ca_file.h \
+	src/pool/certificate.c src/pool/certificate.h \
+	src/pool/exchange.c src/pool/exchange.h \
+	src/pool/exchange_http.c \
+	src/pool/exchange_mysql.c \
+	src/pool/exchange_postgres.c \
+	src/pool/exchange_redis.c \
+	src/pool/exchange_tcp.c \
 	src/pool/failover.c src/pool/failover.h \
 	src/pool/health.c src/pool/health.h \
 	src/pool/host_name.c src/pool/host_name.h \
 	src/pool/host_name_state.c \
 	src/pool/lookup.c src/pool/lookup.h \
 	src/pool/membership.c src/pool/membership.h \
+	src/pool/mysql_password.c src/pool/mysql_password.h \
 	src/pool/pool.c src/pool/pool.h \
 	src/pool/pool_state.c \
 	src/pool/probe.c src/pool/probe.h \

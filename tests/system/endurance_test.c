@@ -1,4 +1,5 @@
 /* Reloads and upgrades under load: many in a row, and beneath real programs. */
+#include "support/databases.h"
 #include "support/harness.h"
 #include "support/programs.h"
 #include "support/sshd.h"
