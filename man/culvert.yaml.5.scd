@@ -333,7 +333,9 @@ listeners:
 	none left, it goes to the same ones after 0.5s.
 
 *resolve_interval* [10s]
-	How often host names are resolved again in DNS.
+	The longest time between look-ups of a name. It is looked up sooner when its TTL runs
+	out, but not within 1s. With *off*: only at a start, reload or upgrade, and while it has
+	no answer.
 
 *send_proxy* [off]
 	*v1* or *v2*: start each connection to a server with a PROXY protocol header,
@@ -497,6 +499,24 @@ way. A server at its connection limit is up, or with *redis-primary* keeps its s
 	It must also say role:master. An ACL user needs +ping and +info.
 
 # DISCOVERY
+
+A server's name is looked up in /etc/hosts, then in DNS as /etc/resolv.conf says; changes
+to both are followed. A name that neither has ever answered is also tried with the other
+sources in nsswitch.conf. One that does not resolve is no error: that server is down until
+it does.
+
+A and AAAA records are judged apart. A timeout, SERVFAIL or REFUSED keeps that family's
+last addresses, and never hands the name to a later search domain. A name that no longer
+exists loses its servers after 30s.
+
+Each address is a server. Where a host has both families, its IPv6 addresses serve only
+while none of its IPv4 ones works, so it counts once. A drained address keeps its mark for
+ten minutes after it leaves the answer.
+
+*srv:* takes servers, ports, weights and priorities from SRV records. A priority serves only
+while no earlier one has a server up, and weights multiply the entry's. Each target is
+followed like a host name. If the records move to targets that DNS fails to resolve, the old
+ones stay. A target of "." leaves none.
 
 # TRANSPARENT PROXYING
 
