@@ -9,4 +9,5 @@ listeners:
     to:
       servers: [10.0.1.1:6443, 10.0.1.2:6443, 10.0.1.3:6443]
       balance: least_connections
+      slow_start: 30s # or a server that returns would get every new client
       check: {http: /readyz, tls: true}

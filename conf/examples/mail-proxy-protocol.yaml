@@ -6,19 +6,19 @@ x-mail: &mail
   send_proxy: v2
   balance: source_hash # a client keeps meeting the same server
 
-defaults:
-  limits:
-    per_source: 50
-
 listeners:
   smtp:
     listen: ":25"
+    limits:
+      per_source: 50
     to:
       <<: *mail
       servers: [10.0.4.1:25, 10.0.4.2:25]
       check: {expect: "220 ", interval: 30s} # the server speaks first
   imaps:
     listen: ":993"
+    limits:
+      per_source: 1000 # an office shares one address, and each mail program opens several
     to:
       <<: *mail
       servers: [10.0.4.1:993, 10.0.4.2:993]

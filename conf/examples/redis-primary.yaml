@@ -1,5 +1,6 @@
-# One address that follows the Redis primary through a failover.
-# With a password, send "AUTH secret\r\nINFO replication\r\n".
+# One address that follows the Redis primary through a failover. Sentinel or an operator promotes.
+# An old primary that comes back as a primary gets no client while the new one is up.
+# With a password, add to the check:  password: "${file:/run/secrets/redis}"
 
 listeners:
   redis:
@@ -9,9 +10,9 @@ listeners:
       idle: off # subscribers may be silent for days
     to:
       servers: [10.0.2.1:6379, 10.0.2.2:6379, 10.0.2.3:6379]
+      balance: failover
       check:
-        send: "INFO replication\r\n"
-        expect: "role:master"
-        interval: 1s
+        protocol: redis-primary
+        interval: 250ms
         fall: 2
-      on_down: close # a demoted primary refuses writes, so make its clients reconnect
+        timeout: 2s # a command that blocks Redis for two of these resets every client
