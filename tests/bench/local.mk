@@ -16,12 +16,15 @@ EXTRA_DIST += tests/bench/README.md tests/bench/driver tests/bench/peers \
 
 bench_driver = python3 -B $(srcdir)/tests/bench/driver --build .
 
-.PHONY: bench bench-publish check-bench
+.PHONY: bench bench-publish bench-switchover check-bench
 bench: $(bin_PROGRAMS) $(sbin_PROGRAMS) $(bench_load)
 	@$(bench_driver) $(BENCH)
 
 bench-publish: $(bin_PROGRAMS) $(sbin_PROGRAMS) $(bench_load)
 	@$(bench_driver) --publish $(BENCH)
+
+bench-switchover: $(sbin_PROGRAMS)
+	@python3 -B $(srcdir)/tests/bench/driver/switchover.py src/culvertd $(BENCH)
 
 check-bench: $(bench_load)
 	BENCH_PROGRAMS=$(abs_builddir)/tests/bench python3 -B -m unittest discover \
