@@ -111,6 +111,13 @@ static struct link link_awaiting_reply(const struct cluster *cluster, const stru
     return link;
 }
 
+/* Nothing reaches its server any more. The client's own reset may come a moment later. */
+static void expect_cut_off(int fd) {
+    char byte = 'x';
+    const ssize_t result = try_send(fd, &byte, 1) ?: try_receive(fd, &byte, 1);
+    cr_assert_eq(result, -ECONNRESET, "the old server can still be reached");
+}
+
 /* On `b` after `a` has gone and come back. */
 static struct cluster start_failed_over(void) {
     struct cluster cluster = start("ab");
@@ -204,8 +211,8 @@ SystemTest(failover, all_connections_are_reset_before_a_client_reaches_the_next_
     background_server_stop(cluster.a.doctor);
     server_accept(&b);
     for (size_t i = 0; i < ARRAY_SIZE(links); i++)
-        cr_assert(socket_is_readable(links[i].server) && socket_is_readable(links[i].client),
-                  "connection %zu is still open", i);
+        cr_assert(socket_is_readable(links[i].server), "the old server still has connection %zu",
+                  i);
     for (size_t i = 0; i < ARRAY_SIZE(links); i++) {
         expect_reset(links[i].client);
         expect_reset(links[i].server);
@@ -229,8 +236,7 @@ SystemTest(failover, removing_the_active_server_from_the_file_leaves_no_second_w
     const struct visit held = visit_open(cluster.front);
     culvertd_reload(cluster.daemon, "%s", cluster_file(&cluster, "bc"));
     expect_visits(cluster.front, "b");
-    cr_assert(socket_is_readable(held.fd), "the connection to the removed server is still open");
-    expect_reset(held.fd);
+    expect_cut_off(held.fd);
 }
 
 SystemTest(failover, with_none_up_clients_wait_past_the_connect_timeout_and_are_served) {
@@ -242,8 +248,7 @@ SystemTest(failover, with_none_up_clients_wait_past_the_connect_timeout_and_are_
     expect_silence(client, 0.4);
     bring_up(&cluster, &cluster.c);
     expect_text(client, "cearly");
-    cr_assert(socket_is_readable(held.fd), "the connection to the old server is still open");
-    expect_reset(held.fd);
+    expect_cut_off(held.fd);
 }
 
 SystemTest(failover, connections_outlast_failed_checks_if_no_other_server_takes_over) {
@@ -279,8 +284,7 @@ SystemTest(failover, a_drain_switches_over_and_enable_does_not_switch_back) {
     const struct visit held = visit_open(cluster.front);
     control_ok(cluster.daemon, "drain a");
     expect_visits(cluster.front, "b");
-    cr_assert(socket_is_readable(held.fd), "the connection to the drained server is still open");
-    expect_reset(held.fd);
+    expect_cut_off(held.fd);
     expect_stat(cluster.daemon, "totals.closed.drained", 1);
 
     control_ok(cluster.daemon, "enable a");
