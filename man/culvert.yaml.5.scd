@@ -471,6 +471,15 @@ A second server that passes its check is reported in the log, by *culvertctl ser
 as *culvert_server_also_passing*. Culvert does not promote servers, and a restart starts
 again from the first that is up.
 
+A PostgreSQL hot standby passes *check: postgres*, and a MySQL replica *check: mysql*. Keep
+one out of service with *drain: true* until it is promoted, or a crash of the primary sends
+writers to a read-only server. To switch PostgreSQL from db1 to db2, within *timeouts.queue*:
+
+. *culvertctl drain db1 --wait*. New clients now wait.
+. On db1, *pg_ctl stop -m fast*, which sends the replica all that was committed.
+. On db2, *pg_ctl promote*.
+. Move *drain: true* from db2 to db1 in the file, and *culvertctl reload*.
+
 # DATABASE CHECKS
 
 Each decides as soon as the reply does, and with *tls* starts TLS in its protocol's own

@@ -71,7 +71,8 @@ Options may stand anywhere. A value follows a blank or an equals sign.
 	enabled meanwhile. Interrupting the wait does not stop the drain.
 
 *enable* _server_
-	Take a drained server back into service, and stop any *--over*.
+	Take a drained server back into service, and stop any *--over*. A switchover goes on
+	if another server has taken over.
 
 *block* _cidr_ [*--for* _duration_]
 	Refuse new connections from an address or range on every listener, until

@@ -16,4 +16,4 @@ listeners:
         - {name: db1, address: "10.0.6.1:3306"}
         - {name: db2, address: "10.0.6.2:3306", drain: true}
       balance: failover
-      check: mysql # a plain connect check would get this host blocked
+      check: mysql # logs in as `culvert`: create that user to keep the server's log quiet

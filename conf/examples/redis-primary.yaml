@@ -1,6 +1,6 @@
 # One address that follows the Redis primary through a failover. Sentinel or an operator promotes.
 # An old primary that comes back as a primary gets no client while the new one is up.
-# With a password, add to the check:  password: "${file:/run/secrets/redis}"
+# If Redis needs a password, add `password` to the check, and `user` for an ACL user.
 
 listeners:
   redis:

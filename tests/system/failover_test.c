@@ -186,6 +186,26 @@ SystemTest(failover, the_choice_outlasts_reloads) {
     expect_echo(held.fd, "undisturbed");
 }
 
+SystemTest(failover, a_renamed_pool_is_the_same_pool) {
+    struct cluster cluster = start_failed_over();
+    const struct visit held = visit_open(cluster.front);
+    char *renamed = format("%s", cluster_file(&cluster, "abc"));
+    for (char *at = renamed; (at = strstr(at, "db"));)
+        memcpy(at, "pg", 2);
+    culvertd_rewrite(cluster.daemon, "%s", renamed);
+    control_ok(cluster.daemon, "reload --dry-run");
+    control_ok(cluster.daemon, "enable db/b");
+    control_ok(cluster.daemon, "reload");
+    control_ok(cluster.daemon, "enable pg/b");
+    expect_visits(cluster.front, "bbb");
+    upgrade(cluster.daemon);
+    expect_echo(held.fd, "undisturbed");
+
+    take_down(&cluster, &cluster.b);
+    expect_reset(held.fd);
+    expect_visits(cluster.front, "aaa");
+}
+
 SystemTest(failover, the_choice_outlasts_an_upgrade) {
     struct cluster cluster = start_failed_over();
     const struct visit held = visit_open(cluster.front);

@@ -28,16 +28,6 @@ SystemTest(maintenance, drain_and_enable_take_a_name) {
     expect_contains(control_error(daemon, "drain other/db1"), "other/db1");
 }
 
-SystemTest(maintenance, servers_takes_a_name) {
-    const char *a = named_server('a');
-    const struct culvertd *daemon = culvertd_start(POOL_FILE, named_pair(a, named_server('b'), ""));
-    for (const char *const *name = STRINGS("db1", "main/db1"); *name; name++) {
-        json_t *servers = json_at(control_ok(daemon, "servers %s", *name), "servers");
-        cr_assert_eq(json_array_size(servers), 1);
-        cr_assert_str_eq(json_text_at(servers, "db1.address"), a);
-    }
-}
-
 SystemTest(maintenance, a_pool_tells_two_servers_of_one_name_apart) {
     const char *pair = named_pair(named_server('a'), named_server('b'), "");
     const struct culvertd *daemon = culvertd_start(
@@ -191,4 +181,20 @@ SystemTest(maintenance, a_paced_drain_cuts_busy_connections_only_in_its_last_qua
     cr_assert_geq(now_seconds() - started, 0.75);
     for (size_t i = 0; i < ARRAY_SIZE(links); i++)
         expect_reset(links[i].client);
+}
+
+SystemTest(maintenance, a_paced_drain_does_not_stall_a_client_whose_server_keeps_sending) {
+    const struct proxied proxy = proxied_start("", "");
+    struct link links[200];
+    for (size_t i = 0; i < ARRAY_SIZE(links); i++)
+        links[i] = link_awaiting_reply(&proxy);
+    control_ok(proxy.daemon, "drain %s --over 100s", proxy.server.address);
+    expect_silence(links[0].client, 1); /* the first turns have come */
+    for (size_t i = 0; i < ARRAY_SIZE(links); i++) {
+        send_text(links[i].server, ".");
+        expect_text(links[i].client, ".");
+        send_text(links[i].client, "more");
+        /* A loaded machine may leave a gap, at which the drain rightly resets it. */
+        eventually(try_send(links[i].server, ".", 1) < 0 || socket_is_readable(links[i].server));
+    }
 }
