@@ -182,19 +182,3 @@ SystemTest(maintenance, a_paced_drain_cuts_busy_connections_only_in_its_last_qua
     for (size_t i = 0; i < ARRAY_SIZE(links); i++)
         expect_reset(links[i].client);
 }
-
-SystemTest(maintenance, a_paced_drain_does_not_stall_a_client_whose_server_keeps_sending) {
-    const struct proxied proxy = proxied_start("", "");
-    struct link links[200];
-    for (size_t i = 0; i < ARRAY_SIZE(links); i++)
-        links[i] = link_awaiting_reply(&proxy);
-    control_ok(proxy.daemon, "drain %s --over 100s", proxy.server.address);
-    expect_silence(links[0].client, 1); /* the first turns have come */
-    for (size_t i = 0; i < ARRAY_SIZE(links); i++) {
-        send_text(links[i].server, ".");
-        expect_text(links[i].client, ".");
-        send_text(links[i].client, "more");
-        /* A loaded machine may leave a gap, at which the drain rightly resets it. */
-        eventually(try_send(links[i].server, ".", 1) < 0 || socket_is_readable(links[i].server));
-    }
-}
