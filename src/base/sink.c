@@ -211,12 +211,14 @@ void sink_write(struct sink *sink, const char *line, size_t length) {
 int sink_redirect(struct sink *sink, int fd) {
     const enum output output = output_of(fd);
     /* Closing a file can block, so the old one's last reference must outlast the lock. */
-    cleanup_close int old = fcntl(sink->fd, F_DUPFD_CLOEXEC, 0);
+    const int old = fcntl(sink->fd, F_DUPFD_CLOEXEC, 0);
     pthread_mutex_lock(&sink->lock);
     const int result = dup3(fd, sink->fd, O_CLOEXEC) < 0 ? -errno : 0;
     if (result == 0)
         sink->output = output;
     pthread_mutex_unlock(&sink->lock);
+    if (old >= 0)
+        close(old);
     return result;
 }
 

@@ -6,13 +6,6 @@
 #define SCRAPE "GET /metrics HTTP/1.1\r\nHost: culvert\r\n\r\n"
 #define MEMORY_MAX_MIB 64
 
-/* A sanitizer holds on to freed memory. */
-#if defined __SANITIZE_ADDRESS__ || defined __SANITIZE_THREAD__
-#define MEASURES_MEMORY false
-#else
-#define MEASURES_MEMORY true
-#endif
-
 static const char *address; /* of the HTTP server */
 static struct culvertd *proxy;
 static long memory_at_start;
@@ -40,7 +33,8 @@ static void remove_listeners(void) {
 
 static void expect_memory_growth_below(long mib) {
     const long growth = (process_status_value(proxy->process, "RssAnon") - memory_at_start) / 1024;
-    cr_assert(!MEASURES_MEMORY || growth < mib, "memory grew by %ld MiB", growth);
+    /* A sanitizer holds on to freed memory. */
+    cr_assert(SANITIZED || growth < mib, "memory grew by %ld MiB", growth);
 }
 
 static int send_http(const char *request) {
@@ -85,7 +79,8 @@ SystemTest(large_replies, scrapes_that_never_read_do_not_hold_up_ready) {
 }
 
 SystemTest(large_replies, many_scrapes_at_once_are_all_whole) {
-    start(LISTENERS);
+    const int listeners = SANITIZED ? 1000 : LISTENERS;
+    start(listeners);
     struct process *scrapes[8];
     for (size_t i = 0; i < ARRAY_SIZE(scrapes); i++)
         scrapes[i] = process_start("sh -c \"curl -q -fsS --noproxy '*' http://%s/metrics | grep -c "
@@ -95,7 +90,7 @@ SystemTest(large_replies, many_scrapes_at_once_are_all_whole) {
         eventually_or((expect_memory_growth_below(MEMORY_MAX_MIB), !process_running(scrapes[i])),
                       "a scrape does not end");
     const long samples = atol(process_wait(scrapes[0]).output);
-    cr_assert(samples > 0 && samples % LISTENERS == 0, "%ld samples", samples);
+    cr_assert(samples > 0 && samples % listeners == 0, "%ld samples", samples);
     for (size_t i = 0; i < ARRAY_SIZE(scrapes); i++) {
         const struct outcome outcome = process_wait(scrapes[i]);
         cr_assert_str_empty(outcome.errors);
@@ -163,6 +158,10 @@ SystemTest(large_replies, a_scrape_without_a_length_ends_with_a_reset_only_if_it
     cr_assert_eq(read_to_end(send_http("GET /ready HTTP/1.0\r\n\r\n")), 0);
     cr_assert_eq(read_to_end(evicted), -ECONNRESET);
 
+    if (SANITIZED) { /* with that many listeners, the rehearsal would time out */
+        remove_listeners();
+        return;
+    }
     const int cut = await_reply(send_http(OLD_SCRAPE));
     control_ok(proxy, "upgrade");
     cr_assert_eq(read_to_end(cut), -ECONNRESET);

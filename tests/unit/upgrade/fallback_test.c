@@ -67,7 +67,9 @@ Test(fallback, a_crash_or_a_hang_does_too) {
     static const int crashes[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
     for (size_t i = 0; i < ARRAY_SIZE(crashes); i++)
         expect_contains(run_armed(take_signal, crashes[i]), "crashed");
+#ifndef __SANITIZE_THREAD__ /* which never delivers this one in a forked child */
     expect_contains(run_armed(take_signal, SIGALRM), "hung");
+#endif
 }
 
 Test(fallback, disarming_stops_the_alarm_and_puts_the_signals_back) {
