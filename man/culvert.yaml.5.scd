@@ -495,7 +495,8 @@ way. A server at its connection limit is up, or with *redis-primary* keeps its s
 	mysql_native_password or caching_sha2_password. Otherwise it logs in as culvert with
 	no password, and a refusal counts as up; *CREATE USER culvert@*_proxy_ keeps that out
 	of the server's log. Give checks an account of their own, since a wrong password
-	counts towards max_password_errors.
+	counts towards max_password_errors. With caching_sha2_password, a host that poses as the
+	server can learn the password unless *tls* and *ca* are set.
 
 	These servers block a host that leaves logins unfinished. Check them only this way
 	or with *check: true*: *send*, *expect*, *tls* alone, and *true* with *send_proxy* get
@@ -525,7 +526,8 @@ ten minutes after it leaves the answer.
 *srv:* takes servers, ports, weights and priorities from SRV records. A priority serves only
 while no earlier one has a server up, and weights multiply the entry's. Each target is
 followed like a host name. If the records move to targets that DNS fails to resolve, the old
-ones stay. A target of "." leaves none.
+ones stay, for 30s if the new ones do not exist. A name gives about 10,000 servers at most. A
+target of "." leaves none.
 
 # TRANSPARENT PROXYING
 

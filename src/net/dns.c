@@ -24,6 +24,9 @@
 #define MAX_SOCKETS 32
 #define RECEIVE_BUFFER ((int)MIB)
 
+/* What the C library offers under `options edns0`. */
+#define EDNS_PAYLOAD 1200
+
 TAILQ_HEAD(exchange_list, dns_exchange);
 
 struct queue {
@@ -183,6 +186,10 @@ static int open_channel(struct dns *dns, const struct __res_state *settings) {
                                    .tries = MAX(settings->retry, 1),
                                    .socket_receive_buffer_size = RECEIVE_BUFFER};
     int given = ARES_OPT_SOCK_STATE_CB | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_SOCK_RCVBUF;
+    options.flags = (settings->options & RES_USE_EDNS0 ? ARES_FLAG_EDNS : 0) |
+                    (settings->options & RES_USEVC ? ARES_FLAG_USEVC : 0);
+    options.ednspsz = EDNS_PAYLOAD;
+    given |= ARES_OPT_FLAGS | ARES_OPT_EDNSPSZ;
 #ifdef ARES_OPT_QUERY_CACHE
     given |= ARES_OPT_QUERY_CACHE; /* of 0 s: a cache would outlast `resolve_interval` */
 #endif

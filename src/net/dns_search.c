@@ -47,7 +47,8 @@ static void ask(struct dns_search *search, struct dns_candidate *candidate) {
 }
 
 static struct dns_candidate *next_candidate(const struct dns_search *search) {
-    const bool only_owner = search->failure && search->has_records && !search->is_owner_gone;
+    const bool only_owner =
+        search->failure && search->has_records && search->owner[0] && !search->is_owner_gone;
     const struct dns_candidate *end = search->candidates + search->candidate_count;
     for (struct dns_candidate *next = search->current + 1; next < end; next++)
         if (!only_owner || is_owner(next))

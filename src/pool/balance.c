@@ -135,7 +135,7 @@ static enum answer choose_balanced(struct pool *pool, const struct server_reques
 /* Nobody reaches the new server while a connection to another is left. */
 static bool is_in_gap(const struct pool *pool) {
     const struct server *active = pool->active;
-    return !active || !active->is_listed || active->is_suspect ||
+    return !active || !active->is_listed || active->health != HEALTH_UP || active->is_suspect ||
            pool->connection_count > active->active;
 }
 

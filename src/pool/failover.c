@@ -1,6 +1,11 @@
 #include "pool/failover.h"
 
 #include "pool/availability.h"
+#include "pool/balance.h"
+#include "pool/host_name.h"
+
+/* Long enough for a few look-ups, and well within the time that clients wait. */
+#define NAME_WAIT (10 * SECOND)
 
 /* One without a first result is waited for, or the order of the file would be a race. */
 static struct server *first_up(const struct pool *pool) {
@@ -33,13 +38,27 @@ static void report_others_passing(const struct pool *pool) {
     }
 }
 
+static void on_election_due(struct timer *timer) {
+    struct pool *pool = container_of(timer, struct pool, election);
+    pthread_mutex_lock(&pool->lock);
+    balance_settle(pool, loop_now(pool_loop(pool)));
+    pthread_mutex_unlock(&pool->lock);
+}
+
 /* An address that has left the file may be about to come back as the answer for a new name. */
-static bool may_be_listed_again(const struct server *active) {
-    if (active->is_listed || active->has_moved || active->drained || active->health != HEALTH_UP)
+static bool awaits_name(const struct server *active) {
+    struct pool *pool = active->pool;
+    const nanos deadline = active->unlisted_at + NAME_WAIT;
+    if (active->is_listed || active->has_moved || active->drained || active->health != HEALTH_UP ||
+        loop_now(pool_loop(pool)) >= deadline)
         return false;
-    for_each_server (server, active->pool->set)
-        if (server->address.any.sa_family == AF_UNSPEC && server->health == HEALTH_UNKNOWN)
+    for_each_server (server, pool->set) {
+        if (server->address.any.sa_family == AF_UNSPEC && !server->host_name->lookup.is_denied) {
+            pool->election.fire = on_election_due;
+            loop_set_timer(pool_loop(pool), &pool->election, deadline);
             return true;
+        }
+    }
     return false;
 }
 
@@ -51,7 +70,7 @@ void failover_elect(struct pool *pool) {
     }
     if (pool->users == 0) /* it lasts only for its connections */
         return;
-    if (!old || !(availability_is_eligible(old) || may_be_listed_again(old)))
+    if (!old || !(availability_is_eligible(old) || awaits_name(old)))
         pool->active = first_up(pool);
     const nanos now = loop_now(pool_loop(pool));
     if (old && pool->active != old && old->health == HEALTH_UP && old->drain_ends <= now) {

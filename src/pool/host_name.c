@@ -5,6 +5,9 @@
 #include "base/log.h"
 #include "pool/srv.h"
 
+/* Each SRV record counts once for each address of its target, which a short reply can make huge. */
+#define TARGETS_MAX 10000
+
 static int compare_addresses(const struct target *a, const struct target *b) {
     const struct peer left = address_peer(&a->address), right = address_peer(&b->address);
     return ip_is_v4(&right.ip) - ip_is_v4(&left.ip)
@@ -54,6 +57,11 @@ static const char *list_targets(const struct host_name *name, struct buffer *tar
         return name->lookup.error ?: "no such SRV record";
     dns_records_for_each (record, &name->lookup.sets[SET_SRV].records) {
         const struct srv_host *host = srv_find_host(name, record->name);
+        if (targets->length / sizeof(struct target) >= TARGETS_MAX) {
+            log_warning_limited("pool %s: %s gives more than %d servers; the rest are left out",
+                                name->pool->name, name->host.name, TARGETS_MAX);
+            break;
+        }
         if (host)
             append_targets(targets, &host->lookup, record);
     }
@@ -118,8 +126,11 @@ int host_name_update(struct host_name *name) {
         return -ENOMEM;
     struct target *targets = (struct target *)listed.data;
     const size_t count = targets ? sort_targets(targets, listed.length / sizeof targets[0]) : 0;
-    if (count == 0 && srv_keeps_old_targets(name))
+    if (count == 0 && srv_keeps_old_targets(name)) { /* which may end with no new answer */
+        struct loop *loop = pool_loop(name->pool);
+        loop_advance_timer(loop, &name->update, loop_now(loop) + SECOND);
         return 0;
+    }
     if (name->has_result && has_targets(name, targets, count) &&
         (count > 0 || strcmp(buffer_text(&name->error), reason) == 0))
         return 0;
@@ -132,7 +143,7 @@ int host_name_update(struct host_name *name) {
 
 static void on_update_due(struct timer *timer) {
     struct host_name *name = container_of(timer, struct host_name, update);
-    struct loop *loop = name->pool->pools->loop;
+    struct loop *loop = pool_loop(name->pool);
     const int result = name->has_new_records ? srv_follow_records(name) : 0;
     name->has_new_records = result < 0;
     if (result == 0 && loop_now(loop) < name->srv_wait_ends && srv_awaits_hosts(name))
@@ -142,7 +153,7 @@ static void on_update_due(struct timer *timer) {
 }
 
 void host_name_update_soon(struct host_name *name) {
-    struct loop *loop = name->pool->pools->loop;
+    struct loop *loop = pool_loop(name->pool);
     loop_advance_timer(loop, &name->update, loop_now(loop));
 }
 
@@ -167,7 +178,7 @@ void host_name_stop(struct host_name *name) {
     lookup_stop(&name->lookup);
     hash_for_each (host, name->srv_hosts)
         lookup_stop(&host->lookup);
-    loop_set_timer(name->pool->pools->loop, &name->update, NEVER);
+    loop_set_timer(pool_loop(name->pool), &name->update, NEVER);
 }
 
 struct host_name *host_name_get(struct pool *pool, const struct endpoint *host) {

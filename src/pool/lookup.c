@@ -11,9 +11,6 @@
 #define MIN_TTL SECOND
 #define RETRY_INTERVAL (2 * SECOND)
 
-/* A name may be missing for a moment while its zone or its container is replaced. */
-#define NXDOMAIN_HOLD (30 * SECOND)
-
 /* How long a first result waits for A once AAAA has answered, as IPv4 is preferred. */
 #define A_WAIT (200 * MILLISECOND)
 
@@ -36,7 +33,7 @@ struct getaddrinfo_job {
 };
 
 static struct loop *loop_of(const struct lookup *lookup) {
-    return lookup->pool->pools->loop;
+    return pool_loop(lookup->pool);
 }
 
 bool lookup_has_records(const struct lookup *lookup) {

@@ -10,6 +10,9 @@
 #include "net/dns_search.h"
 #include "pool/pool.h"
 
+/* A name may be missing for a moment while its zone or its container is replaced. */
+#define NXDOMAIN_HOLD (30 * SECOND)
+
 enum lookup_kind {
     LOOKUP_HOST,
     LOOKUP_SRV,

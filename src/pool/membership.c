@@ -34,6 +34,7 @@ static void unlink_member(const struct member *member) {
 static void unlist(struct server *server) {
     struct pool *pool = server->pool;
     server->is_listed = false;
+    server->unlisted_at = loop_now(pool_loop(pool));
     server->tls_name = NULL;
     TAILQ_REMOVE(&pool->listed, server, link);
     TAILQ_INSERT_TAIL(&pool->unlisted, server, link);
@@ -165,7 +166,6 @@ void membership_replace_members(struct pool *pool, struct member_source *source,
             list(server, &(struct change){.count = 1});
         } else if (!server->member && server->is_listed) {
             server->has_moved = any_left = true;
-            server->changed_at = loop_now(pool_loop(pool));
             unlist(server);
         }
     }

@@ -11,7 +11,7 @@
 static bool keeps_drain_mark(const struct server *server) {
     const struct pool *pool = server->pool;
     return server->drained && server->has_moved && pool->users > 0 &&
-           loop_now(pool_loop(pool)) < server->changed_at + DRAIN_MEMORY;
+           loop_now(pool_loop(pool)) < server->unlisted_at + DRAIN_MEMORY;
 }
 
 /* Frees the servers that are out of the set and unused. */
@@ -146,6 +146,7 @@ static void free_if_unused(struct task *task) {
     server_set_free(pool->set);
     loop_cancel(pool_loop(pool), &pool->collect);
     loop_cancel(pool_loop(pool), &pool->review);
+    loop_set_timer(pool_loop(pool), &pool->election, NEVER);
     loop_cancel(pool_loop(pool), &pool->recheck);
     HASH_DEL(pool->pools->by_name, pool);
     free_pool(pool);

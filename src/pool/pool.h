@@ -62,6 +62,7 @@ struct pool {
     struct host_name *host_names;
     struct server_list unlisted; /* those that are out of the set */
     size_t listed_count;
+    struct timer election; /* ends the wait for a name that may give the active server */
     struct task collect;
     struct task review;   /* a server may have taken over from others */
     struct task recheck;  /* there are new suspects */

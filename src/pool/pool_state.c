@@ -38,6 +38,7 @@ static const struct state_field server_fields[] = {
     STATE_TEXT(19, name),
     STATE_ENUM(20, back_off, BACK_OFF_TIME_MAX),
     STATE_FLAG(21, was_also_passing),
+    STATE_TIME(23, unlisted_at),
     {0},
 };
 #undef OBJECT

@@ -289,6 +289,15 @@ static void name_server(struct probe *probe, const struct address *target) {
     memcpy(probe->tls_name, host, length);
 }
 
+/* OpenSSL reads on through records that carry no data, and would hold up the loop meanwhile. */
+/* NOLINTBEGIN(readability-non-const-parameter): OpenSSL sets the signature */
+static long limit_tls_input(BIO *socket, int operation, const char *data, size_t length, int number,
+                            long argument, int result, size_t *processed) {
+    (void)data, (void)length, (void)number, (void)argument, (void)processed;
+    return operation == BIO_CB_READ && BIO_number_read(socket) > 2 * RECEIVE_MAX ? -1 : result;
+}
+/* NOLINTEND(readability-non-const-parameter) */
+
 static void prepare_tls(struct probe *probe) {
     SSL_CTX *context = probe->server->pool->set->ca->context;
     if (!context) {
@@ -303,6 +312,7 @@ static void prepare_tls(struct probe *probe) {
         fail_with_error(probe, ENOMEM);
         return;
     }
+    BIO_set_callback_ex(SSL_get_rbio(probe->tls), limit_tls_input);
     /* The certificate is judged after the handshake, since MySQL counts one that is broken off. */
     SSL_set_verify(probe->tls, SSL_VERIFY_NONE, NULL);
 }

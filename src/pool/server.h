@@ -53,6 +53,7 @@ struct server {
     bool has_phase;            /* its checks have been spread out from the others' */
     unsigned contrary_results; /* in a row, against the present health */
     nanos checked_at;
+    nanos unlisted_at;
     nanos changed_at;
     char last_check[CAUSE_MAX];
     nanos slow_start_at; /* 0 once it has its whole weight */

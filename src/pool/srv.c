@@ -23,6 +23,7 @@ struct srv_host *srv_add_host(struct host_name *name, const char *host_name) {
     if (!host)
         return NULL;
     host->parent = name;
+    host->added_at = loop_now(pool_loop(name->pool));
     lookup_init(&host->lookup, name->pool, LOOKUP_SRV_TARGET, host_name, on_host_changed);
     HASH_ADD_STR(name->srv_hosts, lookup.name, host);
     if (!hash_added(host))
@@ -67,7 +68,7 @@ static struct buffer next_glue(struct buffer *rest, const char *host_name) {
 }
 
 int srv_follow_records(struct host_name *name) {
-    const nanos now = loop_now(name->pool->pools->loop);
+    const nanos now = loop_now(pool_loop(name->pool));
     hash_for_each (host, name->srv_hosts)
         host->is_listed = false;
     struct buffer glue = name->lookup.glue;
@@ -103,7 +104,8 @@ bool srv_keeps_old_targets(const struct host_name *name) {
         if (srv_find_host(name, name->targets[i].host))
             return false; /* it is still in the records, so it lost its address to NXDOMAIN */
     hash_for_each (host, name->srv_hosts)
-        if (!host->lookup.is_denied)
+        if (!host->lookup.is_denied ||
+            loop_now(pool_loop(name->pool)) < host->added_at + NXDOMAIN_HOLD)
             return true;
     return false;
 }

@@ -7,6 +7,7 @@ struct srv_host {
     struct lookup lookup;
     struct host_name *parent;
     UT_hash_handle hh;
+    nanos added_at;
     bool is_listed;
 };
 

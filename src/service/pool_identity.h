@@ -1,16 +1,22 @@
 /*
  * A failover pool that a reload renames must stay the same pool, or the old one's connections and
- * the new one's could be on different servers. It is known by a server that both names have.
+ * the new one's could be on different servers.
  */
 #pragma once
 
 #include "config/names.h"
 #include "service/snapshot.h"
 
-/* Files the pools that the new snapshot lacks under their servers' addresses and names. */
-void pool_identity_index(struct names *leaving, const struct snapshot *old_or_null,
-                         const struct snapshot *snapshot);
+struct pool_identities {
+    struct names renamed; /* running pools, by their new names */
+    struct names active;  /* the running failover pools, by their active servers */
+};
 
-/* If these settings are for one of those pools under a new name, renames it. */
-int pool_identity_rename(const struct names *leaving, const struct pools *pools,
-                         const struct pool_config *config);
+/* Returns 0 or -ENOMEM. `running` may be NULL. The result is zeroed before, and freed either way.
+ */
+int pool_identities_find(struct pool_identities *identities, const struct snapshot *running,
+                         const struct snapshot *next);
+void pool_identities_free(struct pool_identities *identities);
+
+/* A new failover pool starts on a server that a running one is on. It must be staged. */
+void pool_identities_choose_active(const struct pool_identities *identities, struct pool *pool);

@@ -167,19 +167,21 @@ int snapshot_load(struct config *config, enum snapshot_purpose purpose, struct p
 
 static int stage_pools(struct snapshot *snapshot, struct service *service) {
     struct pools *pools = &service->pools;
-    bool out_of_memory = false;
-    NAMES(leaving, &out_of_memory);
-    pool_identity_index(&leaving, service->snapshot, snapshot);
+    cleanup(pool_identities_free) struct pool_identities identities = {0};
+    if (pool_identities_find(&identities, service->snapshot, snapshot) < 0)
+        return -ENOMEM;
     for (size_t i = 0; i < snapshot->pool_count; i++) {
         const struct pool_config *config = snapshot->pool_settings[i]->pool;
         struct ca_file *ca =
             config->check.tls ? ca_files_add(&snapshot->ca_files, config->check.ca) : NULL;
-        if (out_of_memory || pool_identity_rename(&leaving, pools, config) < 0)
+        struct pool *renamed = names_find(&identities.renamed, config->name);
+        if (renamed && pool_rename(renamed, config->name) < 0)
             return -ENOMEM;
         snapshot->pools[i] = pools_get(pools, config->name);
         if (!snapshot->pools[i] ||
             pool_stage(snapshot->pools[i], snapshot->pool_settings[i], ca) < 0)
             return -ENOMEM;
+        pool_identities_choose_active(&identities, snapshot->pools[i]);
     }
     int result = 0;
     for (size_t i = 0; i < snapshot->listener_count && result == 0; i++)

@@ -141,6 +141,16 @@ SystemTest(discovery, a_failure_does_not_hand_a_name_to_a_later_search_domain) {
     eventually(visit_from(NULL, FRONT) == 'b');
 }
 
+SystemTest(discovery, a_name_that_leaves_the_hosts_file_is_searched_for_past_a_failure) {
+    struct dns_server *dns = start_network("search bad.test one.test");
+    dns_server_set(dns, "db.bad.test * 0 servfail\ndb.one.test A 1 127.0.0.3");
+    dns_set_hosts("127.0.0.2 db");
+    culvertd_start(FILE_WITH("servers: ['db:80'], resolve_interval: 50ms"));
+    expect_visits(FRONT, "a");
+    dns_set_hosts("");
+    eventually(visit_from(NULL, FRONT) == 'b');
+}
+
 SystemTest(discovery, ndots_decides_whether_the_search_domains_come_first) {
     struct dns_server *dns = start_network("search one.test");
     dns_server_set(dns, "db.test A 1 127.0.0.2\ndb.test.one.test A 1 127.0.0.3");

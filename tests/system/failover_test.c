@@ -206,6 +206,31 @@ SystemTest(failover, a_renamed_pool_is_the_same_pool) {
     expect_visits(cluster.front, "aaa");
 }
 
+/* The listener leads to a failover pool "next" of the first two servers, which follows `other`. */
+static void reload_with(const struct cluster *cluster, const char *other) {
+    culvertd_reload(cluster->daemon,
+                    "threads: {workers: 3}\nlisteners: {front: {listen: 0, to: next}}\n"
+                    "pools: {%s, next: {balance: failover, servers: ['%s', '%s'],\n"
+                    "        check: {port: %d, expect: ok, " BRISK_CHECK "}}}",
+                    other, cluster->a.address, cluster->b.address,
+                    address_port(cluster->a.check_address));
+}
+
+SystemTest(failover, a_pool_that_is_split_goes_on_as_the_part_that_fails_over) {
+    struct cluster cluster = start_failed_over();
+    const struct visit held = visit_open(cluster.front);
+    reload_with(&cluster, format("reads: ['%s']", cluster.b.address));
+    expect_visits(cluster.front, "bbb");
+    background_server_stop(cluster.b.doctor);
+    expect_reset(held.fd);
+}
+
+SystemTest(failover, a_new_pool_starts_on_the_server_that_another_is_on) {
+    struct cluster cluster = start_failed_over();
+    reload_with(&cluster, "db: {servers: []}");
+    expect_visits(cluster.front, "bbb");
+}
+
 SystemTest(failover, the_choice_outlasts_an_upgrade) {
     struct cluster cluster = start_failed_over();
     const struct visit held = visit_open(cluster.front);

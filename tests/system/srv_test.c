@@ -62,6 +62,9 @@ SystemTest(srv, old_targets_serve_until_a_new_one_has_an_address) {
     dns_server_set(dns, "b.test * 0 servfail\n" SRV " SRV 1 0 0 82 b.test");
     dns_server_await(dns, SRV " SRV", 2);
     expect_visits(FRONT, "a");
+    dns_server_set(dns, SRV " SRV 1 0 0 82 missing.test");
+    dns_server_await(dns, "missing.test A", 2);
+    expect_visits(FRONT, "a");
     dns_server_set(dns, "* * 0 silent\n" SRV " SRV 1 0 0 82 c.test");
     dns_server_await(dns, SRV " SRV", 3);
     expect_visits(FRONT, "a");

@@ -112,3 +112,13 @@ Test(failover, a_server_that_replaces_the_active_one_needs_one_result) {
     configure("servers: [4, 5, 3], " FAILOVER);
     cr_expect(server('e')->is_newcomer);
 }
+
+Test(failover, the_wait_for_that_name_has_an_end) {
+    set_health("a", HEALTH_DOWN);
+    set_health("ba", HEALTH_UP);
+    configure("servers: [1, 'db.example:2'], " FAILOVER);
+    answer_with_targets(&(struct target){0}, 0);
+    cr_expect_eq(arrive(&first), '?');
+    pass_time(10 * SECOND);
+    cr_expect_eq(outcome(&first), 'a');
+}
