@@ -45,11 +45,18 @@ static void on_timer(struct timer *timer) {
     connection_schedule(connection);
 }
 
+/* A freed set-up makes room for whole connections, and leaves no gap that nothing fits. */
+static size_t setup_size(size_t connection_size) {
+    const size_t header = sizeof(size_t), alignment = _Alignof(max_align_t);
+    const size_t unit = roundup(connection_size + header, alignment);
+    return roundup(sizeof(struct setup) + pipeline_setup_size() + header, unit) - header;
+}
+
 struct connection *connection_new(struct worker *worker, struct terms *terms,
                                   struct listener *listener) {
-    cleanup_free struct connection *connection = malloc(sizeof *connection + pipeline_relay_size());
-    struct setup *setup =
-        connection && listener ? malloc(sizeof *setup + pipeline_setup_size()) : NULL;
+    const size_t size = sizeof(struct connection) + pipeline_relay_size();
+    cleanup_free struct connection *connection = malloc(size);
+    struct setup *setup = connection && listener ? malloc(setup_size(size)) : NULL;
     if (!connection || (listener && !setup))
         return NULL;
     if (setup)

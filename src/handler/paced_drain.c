@@ -22,16 +22,25 @@ static bool awaits_reply(const struct connection *connection) {
     return relay->client_spoke_last;
 }
 
+static nanos hold_ends(const struct connection *connection) {
+    const struct relay *relay = pipeline_context(connection);
+    return relay->hold == HOLD_ON ? connection->io.channels[CLIENT].read_at + HOLD_TIME : NEVER;
+}
+
 void paced_drain_hold(struct connection *connection) {
     struct relay *relay = pipeline_context(connection);
     if (!has_turn(connection))
-        relay->held_at = 0;
+        relay->hold = HOLD_NONE;
     if (!has_turn(connection) || awaits_reply(connection))
         return;
-    const nanos now = worker_now(connection->worker);
-    if (relay->held_at == 0 && channel_has_unread(connection_channel(connection, CLIENT)))
-        relay->held_at = now;
-    if (relay->held_at == 0 || now < relay->held_at + HOLD_TIME)
+    struct channel *client = connection_channel(connection, CLIENT);
+    if (relay->hold == HOLD_NONE && channel_has_unread(client)) {
+        relay->hold = HOLD_ON;
+        client->read_at = worker_now(connection->worker);
+    } else if (hold_ends(connection) <= worker_now(connection->worker)) {
+        relay->hold = HOLD_OVER;
+    }
+    if (relay->hold != HOLD_OVER)
         connection->io.flows[CLIENT].allowance = 0;
     connection_schedule(connection);
 }
@@ -45,9 +54,8 @@ nanos paced_drain_deadline(const struct connection *connection) {
     const nanos now = worker_now(connection->worker);
     const nanos silence = now - connection->io.channels[SERVER].read_at;
     const nanos poll = now + MAX(REPLY_GAP - silence, MIN(MAX(silence / 8, POLL_MIN), POLL_MAX));
-    const struct relay *relay = pipeline_context(connection);
-    const nanos hold_ends = relay->held_at + HOLD_TIME;
-    return MIN(MIN(deadline, poll), hold_ends > now ? hold_ends : NEVER);
+    const nanos released = hold_ends(connection);
+    return MIN(MIN(deadline, poll), released);
 }
 
 static bool is_between_exchanges(struct connection *connection) {

@@ -33,7 +33,7 @@ static const struct state_field relay_fields[] = {
     STATE_TIME(HANDLER_FIRST_TAG + 4, paid_until[SERVER]),
     STATE_FLAG(HANDLER_FIRST_TAG + 5, may_be_undelivered),
     STATE_FLAG(HANDLER_FIRST_TAG + 6, client_spoke_last),
-    STATE_TIME(HANDLER_FIRST_TAG + 7, held_at),
+    STATE_ENUM(HANDLER_FIRST_TAG + 7, hold, HOLD_OVER),
     {0},
 };
 #undef OBJECT

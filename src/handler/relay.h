@@ -11,13 +11,20 @@ enum relay_state {
     RELAY_RESETTING, /* one side is dead; the other gets what it sent, then a reset */
 };
 
+/* Of the client's bytes, in a paced drain. */
+enum hold {
+    HOLD_NONE,
+    HOLD_ON, /* since the client's `read_at` */
+    HOLD_OVER,
+};
+
 struct relay {
     nanos idle_seen_at;  /* idle periods up to here have been dealt with */
     nanos paid_until[2]; /* against the bandwidth limit, by source */
-    nanos held_at;       /* when a paced drain first left bytes of the client's unread, or 0 */
     bool is_throttled[2];
     bool may_be_undelivered; /* bytes were written since the send queues were last seen empty */
     bool client_spoke_last;
+    uint8_t hold;       /* enum hold */
     uint8_t state;      /* enum relay_state */
     uint8_t first_dead; /* enum side, in RELAY_RESETTING */
 };

@@ -243,12 +243,7 @@ static const struct state_field channel_fields[] = {
     STATE_NUMBER(7, error),
     STATE_ENUM(8, input, INPUT_CUT),
     STATE_FLAG(9, is_unix),
-    STATE_FLAG(10, shut),
     STATE_NUMBER(11, watch.slot),
-    STATE_FLAG(12, readable),
-    STATE_FLAG(13, writable),
-    STATE_FLAG(14, fin_seen),
-    STATE_FLAG(15, needs_eagain),
     {0},
 };
 #undef OBJECT
@@ -263,6 +258,11 @@ static const struct state_field pipe_fields[] = {
 #undef OBJECT
 
 enum {
+    TAG_SHUT = 10,
+    TAG_READABLE = 12,
+    TAG_WRITABLE = 13,
+    TAG_FIN_SEEN = 14,
+    TAG_NEEDS_EAGAIN = 15,
     TAG_BUFFER = 16,
     TAG_PIPE = 17
 };
@@ -272,6 +272,11 @@ void channel_save(const struct channel *channel, struct state_writer *writer, ui
     const struct output *output = channel->output;
     const size_t record = state_begin(writer, tag);
     state_put_fields(writer, channel_fields, channel);
+    state_put_number(writer, TAG_SHUT, channel->shut);
+    state_put_number(writer, TAG_READABLE, channel->readable);
+    state_put_number(writer, TAG_WRITABLE, channel->writable);
+    state_put_number(writer, TAG_FIN_SEEN, channel->fin_seen);
+    state_put_number(writer, TAG_NEEDS_EAGAIN, channel->needs_eagain);
     if (output && output_is_pipe(output)) {
         const size_t pipe = state_begin(writer, TAG_PIPE);
         state_put_fields(writer, pipe_fields, output);
@@ -286,6 +291,11 @@ int channel_restore(struct channel *channel, struct buffer_pool *buffers,
                     struct state_record record) {
     if (state_get_fields(record, channel_fields, channel) < 0)
         return -EBADMSG;
+    channel->shut = state_number(state_find(record, TAG_SHUT));
+    channel->readable = state_number(state_find(record, TAG_READABLE));
+    channel->writable = state_number(state_find(record, TAG_WRITABLE));
+    channel->fin_seen = state_number(state_find(record, TAG_FIN_SEEN));
+    channel->needs_eagain = state_number(state_find(record, TAG_NEEDS_EAGAIN));
     const struct state_record bytes = state_find(record, TAG_BUFFER);
     if (bytes.length > 0)
         return output_append(buffers, &channel->output, bytes.data, bytes.length);

@@ -32,11 +32,11 @@ struct channel {
     uint8_t error;          /* the first errno; the kernel reports each only once */
     uint8_t input;          /* enum input */
     bool is_unix;
-    bool shut; /* its end of stream is on its way to the peer */
-    bool readable;
-    bool writable;
-    bool fin_seen;     /* its FIN has arrived, perhaps behind bytes that are still unread */
-    bool needs_eagain; /* a short read does not prove this socket empty */
+    bool shut : 1; /* its end of stream is on its way to the peer */
+    bool readable : 1;
+    bool writable : 1;
+    bool fin_seen : 1;     /* its FIN has arrived, perhaps behind bytes that are still unread */
+    bool needs_eagain : 1; /* a short read does not prove this socket empty */
 };
 
 int channel_watch(struct channel *channel, struct loop *loop,
