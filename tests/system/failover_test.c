@@ -191,7 +191,7 @@ SystemTest(failover, a_renamed_pool_is_the_same_pool) {
     const struct visit held = visit_open(cluster.front);
     char *renamed = format("%s", cluster_file(&cluster, "abc"));
     for (char *at = renamed; (at = strstr(at, "db"));)
-        memcpy(at, "pg", 2);
+        at[0] = 'p', at[1] = 'g';
     culvertd_rewrite(cluster.daemon, "%s", renamed);
     control_ok(cluster.daemon, "reload --dry-run");
     control_ok(cluster.daemon, "enable db/b");
