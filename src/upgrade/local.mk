@@ -6,6 +6,7 @@ src_libculvert_a_SOURCES += \
 	src/upgrade/takeover.c src/upgrade/takeover.h \
 	src/upgrade/upgrade.c src/upgrade/upgrade.h \
 	src/upgrade/verdict.c src/upgrade/verdict.h \
-	src/upgrade/version1.c src/upgrade/version1.h
+	src/upgrade/version1.c src/upgrade/version1.h \
+	src/upgrade/version1_records.c src/upgrade/version1_records.h
 
 EXTRA_DIST += src/upgrade/README.md

@@ -1,6 +1,8 @@
 /*
- * The tags here are those of version 2 as it was first released, which every later reader knows.
- * So this file never follows a change in the modules that read them.
+ * Converts the header of a version 1 state, which is JSON; version1_records.c does the rest.
+ *
+ * The tags in both are those of version 2 as it was first released, which every later reader knows.
+ * So they never follow a change in the modules that read them.
  */
 #include "upgrade/version1.h"
 
@@ -10,35 +12,22 @@
 #include "base/memory.h"
 #include "config/names.h"
 #include "service/cpu_count.h"
-
-/* A connection's `state`. */
-enum {
-    PROXY_HEADER,
-    ROUTING,
-    WAITING,
-    CONNECTING,
-    OPEN,
-    HALF_CLOSED,
-    RESETTING
-};
-
-struct old_snapshot {
-    struct config *config;
-    size_t first_number; /* of its listeners and their terms */
-};
+#include "upgrade/version1_records.h"
 
 struct converter {
     struct state_writer *writer;
     json_t *header;
     struct old_snapshot *snapshots; /* the oldest first */
     size_t snapshot_count;
-    struct state_record rest; /* of the binary records */
-    bool is_damaged;
+    struct state_record records;
 };
 
-static uint64_t number_at(const json_t *object, const char *key) {
-    const json_t *value = json_object_get(object, key);
+static uint64_t number_of(const json_t *value) {
     return json_is_true(value) ? 1 : (uint64_t)json_integer_value(value);
+}
+
+static uint64_t number_at(const json_t *object, const char *key) {
+    return number_of(json_object_get(object, key));
 }
 
 static void put_json(struct state_writer *writer, uint8_t tag, const json_t *value) {
@@ -47,8 +36,7 @@ static void put_json(struct state_writer *writer, uint8_t tag, const json_t *val
         writer->out.failed |= !text;
         state_put_text(writer, tag, text);
     } else if (value) {
-        state_put_number(writer, tag,
-                         json_is_true(value) ? 1 : (uint64_t)json_integer_value(value));
+        state_put_number(writer, tag, number_of(value));
     }
 }
 
@@ -60,13 +48,6 @@ static void put_members(struct state_writer *writer, uint8_t tag, const json_t *
 }
 #define PUT_MEMBERS(writer, tag, object, ...)                                                      \
     put_members(writer, tag, object, (const char *const[]){__VA_ARGS__, NULL})
-
-static void put_descriptor(struct state_writer *writer, uint8_t tag, int fd) {
-    if (fd >= 0) {
-        state_put_number(writer, tag, (uint64_t)fd);
-        buffer_append(&writer->descriptors, &fd, sizeof fd);
-    }
-}
 
 static void put_counters(struct state_writer *writer, size_t stats, uint64_t paid_until,
                          json_t *counters) {
@@ -108,7 +89,7 @@ static void put_history(struct state_writer *writer, const json_t *header) {
     const int access_fd = (int)number_at(logs, "access_fd");
     for (int is_access = false; is_access <= (access_fd >= 0); is_access++) {
         record = state_begin(writer, STATE_LOG);
-        put_descriptor(writer, 1, is_access ? access_fd : -1);
+        version1_put_descriptor(writer, 1, is_access ? access_fd : -1);
         state_put_number(writer, 2, number_at(logs, is_access ? "access_dropped" : "dropped"));
         state_end(writer, record);
     }
@@ -128,7 +109,7 @@ static void put_history(struct state_writer *writer, const json_t *header) {
     json_array_foreach (json_object_get(header, "spent"), i, item) {
         record =
             state_begin(writer, STATE_WORKER_LOOP); /* without its eventfd, so it is only closed */
-        put_descriptor(writer, 1, (int)json_integer_value(item));
+        version1_put_descriptor(writer, 1, (int)json_integer_value(item));
         state_end(writer, record);
     }
     json_array_foreach (json_object_get(header, "blocks"), i, item) {
@@ -277,7 +258,7 @@ static void put_socket(struct state_writer *writer, const json_t *socket,
     const size_t record = state_begin(writer, STATE_SOCKET);
     state_put_text(writer, 1, address);
     state_put_number(writer, 2, role == ROLE_LISTENER ? number : 0);
-    put_descriptor(writer, 3, (int)number_at(socket, "fd"));
+    version1_put_descriptor(writer, 3, (int)number_at(socket, "fd"));
     PUT_MEMBERS(writer, 4, socket, "key");
     /* Only some of a host name's sockets may have it as their source, so it is resolved again. */
     if (number_at(socket, "inherited"))
@@ -303,133 +284,6 @@ static void put_sockets(const struct converter *converter) {
         put_socket(converter->writer, socket, config, owner,
                    owner ? newest->first_number + (size_t)(owner - config->listeners) : 0);
     }
-}
-
-/* Once the records run out, everything reads as zero. */
-static struct state_record take(struct converter *converter, size_t length) {
-    converter->is_damaged |= length > converter->rest.length;
-    const struct state_record taken = {converter->rest.data, converter->is_damaged ? 0 : length};
-    converter->rest =
-        (struct state_record){taken.data + taken.length, converter->rest.length - taken.length};
-    return taken;
-}
-
-static uint64_t take_number(struct converter *converter, size_t size) {
-    return state_number(take(converter, size));
-}
-
-static struct state_record take_bytes(struct converter *converter) {
-    return take(converter, take_number(converter, 4));
-}
-
-/* Copies fields of these sizes under the tags from `tag` up. Both versions are little-endian. */
-static void copy_fields(struct converter *converter, uint8_t tag, const uint8_t *sizes) {
-    for (; *sizes; sizes++) {
-        const struct state_record field = take(converter, *sizes);
-        state_put_bytes(converter->writer, tag++, field.data, field.length);
-    }
-}
-#define COPY_FIELDS(converter, tag, ...)                                                           \
-    copy_fields(converter, tag, (const uint8_t[]){__VA_ARGS__, 0})
-
-static void copy_text(struct converter *converter, uint8_t tag) {
-    const struct state_record text = take_bytes(converter);
-    if (text.length == 0)
-        return;
-    const size_t field = state_begin(converter->writer, tag);
-    buffer_append(&converter->writer->out, text.data, text.length);
-    buffer_append(&converter->writer->out, "", 1);
-    state_end(converter->writer, field);
-}
-
-/* Returns the `paid_until` of the flow from it. */
-static uint64_t copy_channel(struct converter *converter, uint8_t tag) {
-    struct state_writer *writer = converter->writer;
-    const size_t record = state_begin(writer, tag);
-    put_descriptor(writer, 1, (int)take_number(converter, 4));
-    COPY_FIELDS(converter, 2, 8, 8, 8, 8, 4, 1, 1, 1, 1);
-    const uint64_t paid_until = take_number(converter, 8);
-    take(converter, 4); /* the size of its recent reads */
-    if (take_number(converter, 1)) {
-        const size_t pipe = state_begin(writer, 17);
-        put_descriptor(writer, 1, (int)take_number(converter, 4));
-        put_descriptor(writer, 2, (int)take_number(converter, 4));
-        COPY_FIELDS(converter, 3, 4);
-        state_end(writer, pipe);
-    } else {
-        const struct state_record output = take_bytes(converter);
-        state_put_bytes(writer, 16, output.data, output.length);
-    }
-    state_end(writer, record);
-    return paid_until;
-}
-
-/* `values` go under the handler's own tags, in order. */
-static void put_handler(struct state_writer *writer, const char *name, bool is_active, bool holds,
-                        const uint64_t *values, size_t count) {
-    const size_t record = state_begin(writer, 6);
-    state_put_text(writer, 1, name);
-    state_put_number(writer, 2, is_active);
-    state_put_number(writer, 3, holds);
-    for (size_t i = 0; i < count; i++)
-        if (strcmp(name, "dial") != 0 || i != 1) /* version 1 has no list of tried servers */
-            state_put_number(writer, (uint8_t)(8 + i), values[i]);
-    state_end(writer, record);
-}
-
-static void copy_connection(struct converter *converter) {
-    struct state_writer *writer = converter->writer;
-    const size_t snapshot = take_number(converter, 4), listener = take_number(converter, 4);
-    uint64_t dial[6] = {take_number(converter, 4)}, relay[6] = {[5] = true};
-    converter->is_damaged |= snapshot >= converter->snapshot_count;
-    const size_t number =
-        converter->snapshots[converter->is_damaged ? 0 : snapshot].first_number + listener;
-
-    const size_t record = state_begin(writer, STATE_CONNECTION);
-    COPY_FIELDS(converter, 10, 8); /* id */
-    const uint64_t state = take_number(converter, 1);
-    relay[0] = state - OPEN;
-    relay[1] = take_number(converter, 1); /* the first side to die */
-    COPY_FIELDS(converter, 11, 1);        /* retries */
-    COPY_FIELDS(converter, 33, 1);        /* behind a proxy */
-    const bool is_filtered = take_number(converter, 1);
-    const uint64_t version = take_number(converter, 1),
-                   scan[] = {version, take_number(converter, 1)};
-    COPY_FIELDS(converter, 12, 16, 2, 1, 8, 8,
-                8);                       /* the client, started, connect time, drain time */
-    relay[2] = take_number(converter, 8); /* idle seen at */
-    copy_text(converter, 7);              /* server name */
-    relay[3] = copy_channel(converter, 4);
-    relay[4] = copy_channel(converter, 5);
-    if (state < OPEN) {
-        COPY_FIELDS(converter, 30, 16, 2, 1); /* the destination in a PROXY header */
-        for (size_t i = 3; i < 6; i++)        /* started, deadline, retry time */
-            dial[i] = take_number(converter, 8);
-        dial[2] = take_number(converter, 1); /* failures */
-        copy_text(converter, 8);             /* pool */
-    }
-    state_put_number(writer, 2, number);
-    state_put_number(writer, 3, state < OPEN ? number : 0);
-
-    put_handler(writer, "limit", false, true, NULL, 0);
-    put_handler(writer, "proxy_header", state == PROXY_HEADER, is_filtered, scan,
-                is_filtered ? 2 : 0);
-    put_handler(writer, "client_rules", false, state > PROXY_HEADER, NULL, 0);
-    put_handler(writer, "routing", state == ROUTING, false, NULL, 0);
-    put_handler(writer, "dial", state == WAITING || state == CONNECTING, state >= WAITING, dial, 6);
-    put_handler(writer, "relay", state >= OPEN, false, relay, 6);
-    state_end(writer, record);
-}
-
-static void copy_control_client(struct converter *converter) {
-    const size_t record = state_begin(converter->writer, STATE_CONTROL_CLIENT);
-    put_descriptor(converter->writer, 1, (int)take_number(converter, 4));
-    COPY_FIELDS(converter, 2, 1);
-    for (uint8_t tag = 3; tag <= 4; tag++) { /* its request so far, and the rest of its reply */
-        const struct state_record bytes = take_bytes(converter);
-        state_put_bytes(converter->writer, tag, bytes.data, bytes.length);
-    }
-    state_end(converter->writer, record);
 }
 
 /* Version 1 has only the text of the rehearsed file, and a rehearsal's own state not even that. */
@@ -470,18 +324,17 @@ static int convert(struct converter *converter, struct buffer *errors) {
     put_history(converter->writer, converter->header);
     put_pools(converter);
     put_sockets(converter);
-    for (uint64_t kind; (kind = take_number(converter, 1)) != 0;) {
-        converter->is_damaged |= kind > 2;
-        (kind == 1 ? copy_connection : copy_control_client)(converter);
-    }
+    if (version1_copy_records(converter->records, converter->snapshots, converter->snapshot_count,
+                              converter->writer) < 0)
+        return -EBADMSG;
     state_put_bytes(converter->writer, STATE_END, NULL, 0);
-    return converter->is_damaged ? -EBADMSG : state_flush(converter->writer);
+    return state_flush(converter->writer);
 }
 
 int version1_convert(struct state_record bytes, struct state_writer *writer,
                      struct buffer *errors) {
-    struct converter converter = {.writer = writer, .rest = bytes};
-    const struct state_record text = take_bytes(&converter);
+    struct converter converter = {.writer = writer, .records = bytes};
+    const struct state_record text = version1_take_header(&converter.records);
     cleanup_json json_t *header = converter.header = json_loadb(text.data, text.length, 0, NULL);
     converter.snapshot_count = json_array_size(json_object_get(header, "snapshots"));
     cleanup_free struct old_snapshot *snapshots = converter.snapshots =
