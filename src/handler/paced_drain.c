@@ -9,10 +9,6 @@
 /* If the server is still sending after this, the two do not take turns, and the client goes on. */
 #define HOLD_TIME (4 * REPLY_GAP)
 
-/* No event says that the client has the reply, so that is polled: less often as time passes. */
-#define POLL_MIN (2 * MILLISECOND)
-#define POLL_MAX SECOND
-
 static bool has_turn(const struct connection *connection) {
     return connection->drain_at <= worker_now(connection->worker) && connection->server;
 }
@@ -53,7 +49,7 @@ nanos paced_drain_deadline(const struct connection *connection) {
         return deadline;
     const nanos now = worker_now(connection->worker);
     const nanos silence = now - connection->io.channels[SERVER].read_at;
-    const nanos poll = now + MAX(REPLY_GAP - silence, MIN(MAX(silence / 8, POLL_MIN), POLL_MAX));
+    const nanos poll = now + MAX(REPLY_GAP - silence, relay_delivery_poll(silence));
     const nanos released = hold_ends(connection);
     return MIN(MIN(deadline, poll), released);
 }

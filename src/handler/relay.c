@@ -20,10 +20,6 @@
 /* How long the survivor of a reset may go without taking a byte. */
 #define RESET_TIMEOUT (5 * SECOND)
 
-/* No event says that a send queue has emptied, so it is polled: often at first, then less so. */
-#define RESET_POLL_MIN (2 * MILLISECOND)
-#define RESET_POLL_MAX SECOND
-
 #define OBJECT struct relay
 static const struct state_field relay_fields[] = {
     STATE_ENUM(HANDLER_FIRST_TAG, state, RELAY_RESETTING),
@@ -212,7 +208,7 @@ static nanos next_deadline(const struct connection *connection) {
     }
     const nanos now = worker_now(connection->worker);
     const nanos quiet = now - connection_progress_at(connection);
-    const nanos poll = now + MIN(MAX(quiet / 8, RESET_POLL_MIN), RESET_POLL_MAX);
+    const nanos poll = now + relay_delivery_poll(quiet);
     return MIN(MIN(poll, other), quiet < RESET_TIMEOUT ? now - quiet + RESET_TIMEOUT : NEVER);
 }
 

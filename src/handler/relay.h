@@ -29,5 +29,10 @@ struct relay {
     uint8_t first_dead; /* enum side, in RELAY_RESETTING */
 };
 
+/* No event says that a send queue has emptied, so it is polled: often at first, then less so. */
+static inline nanos relay_delivery_poll(nanos quiet) {
+    return MIN(MAX(quiet / 8, 2 * MILLISECOND), SECOND);
+}
+
 /* What the workers' pumps report to. */
 void relay_on_moved(const struct pump_result *results, size_t count);

@@ -53,7 +53,7 @@ static bool awaits_name(const struct server *active) {
         loop_now(pool_loop(pool)) >= deadline)
         return false;
     for_each_server (server, pool->set) {
-        if (server->address.any.sa_family == AF_UNSPEC && !server->host_name->lookup.is_denied) {
+        if (!server_has_address(server) && !server->host_name->lookup.is_denied) {
             pool->election.fire = on_election_due;
             loop_set_timer(pool_loop(pool), &pool->election, deadline);
             return true;

@@ -24,10 +24,6 @@ static const struct check_config *check_of(const struct server *server) {
     return &pool_config(server->pool)->check;
 }
 
-static bool has_address(const struct server *server) {
-    return server->address.any.sa_family != AF_UNSPEC;
-}
-
 /* Multiples of the golden ratio fall evenly across the interval, however many there are. */
 static nanos next_delay(struct server *server) {
     const nanos interval = check_of(server)->interval;
@@ -143,8 +139,8 @@ static void configure_unresolved(struct server *server) {
 void health_configure(struct server *server, bool is_start) {
     const bool was_checked = server->checked;
     const bool is_new = server->health == HEALTH_UNKNOWN && !was_checked;
-    server->checked = has_address(server) && check_of(server)->enabled;
-    if (!has_address(server)) {
+    server->checked = server_has_address(server) && check_of(server)->enabled;
+    if (!server_has_address(server)) {
         server->is_newcomer = !is_start;
         configure_unresolved(server);
     } else if (!server->checked) {

@@ -150,7 +150,7 @@ void membership_replace_set(struct pool *pool, struct server_set *old) {
 void membership_replace_members(struct pool *pool, struct member_source *source,
                                 const struct member_list *old) {
     const struct server *first = old->items[0].server;
-    struct change change = {.is_start = first->address.any.sa_family == AF_UNSPEC &&
+    struct change change = {.is_start = !server_has_address(first) &&
                                         first->health == HEALTH_UNKNOWN && !first->is_newcomer,
                             .count = source->members.count};
     pool->is_changing = true;

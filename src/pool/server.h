@@ -41,7 +41,7 @@ struct server {
     /* The main loop's alone. */
     UT_hash_handle hh;
     uint32_t number;      /* in the upgrade state that is being written */
-    const char *tls_name; /* the target of its SRV record, or NULL */
+    const char *tls_name; /* the name or SRV target that has its address, or NULL */
     bool is_drained_by_file;
     bool was_also_passing; /* and the log has said so */
     struct timer check_timer;
@@ -117,6 +117,10 @@ enum outcome {
     CONNECTIONS_DRAIN, /* in a planned switchover */
     CONNECTIONS_END,
 };
+
+static inline bool server_has_address(const struct server *server) {
+    return server->address.any.sa_family != AF_UNSPEC;
+}
 
 /* Finds it in the pool, or adds it. `address` is NULL for a name without an answer. */
 struct server *server_get(struct pool *pool, const char *label, const struct address *address);

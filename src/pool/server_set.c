@@ -29,7 +29,7 @@ static int compare_targets(const void *left, const void *right) {
 static int add_targets(struct member_list *list, const struct server_set *set,
                        struct member_source *source) {
     const struct host_name *name = source->name;
-    cleanup_free struct target *targets = alloc_array(name->target_count + 1, sizeof *targets);
+    cleanup_free struct target *targets = alloc_array(name->target_count, sizeof *targets);
     if (!targets)
         return -ENOMEM;
     size_t count = 0;
@@ -46,9 +46,8 @@ static int add_targets(struct member_list *list, const struct server_set *set,
             first_of_host = target;
         member.is_alias = target->address.any.sa_family != first_of_host->address.any.sa_family;
         member.weight = MIN(source->entry->weight * MAX(target->weight, 1U), UINT16_MAX);
-        member.host = target->host ? strdup(target->host) : NULL;
-        if (add_member(list, set->pool, &target->address, member) < 0 ||
-            (target->host && !member.host))
+        member.host = target->host;
+        if (add_member(list, set->pool, &target->address, member) < 0)
             return -ENOMEM;
     }
     return 0;
@@ -68,8 +67,6 @@ int member_list_build(struct member_list *list, const struct server_set *set,
 }
 
 void member_list_free(struct member_list *list) {
-    for_each_member (member, list)
-        free(member->host);
     free(list->items);
     *list = (struct member_list){0};
 }
@@ -114,8 +111,7 @@ struct server_set *server_set_new(struct pool *pool, struct config_part *setting
 void server_set_empty(struct server_set *set) {
     for_each_source (source, set) {
         member_list_free(&source->members);
-        if (source->name)
-            host_name_put(source->name);
+        host_name_put(source->name);
     }
     set->source_count = 0;
     set->standbys = NULL;

@@ -13,7 +13,7 @@ struct member {
     struct server *server;
     struct member_source *source;
     struct member *next; /* the same address from a later source, which counts only after this */
-    char *host;          /* the target of an SRV record */
+    const char *host;    /* in its name's targets, which outlast the members built from them */
     unsigned weight;
     unsigned rank; /* of its SRV priority, from 0 */
     bool is_alias; /* an IPv6 address of a host that has an IPv4 one too */
