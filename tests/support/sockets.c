@@ -155,7 +155,8 @@ bool server_has_client(const struct server *server) {
 }
 
 struct server server_unresponsive(void) {
-    const struct server server = server_listen(LOOPBACK);
+    /* Reserved, since shutdown() frees a port that the kernel chose, for another test to take. */
+    const struct server server = server_listen(reserve_address());
     cr_assert(listen(server.fd, 0) == 0);
     client_connect(server.address);
     eventually(server_has_client(&server));
