@@ -79,6 +79,17 @@ static struct stream stream_open(const struct site *site, const char *listener, 
     return (struct stream){link_open(address_of(site, listener), &site->server), {.seed = seed}};
 }
 
+/* A stream whose last reads happened to be small stalls in a buffer instead, and is given up. */
+static bool stalls_in_a_pipe(struct site *site) {
+    site->piped = stream_open(site, "plain", 2);
+    payload_send_until_blocked(site->piped.link.server, &site->piped.sent);
+    if (stat_number(site->daemon, "buffers.pipes_held") > 0)
+        return true;
+    abort_connection(site->piped.link.client);
+    abort_connection(site->piped.link.server);
+    return false;
+}
+
 /* The reload in the middle turns splice on, and removes a listener. */
 static void open_stalled_and_removed(struct site *site) {
     site->buffered = stream_open(site, "plain", 1);
@@ -86,9 +97,7 @@ static void open_stalled_and_removed(struct site *site) {
     eventually(stat_number(site->daemon, "buffers.bytes_held") > 0);
     site->removed = visit_open(site->removed_address).fd;
     culvertd_reload(site->daemon, "%s", site->file);
-    site->piped = stream_open(site, "plain", 2);
-    payload_send_until_blocked(site->piped.link.server, &site->piped.sent);
-    eventually(stat_number(site->daemon, "buffers.pipes_held") > 0);
+    eventually(stalls_in_a_pipe(site));
 }
 
 static void open_unconnected(struct site *site) {

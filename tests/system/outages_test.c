@@ -79,8 +79,10 @@ static struct visit visit_backup_until_primary_returns(const char *keys, struct 
     const char *front = culvertd_address(*daemon, "front");
     const struct visit visit = visit_open(front);
     cr_assert_eq(visit.server, 'x');
+    expect_server_state(*daemon, a, "down");
     named_server_start(a, 'a');
-    eventually(visit_from(NULL, front) == 'a');
+    expect_server_state(*daemon, a, "up");
+    cr_assert_eq(visit_from(NULL, front), 'a');
     return visit;
 }
 
