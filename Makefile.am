@@ -26,6 +26,7 @@ include src/loop/local.mk
 include src/config/local.mk
 include src/wire/local.mk
 include src/net/local.mk
+include src/tls/local.mk
 include src/pool/local.mk
 include src/connection/local.mk
 include src/handler/local.mk

@@ -1,0 +1,36 @@
+/*
+ * The TLS settings of one listener or one pool, from which any thread makes an SSL that lacks only
+ * its BIO. The settings never change, but the certificates follow their files.
+ */
+#pragma once
+
+#include <openssl/types.h>
+
+#include "base/buffer.h"
+
+struct tls_context;
+
+/* Any thread. `context` may be NULL for both. */
+struct tls_context *tls_context_get(struct tls_context *context);
+void tls_context_put(struct tls_context *context);
+
+/*
+ * For a client of a listener. `protocol`, which may be NULL, is the ALPN protocol to prefer to the
+ * listener's own. It and the context must last until the handshake has ended. Returns NULL when out
+ * of memory.
+ */
+SSL *tls_accept_new(const struct tls_context *context, const char *protocol);
+
+/*
+ * For a server of a pool. `name` is what its certificate must be for: a host name without a final
+ * dot, which is also sent, an IP address, or empty to verify the chain alone. A handshake with a
+ * server that is not trusted fails. The SSL needs neither argument afterwards. Returns NULL when
+ * out of memory.
+ */
+SSL *tls_connect_new(const struct tls_context *context, const char *name);
+
+/* Returns 0, or -EINVAL with the reason if the peer's certificate was found wanting. */
+int tls_verify_result(const SSL *tls, struct buffer *errors);
+
+/* The reason for this thread's first OpenSSL error. */
+const char *tls_error_text(void);

@@ -1,0 +1,2 @@
+src_libculvert_a_SOURCES += \
+	src/tls/context.h
