@@ -116,7 +116,7 @@ static int open_socket(struct dial *dial) {
     /* On a socket that connects, TCP_DEFER_ACCEPT lets the handshake's last ACK ride on the data.
      */
     const int result = server->is_unix ? 0
-                                       : socket_tune(fd, connection->terms->keepalive)
+                                       : socket_tune(fd)
                                              ?: socket_set_option(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, 1);
     return result ?: source_connect(fd, address, &dial->request.source)
                   ?: connection_watch(connection, SERVER);

@@ -1,8 +1,12 @@
 #include "handler/idle.h"
 
 #include "connection/worker.h"
+#include "net/socket.h"
 
-#define TIMEOUT_COUNT 5
+#define TIMEOUT_COUNT 6
+
+/* A connection that ends sooner is spared the calls. No `keepalive` period is shorter than this. */
+#define KEEPALIVE_DELAY SECOND
 
 /* How often, in each `keepalive` period, unacknowledged bytes are looked for. */
 #define PEER_CHECKS 3
@@ -57,6 +61,27 @@ static void check_peers(struct connection *connection, const struct timeout *tim
     }
 }
 
+void idle_start_keepalive(struct connection *connection) {
+    const struct channel *server = connection_channel(connection, SERVER);
+    if (server->fd < 0 || server->is_unix)
+        return;
+    const int result = socket_set_keepalive(server->fd, connection->terms->keepalive);
+    if (result < 0)
+        log_warning_limited("listener %s: cannot set keepalive: %s", connection->terms->name,
+                            strerror(-result));
+}
+
+static void start_keepalive(struct connection *connection, const struct timeout *timeout) {
+    (void)timeout;
+    idle_start_keepalive(connection);
+}
+
+static bool lacks_keepalive(const struct connection *connection) {
+    const struct relay *relay = pipeline_context(connection);
+    return connection->terms->keepalive > 0 && !connection->terms->is_echo &&
+           relay->idle_seen_at < connection->started + KEEPALIVE_DELAY;
+}
+
 /* A flow that waits for the bandwidth limit, or for its turn at the pump, is not idle. */
 static bool is_held_up(const struct connection *connection, enum side source) {
     const struct relay *relay = pipeline_context(connection);
@@ -88,6 +113,8 @@ static struct timeouts list_timeouts(const struct connection *connection) {
          is_reply_queued ? now : client->written_at},
         {finish_if_quiet, CLOSED_SHUTDOWN, connection->worker->quiet_period, progress},
         {check_peers, .period = relay->may_be_undelivered ? peer_check : 0, connection->started},
+        {start_keepalive, .period = lacks_keepalive(connection) ? KEEPALIVE_DELAY : 0,
+         connection->started},
     }};
 }
 

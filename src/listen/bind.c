@@ -172,7 +172,7 @@ static int tune(const struct binding *binding) {
     if (address_is_unix(&binding->at.address))
         return 0;
     return binding->listener
-               ? socket_tune(binding->socket->fd, binding->listener->config->keepalive)
+               ? socket_tune_for_clients(binding->socket->fd, binding->listener->config->keepalive)
                : socket_set_abortive(binding->socket->fd, false);
 }
 

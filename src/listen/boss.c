@@ -56,7 +56,7 @@ static void assign(struct boss_acceptor *from, struct worker *worker,
                    const struct accepted *accepted) {
     /* The client that made systemd start us connected before the socket had our options. */
     if (from->binding->socket->is_inherited && accepted->peer.has_ip)
-        socket_tune(accepted->fd, accepted->listener->config->keepalive);
+        socket_tune_for_clients(accepted->fd, accepted->listener->config->keepalive);
     from->boss->last_served = (size_t)(from - from->boss->acceptors);
     worker_assign(worker, accepted->listener);
     if (worker == from->boss->own) {

@@ -22,25 +22,27 @@ int socket_set_abortive(int fd, bool abortive) {
     return setsockopt(fd, SOL_SOCKET, SO_LINGER, &linger, sizeof linger) < 0 ? -errno : 0;
 }
 
-/* Probing starts after `period` of silence and gives up after as long again. */
-static int set_keepalive(int fd, nanos period) {
+/* Set last, TCP_KEEPIDLE takes the silence so far off the timer that SO_KEEPALIVE has started. */
+int socket_set_keepalive(int fd, nanos period) {
     const int seconds = (int)MIN(howmany(period, SECOND), KEEPALIVE_MAX_SECONDS);
     const int interval = howmany(seconds, KEEPALIVE_PROBES);
     if (seconds == 0)
         return socket_set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 0);
-    return socket_set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, seconds)
-        ?: socket_set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, interval)
+    return socket_set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, interval)
         ?: socket_set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES)
-        ?: socket_set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+        ?: socket_set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1)
+        ?: socket_set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, seconds);
 }
 
-int socket_tune(int fd, nanos keepalive) {
+int socket_tune(int fd) {
     /* Without SO_OOBINLINE an urgent byte would drop out of the stream. */
-    const bool ok = socket_set_abortive(fd, true) == 0 &&
-                    socket_set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) == 0 &&
-                    socket_set_option(fd, SOL_SOCKET, SO_OOBINLINE, 1) == 0 &&
-                    set_keepalive(fd, keepalive) == 0;
-    return ok ? 0 : -errno;
+    return socket_set_abortive(fd, true)
+        ?: socket_set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1)
+        ?: socket_set_option(fd, SOL_SOCKET, SO_OOBINLINE, 1);
+}
+
+int socket_tune_for_clients(int fd, nanos keepalive) {
+    return socket_tune(fd) ?: socket_set_keepalive(fd, keepalive);
 }
 
 int socket_take_error(int fd) {

@@ -9,10 +9,18 @@ int socket_open(const struct address *address);
 
 /*
  * The options of a relayed TCP socket, among them zero linger: until socket_set_abortive() undoes
- * that, any close resets the peer, even the one when the process is killed. Sockets inherit these
- * from their listener. Returns 0 or -errno.
+ * that, any close resets the peer, even the one when the process is killed. Returns 0 or -errno.
  */
-int socket_tune(int fd, nanos keepalive);
+int socket_tune(int fd);
+
+/*
+ * Probing starts after `period` of silence, counted from the peer's last packet, and gives up after
+ * as long again. 0 turns it off. Returns 0 or -errno.
+ */
+int socket_set_keepalive(int fd, nanos period);
+
+/* Both of those, for a listening socket: its clients inherit them at no cost. */
+int socket_tune_for_clients(int fd, nanos keepalive);
 
 /* Whether a close resets the peer and discards what is unsent. Returns 0 or -errno. */
 int socket_set_abortive(int fd, bool abortive);

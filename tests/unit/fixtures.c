@@ -90,7 +90,7 @@ int accept_from(int listening_fd) {
 struct pair tcp_pair(void) {
     struct address address;
     cleanup_close int listening_fd = listen_on_loopback(&address);
-    cr_assert_eq(socket_tune(listening_fd, 0), 0);
+    cr_assert_eq(socket_tune(listening_fd), 0);
     const int far = connect_to(&address);
     return (struct pair){.near = accept_from(listening_fd), .far = far};
 }

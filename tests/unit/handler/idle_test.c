@@ -139,3 +139,31 @@ Test(idle, a_quiet_period_ends_only_a_connection_with_nothing_under_way) {
     cr_expect(count(CLOSED_SHUTDOWN) == 1 && newest());
     cr_expect_eq(await_end(quiet), 0);
 }
+
+static bool server_has_keepalive(void) {
+    int is_on = 0;
+    socklen_t length = sizeof is_on;
+    const int fd = connection_channel(newest(), SERVER)->fd;
+    cr_assert_eq(getsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &is_on, &length), 0);
+    return is_on;
+}
+
+static void expect_keepalive_after_a_second(bool upgrades) {
+    start_listener("to: server");
+    open_unix_client();
+    accept_server();
+    let_pass(SECOND - 1);
+    if (upgrades)
+        upgrade_worker(true);
+    cr_assert_not(server_has_keepalive());
+    pass_time(1);
+    cr_assert(server_has_keepalive());
+}
+
+Test(idle, keepalive_is_set_once_the_connection_has_lasted) {
+    expect_keepalive_after_a_second(false);
+}
+
+Test(idle, keepalive_is_still_set_after_an_upgrade_in_the_first_second) {
+    expect_keepalive_after_a_second(true);
+}
