@@ -27,6 +27,7 @@ tests_system_tests_SOURCES = \
 	tests/support/programs.c tests/support/programs.h \
 	tests/support/proxied.c tests/support/proxied.h \
 	tests/support/rest.c tests/support/rest.h \
+	tests/support/rig.c tests/support/rig.h \
 	tests/support/scene.c tests/support/scene.h \
 	tests/support/scratch.c tests/support/scratch.h \
 	tests/support/sockets.c tests/support/sockets.h \
@@ -37,7 +38,8 @@ tests_system_tests_SOURCES = \
 	tests/support/tsan.c \
 	tests/support/upgrades.c tests/support/upgrades.h \
 	tests/support/visits.c tests/support/visits.h \
-	tests/support/wait.c tests/support/wait.h
+	tests/support/wait.c tests/support/wait.h \
+	tests/support/wire.c tests/support/wire.h
 
 tests_system_tests_SOURCES += \
 	tests/system/model/end.c tests/system/model/end.h \

@@ -31,22 +31,33 @@ static bool has_been_through_everything(const struct culvertd *daemon) {
     return true;
 }
 
-DataPathTest(model, random_actions_deliver_what_a_direct_connection_would) {
-    const struct data_path path = harness_data_path();
-    struct model *model =
-        model_start(choose_seed(1 + path.splice + 2 * path.io_uring), UPGRADES_PLAIN);
+static void run_through_everything(uint64_t seed, struct model_options options) {
+    options.upgrades = UPGRADES_PLAIN;
+    struct model *model = model_start(choose_seed(seed), options);
     model_run(model, TEST_STEPS);
     while (!has_been_through_everything(model->daemon))
         model_run(model, TEST_STEPS / 10);
     model_settle(model);
 }
 
+DataPathTest(model, random_actions_deliver_what_a_direct_connection_would) {
+    const struct data_path path = harness_data_path();
+    run_through_everything(1 + path.splice + 2 * path.io_uring, (struct model_options){0});
+}
+
+SystemTest(model, lossy_links_change_nothing) {
+    const struct rig *rig = rig_create((struct rig_options){.links = LINKS_LOSSY});
+    run_through_everything(9, (struct model_options){.rig = rig});
+    const struct wire_counts *wire = rig->clients.wire;
+    cr_assert(wire->lost > 0 && wire->repeated > 0 && wire->reordered > 0);
+}
+
 /* Every combination comes once, and the last upgrade has none, so it must work. */
 DataPathTest(model, upgrades_amid_hazards_harm_no_stream) {
     const struct data_path path = harness_data_path();
     hazards_prepare();
-    struct model *model =
-        model_start(choose_seed(5 + path.splice + 2 * path.io_uring), UPGRADES_WITH_HAZARDS);
+    struct model *model = model_start(choose_seed(5 + path.splice + 2 * path.io_uring),
+                                      (struct model_options){.upgrades = UPGRADES_WITH_HAZARDS});
     for (unsigned hazards = 1; hazards < 1U << HAZARD_COUNT; hazards++) {
         model_run(model, STEPS_BETWEEN_HAZARDS);
         model_upgrade_with(model, hazards);
@@ -84,8 +95,9 @@ SystemTest(model, soak) {
     const bool is_root = geteuid() == 0;
     if (is_root)
         hazards_prepare();
-    struct model *upgraded = model_start(seed, is_root ? UPGRADES_WITH_HAZARDS : UPGRADES_PLAIN);
-    struct model *lasting = model_start(~seed, UPGRADES_NONE);
+    struct model *upgraded = model_start(
+        seed, (struct model_options){.upgrades = is_root ? UPGRADES_WITH_HAZARDS : UPGRADES_PLAIN});
+    struct model *lasting = model_start(~seed, (struct model_options){.upgrades = UPGRADES_NONE});
     long upgraded_kib = 0, lasting_kib = 0;
     const double end = now_seconds() + atoi(seconds);
     for (unsigned round = 1; now_seconds() < end; round++) {

@@ -7,6 +7,8 @@
 #define STEPS_WHILE_FROZEN 30
 #define STEPS_PER_HAZARD 10
 #define LONGEST_HAZARD_DELAY_MS 16
+#define SHORTEST_TIMEOUT_MS 20
+#define SHORTEST_OFFLOADED_TIMEOUT_MS 150 /* long enough to be handed over first */
 
 /* What one step has drawn. Every step draws the same amount, whatever the daemon has done. */
 struct step {
@@ -85,15 +87,18 @@ static void await_request(struct model *model) {
 /* The dice choose which timeout cuts the hasty listener's connections, and how soon. */
 static char *make_config(const struct model *model, uint64_t dice, bool with_new_name) {
     static const char *const timeouts[] = {"idle", "read_idle", "write_idle", "half_closed"};
-    return format("threads: {boss: %u, workers: %u}\n"
-                  "defaults: {to: '%s', timeouts: {connect: 1m}}\n"
-                  "listeners:\n"
-                  "  steady: {listen: '%s'}\n"
-                  "  hasty: {listen: '%s', timeouts: {%s: %ums}}\n%s",
-                  model->bosses, model->workers, model->server.address, model->steady_address,
-                  model->hasty_address, timeouts[dice % ARRAY_SIZE(timeouts)],
-                  20 + (unsigned)(dice >> 8) % 80,
-                  model->upgrades == UPGRADES_WITH_HAZARDS ? hazards_listeners(with_new_name) : "");
+    const bool offload = model->options.offload;
+    const unsigned shortest = offload ? SHORTEST_OFFLOADED_TIMEOUT_MS : SHORTEST_TIMEOUT_MS;
+    return format(
+        "threads: {boss: %u, workers: %u}\n"
+        "defaults: {to: '%s', timeouts: {connect: 1m}%s}\n"
+        "listeners:\n"
+        "  steady: {listen: '%s'}\n"
+        "  hasty: {listen: '%s', timeouts: {%s: %ums}}\n%s",
+        model->bosses, model->workers, model->server.address, offload ? ", offload: true" : "",
+        model->steady_address, model->hasty_address, timeouts[dice % ARRAY_SIZE(timeouts)],
+        shortest + (unsigned)(dice >> 8) % 80,
+        model->options.upgrades == UPGRADES_WITH_HAZARDS ? hazards_listeners(with_new_name) : "");
 }
 
 /* The steps go on while the daemon is at it. */
@@ -171,9 +176,9 @@ void model_upgrade_with(struct model *model, unsigned hazards) {
 
 static void do_upgrade(const struct step *step) {
     struct model *model = step->model;
-    if (model->upgrades == UPGRADES_WITH_HAZARDS) {
+    if (model->options.upgrades == UPGRADES_WITH_HAZARDS) {
         model_upgrade_with(model, step->dice % (1U << HAZARD_COUNT));
-    } else if (model->upgrades == UPGRADES_PLAIN) {
+    } else if (model->options.upgrades == UPGRADES_PLAIN) {
         choose_threads(model, step->dice);
         begin_request(model, "upgrade", step->dice);
     }
@@ -228,19 +233,22 @@ static void take_step(struct model *model, bool may_wait) {
         action->perform(&step);
 }
 
-struct model *model_start(uint64_t seed, enum model_upgrades upgrades) {
+struct model *model_start(uint64_t seed, struct model_options options) {
+    const struct rig *rig = options.rig;
     struct model *model = allocate(sizeof *model);
     *model = (struct model){
-        .server = server_listen(LOOPBACK),
-        .steady_address = reserve_address(),
-        .hasty_address = reserve_address(),
-        .upgrades = upgrades,
+        .options = options,
+        .server = rig ? rig_listen(rig) : server_listen(LOOPBACK),
+        .steady_address = rig ? rig_address(rig->clients.proxy_ip, 2000) : reserve_address(),
+        .hasty_address = rig ? rig_address(rig->clients.proxy_ip, 2001) : reserve_address(),
         .random = seed,
         .bosses = FIRST_BOSSES,
         .workers = FIRST_WORKERS,
         .request = -1,
     };
-    model->daemon = culvertd_start("%s", make_config(model, 0, false));
+    const char *config = make_config(model, 0, false);
+    model->daemon = rig ? rig_start_daemon(rig, &(struct culvertd_options){0}, "%s", config)
+                        : culvertd_start("%s", config);
     return model;
 }
 

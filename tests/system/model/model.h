@@ -2,7 +2,7 @@
  * The seed fixes the actions. How they interleave with the daemon's threads is left to chance. */
 #pragma once
 
-#include "support/culvertd.h"
+#include "support/rig.h"
 #include "system/model/end.h"
 #include "system/model/hazards.h"
 
@@ -14,12 +14,18 @@ enum model_upgrades {
     UPGRADES_WITH_HAZARDS, /* call hazards_prepare() first; these upgrades may be refused */
 };
 
+struct model_options {
+    enum model_upgrades upgrades;
+    const struct rig *rig; /* NULL: on loopback */
+    bool offload;          /* needs a rig */
+};
+
 struct model {
+    struct model_options options;
     struct culvertd *daemon;
     struct server server;
     const char *steady_address; /* its connections are never cut */
     const char *hasty_address;  /* its connections time out, and are killed */
-    enum model_upgrades upgrades;
 
     uint64_t random;
     unsigned bosses, workers;
@@ -27,7 +33,7 @@ struct model {
     struct end connections[MODEL_CONNECTIONS][2];
 };
 
-struct model *model_start(uint64_t seed, enum model_upgrades upgrades);
+struct model *model_start(uint64_t seed, struct model_options options);
 void model_run(struct model *model, unsigned steps);
 
 /* One upgrade with these hazards, a bit for each, and steps that go on meanwhile. */
