@@ -171,6 +171,9 @@ as its item alone.
 	*splice* [auto]
 		Zero-copy forwarding of bulk streams, with *splice*(2). *auto* or *off*.
 
+	*offload_connections* [65536]
+		The most connections that the kernel forwards at once, up to 1048576.
+
 # LISTENERS
 
 *listeners*
@@ -183,6 +186,33 @@ as its item alone.
 *mode* [proxy]
 	*proxy* needs *to*, *routes* or both. *echo* sends clients' bytes back to
 	them, and takes neither.
+
+*protocol* [tls]
+	What clients start with: *tls*, *postgres* or *http*.
+
+*tls*
+	TLS termination: a map of the keys below. The servers then get plain text, unless
+	their pool has *tls* too. *false* undoes a default.
+
+	*certificate*
+		A PEM file with a certificate and its chain, a *glob*(7) pattern, or a list of
+		them. Required. Each client gets the one that fits its server name and key type.
+
+	*key*
+		The private key's PEM file: one for all certificates, or a list with one for each
+		item of *certificate*. Without it, the key is in the certificate's file, or beside
+		it with the ending .key.
+
+	*client_ca*
+		Mutual TLS: a PEM file of authorities. Every client must show a certificate that
+		one of them issued.
+
+	*alpn*
+		Up to 16 application protocols that the servers speak, the most preferred first,
+		as in *[h2, http/1.1]*.
+
+	*min_version* [1.2]
+		The oldest version of TLS to accept: *1.2* or *1.3*.
 
 *to*
 	The backend (upstream): a pool's name, an address, a list of addresses, or a
@@ -273,6 +303,9 @@ as its item alone.
 	*bandwidth*
 		The bandwidth limit (throttle) for each connection, in each direction.
 
+*offload* [false]
+	Hand settled connections to the kernel.
+
 ```
 listeners:
   front:
@@ -360,6 +393,27 @@ listeners:
 	down, when its name no longer has its address, and when it stands in for a server
 	that is back: as a backup, or at a later SRV priority.
 
+*tls*
+	TLS towards the servers (re-encryption, or stunnel's client mode): *true*, or a map of
+	the keys below. *false* undoes a default.
+
+	*ca*
+		A PEM file of the authorities to trust, in place of the system's.
+
+	*server_name*
+		The name that is sent, and that each server's certificate must have; or an IP
+		address. Without it, that is the server's host name or address as written.
+
+	*certificate*
+		A PEM file with a client certificate and its chain, for servers that ask for one.
+
+	*key*
+		Its private key, unless that is in the same file, or beside it with the ending .key.
+
+	*verify* [true]
+		*false* accepts any certificate, so whoever can intercept the connection can read
+		it. Not with *ca*.
+
 *check*
 	Active health checks: *true* for a TCP connect, a *protocol* alone, as in *check:
 	postgres*, or a map of the keys below.
@@ -430,7 +484,9 @@ listeners:
 		*send*, with *http* on the decoded body, or alone for a server that speaks first.
 
 	*tls* [false]
-		Check over TLS. The certificate is not verified unless *ca* is set.
+		Check over TLS. In a pool with *tls*, this is the default and the pool's settings
+		apply; write *false* for a *port* that speaks plain text. In any other pool, the
+		certificate is not verified unless *ca* is set.
 
 	*ca*
 		A PEM file of certificates to verify against: roots, intermediates or the
@@ -566,6 +622,10 @@ ip -6 route add local default dev lo table 100
 	It also takes every pool key but *servers*, for named pools and those written in
 	place. A check inherits only what fits its kind, so a password never goes to
 	another kind of server.
+
+	Listeners and pools both have *tls*. Here it is the pools' if it is *true* or has *ca*,
+	*server_name* or *verify*, and otherwise the listeners'. Whichever has a *certificate* of
+	its own does not inherit *key*.
 
 *include*
 	A path or a *glob*(7) pattern, or a list of them. Each file holds only

@@ -33,6 +33,10 @@ Flags beat the file, at every reload too.
 *--listen* _address_, *--to* _address_
 	Add a listener named *proxy*. Repeat *--to* for more servers, which take turns.
 
+*--certificate* _file_, *--key* _file_
+	End TLS on the listeners of *--listen* and *--echo*, as *tls.certificate* and *tls.key*
+	do in *culvert.yaml*(5). Either may be repeated.
+
 *--idle* _duration_
 	Every listener's idle timeout.
 

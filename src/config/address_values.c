@@ -154,6 +154,30 @@ static int parse_server_name(const struct reading *reading, void *field) {
     return 0;
 }
 
+/* What a server's certificate must name. */
+static int parse_tls_name(const struct reading *reading, void *field) {
+    const char *text = reading->node->text;
+    char *name = arena_copy(reading->loader->store, text, strlen(text));
+    if (name && ip_parse(text, &(struct ip){0}, NULL) < 0 &&
+        (name[0] == '*' || rule_route_name(name, NULL) < 0))
+        return invalid(reading->errors, "expected a host name or an IP address, with no port or "
+                                        "wildcard, as in db.example.com");
+    *(const char **)field = name;
+    return 0;
+}
+
+/* No registered name has a comma or a space, but other programs separate a list with them. */
+static int parse_alpn(const struct reading *reading, void *field) {
+    const char *text = reading->node->text;
+    size_t length = 0;
+    while (text[length] > ' ' && text[length] <= '~' && text[length] != ',')
+        length++;
+    if (length == 0 || length > UINT8_MAX || text[length] != '\0')
+        return invalid(reading->errors, "expected a protocol's name of 1 to 255 ASCII characters, "
+                                        "or a list of them, as in [h2, http/1.1]");
+    return store_string(reading, text, field);
+}
+
 /* An empty one is unset, so that a template can leave it out. */
 static int parse_credential(const struct reading *reading, void *field) {
     const char *text = reading->node->text;
@@ -256,6 +280,8 @@ const struct scalar scalar_socket_path = {sizeof(char *), false, parse_socket_pa
 const struct scalar scalar_http_path = {sizeof(char *), false, parse_http_path, format_string};
 const struct scalar scalar_http_host = {sizeof(char *), false, parse_http_host, format_string};
 const struct scalar scalar_server_name = {sizeof(char *), false, parse_server_name, format_string};
+const struct scalar scalar_tls_name = {sizeof(char *), false, parse_tls_name, format_string};
+const struct scalar scalar_alpn = {sizeof(char *), false, parse_alpn, format_string};
 const struct scalar scalar_credential = {sizeof(char *), false, parse_credential, format_string};
 const struct scalar scalar_listen_address = {sizeof(struct endpoint), false, parse_listen_address,
                                              format_endpoint};

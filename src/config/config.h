@@ -12,6 +12,7 @@
 #include "base/endpoint.h"
 #include "base/log.h"
 
+#define CONFIG_MAX_ALPN 16 /* protocols in one list */
 #define CONFIG_MAX_RETRIES 16
 #define CONFIG_MAX_SOURCES 256
 #define CONFIG_MAX_WEIGHT 1000
@@ -73,7 +74,7 @@ struct check_config {
     const char *host; /* as in a Host header: "name", "10.0.0.1:8443" or "[::1]" */
     struct config_bytes send;
     struct config_bytes expect;
-    bool tls;
+    bool tls; /* by default, whether the pool has it */
     const char *ca;
     struct origin origin;
 };
@@ -108,6 +109,17 @@ struct source_config {
     struct origin origin;
 };
 
+/* TLS towards a pool's servers. Paths are absolute. */
+struct pool_tls_config {
+    bool enabled;
+    const char *ca;          /* NULL for the system's authorities */
+    const char *server_name; /* a name or an IP address; NULL for each server's own, as written */
+    const char *certificate; /* ours, for servers that ask */
+    const char *key;         /* NULL: in the certificate's file, or beside it as .key */
+    bool verify;
+    struct origin origin;
+};
+
 struct pool_config {
     const char *name; /* if written in place: "LISTENER" for `to`, "LISTENER:ROUTE" for a route */
     bool in_place;
@@ -120,6 +132,7 @@ struct pool_config {
     enum send_proxy send_proxy;
     struct source_config source;
     enum on_down on_down;
+    struct pool_tls_config tls;
     struct check_config check;
 };
 
@@ -160,11 +173,39 @@ enum on_idle {
     ON_IDLE_LOG,
 };
 
+/* What a client says first, and so where its server name and its TLS handshake are. */
+enum listener_protocol {
+    PROTOCOL_TLS,
+    PROTOCOL_POSTGRES,
+    PROTOCOL_HTTP,
+};
+
+enum min_version {
+    MIN_VERSION_1_2,
+    MIN_VERSION_1_3,
+};
+
+/* TLS that a listener ends. Paths are absolute. */
+struct listener_tls_config {
+    bool enabled;
+    size_t certificate_count; /* at least 1 if enabled */
+    const char **certificate; /* each a path or a glob(7) pattern */
+    size_t key_count;         /* 0, 1 for all certificates, or one for each */
+    const char **key;         /* without: in the certificate's file, or beside it as .key */
+    const char *client_ca;
+    size_t alpn_count;
+    const char **alpn; /* the most preferred first */
+    enum min_version min_version;
+    struct origin origin;
+};
+
 struct listener_config {
     const char *name;
     size_t listen_count;
     struct listen_config *listen;
     enum listener_mode mode;
+    enum listener_protocol protocol;
+    struct listener_tls_config tls;
     const struct pool_config *to; /* NULL for echo, and for routes without a fallback */
     size_t route_count;
     struct route_config *routes;
@@ -175,6 +216,7 @@ struct listener_config {
     struct cidr_list deny;
     struct cidr_list accept_proxy;
     struct limits_config limits;
+    bool offload;
 };
 
 struct threads_config {
@@ -206,6 +248,7 @@ struct tuning_config {
     unsigned max_pending_tasks;
     enum feature io_uring;
     enum feature splice; /* auto or off */
+    unsigned offload_connections;
 };
 
 struct config {

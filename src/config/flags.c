@@ -15,6 +15,8 @@ enum flag_id {
     FLAG_ECHO,
     FLAG_LISTEN,
     FLAG_TO,
+    FLAG_CERTIFICATE,
+    FLAG_KEY,
 };
 
 /* A flag either names an action, or takes an argument; with a `key`, that sets it in the table. */
@@ -33,6 +35,9 @@ static const struct flag table[] = {
     [FLAG_ECHO] = {"--echo", "ADDRESS", .help = "send back whatever clients send to ADDRESS"},
     [FLAG_LISTEN] = {"--listen", "ADDRESS", .help = "relay the clients of ADDRESS"},
     [FLAG_TO] = {"--to", "ADDRESS", .help = "to this server; repeat it to balance over several"},
+    [FLAG_CERTIFICATE] = {"--certificate", "FILE",
+                          .help = "end their TLS, with this certificate chain"},
+    [FLAG_KEY] = {"--key", "FILE", .help = "its key, if that is not in it or beside it as .key"},
     {"--idle", "DURATION", "cut connections that are silent this long, or off", "timeouts",
      .key = "idle"},
     {"--boss", "N", "threads that accept; 0 leaves it to the workers", "threads", .key = "boss"},
@@ -134,6 +139,12 @@ static int parse_options(struct flags *flags, int argc, char *const argv[], stru
         return 0;
     if (count_given(flags, FLAG_CONFIG) > 1)
         return invalid(errors, "--config takes one file; name the others with \"include\" in it");
+    const bool certificate = count_given(flags, FLAG_CERTIFICATE) > 0;
+    if (certificate && !listen && !to && count_given(flags, FLAG_ECHO) == 0)
+        return invalid(errors, "--certificate is for --listen and --echo; in a file, give a "
+                               "listener tls: {certificate: FILE}");
+    if (!certificate && count_given(flags, FLAG_KEY) > 0)
+        return invalid(errors, "--key needs --certificate FILE");
     if (listen && !to)
         return invalid(errors, "--listen needs --to ADDRESS, the server to relay to");
     return to && !listen ? invalid(errors, "--to needs --listen ADDRESS, where clients connect")
@@ -195,6 +206,14 @@ static const struct node *new_values(struct node_builder *builder, enum flag_id 
     return list && list->length == 1 ? list->items[0] : list;
 }
 
+static const struct node *new_tls(struct node_builder *builder) {
+    struct buffer keys = {0};
+    children_add_pair(&keys, new_word(builder, "certificate"),
+                      new_values(builder, FLAG_CERTIFICATE));
+    children_add_pair(&keys, new_word(builder, "key"), new_values(builder, FLAG_KEY));
+    return new_collection(builder, NODE_MAP, &keys);
+}
+
 static void add_listener(struct node_builder *builder, enum flag_id id, struct buffer *pairs) {
     const char *mode = id == FLAG_ECHO ? "echo" : "proxy";
     if (count_given(builder->flags, id) == 0)
@@ -204,6 +223,8 @@ static void add_listener(struct node_builder *builder, enum flag_id id, struct b
     children_add_pair(&keys, new_word(builder, "mode"), new_word(builder, mode));
     if (id == FLAG_LISTEN)
         children_add_pair(&keys, new_word(builder, "to"), new_values(builder, FLAG_TO));
+    if (count_given(builder->flags, FLAG_CERTIFICATE) > 0)
+        children_add_pair(&keys, new_word(builder, "tls"), new_tls(builder));
     children_add_pair(pairs, new_word(builder, mode), new_collection(builder, NODE_MAP, &keys));
 }
 

@@ -17,6 +17,10 @@
         __VA_ARGS__, NULL                                                                          \
     }
 #define SECTION(member, table) FIELD(member), .shape = SHAPE_SECTION, .keys = (table)
+#define SWITCHED_SECTION(member, table)                                                            \
+    SECTION(member, table), .traits = KEY_SWITCHED | KEY_NOT_NULL,                                 \
+                            .switch_offset = offsetof(OBJECT, member) +                            \
+                                             offsetof(typeof(((OBJECT *)NULL)->member), enabled)
 #define ARRAY(member, count, kind, key)                                                            \
     FIELD(member), .shape = (kind), .count_offset = offsetof(OBJECT, count), .item = &(key),       \
                    .item_size = sizeof *((OBJECT *)NULL)->member
@@ -83,6 +87,17 @@ static const struct key check_keys[] = {
 };
 #undef OBJECT
 
+#define OBJECT struct pool_tls_config
+static const struct key pool_tls_keys[] = {
+    {SCALAR(ca, path)},
+    {SCALAR(server_name, tls_name)},
+    {SCALAR(certificate, path)},
+    {SCALAR(key, path)},
+    {SCALAR(verify, boolean), .initial = "true"},
+    {0},
+};
+#undef OBJECT
+
 static const struct key source_key = {"source", .type = &scalar_source};
 
 #define OBJECT struct pool_config
@@ -99,8 +114,8 @@ static const struct key pool_keys[] = {
      .count_offset = offsetof(OBJECT, source.count), .item = &source_key,
      .item_size = sizeof(struct source_range), .rule = rule_source},
     {WORD(on_down, "keep", "close"), .initial = "keep"},
-    {SECTION(check, check_keys), .traits = KEY_SWITCHED | KEY_NOT_NULL,
-     .switch_offset = offsetof(OBJECT, check.enabled), .rule = rule_check},
+    {SWITCHED_SECTION(tls, pool_tls_keys), .rule = rule_pool_tls},
+    {SWITCHED_SECTION(check, check_keys), .rule = rule_check},
     {0},
 };
 #undef OBJECT
@@ -137,10 +152,38 @@ static const struct key limits_keys[] = {
 };
 #undef OBJECT
 
+static const struct key certificate_key = {"certificate", .type = &scalar_path};
+static const struct key private_key_key = {"key", .type = &scalar_path};
+static const struct key alpn_key = {"alpn", .type = &scalar_alpn};
+
+static const struct synonym version_synonyms[] = {
+    {"TLSv1.2", MIN_VERSION_1_2},
+    {"TLSv1.3", MIN_VERSION_1_3},
+    {"TLS1.2", MIN_VERSION_1_2},
+    {"TLS1.3", MIN_VERSION_1_3},
+    {0},
+};
+
+#define OBJECT struct listener_tls_config
+static const struct key listener_tls_keys[] = {
+    {ARRAY(certificate, certificate_count, SHAPE_LIST, certificate_key), .traits = KEY_ORDERED},
+    {ARRAY(key, key_count, SHAPE_LIST, private_key_key), .traits = KEY_ORDERED},
+    {SCALAR(client_ca, path), .traits = KEY_NOT_NULL},
+    {ARRAY(alpn, alpn_count, SHAPE_LIST, alpn_key), .traits = KEY_ORDERED, .rule = rule_alpn},
+    {WORD(min_version, "1.2", "1.3"), .synonyms = version_synonyms, .initial = "1.2"},
+    {0},
+};
+#undef OBJECT
+
+static const struct synonym listener_protocol_synonyms[] = {{"postgresql", PROTOCOL_POSTGRES}, {0}};
+
 #define OBJECT struct listener_config
 static const struct key listener_keys[] = {
     {ARRAY(listen, listen_count, SHAPE_LIST, listen_key), .traits = KEY_REQUIRED},
     {WORD(mode, "proxy", "echo"), .initial = "proxy"},
+    {WORD(protocol, "tls", "postgres", "http"), .synonyms = listener_protocol_synonyms,
+     .initial = "tls"},
+    {SWITCHED_SECTION(tls, listener_tls_keys), .rule = rule_listener_tls},
     {FIELD(to), .shape = SHAPE_TARGET, .item = &pool_key},
     {ARRAY(routes, route_count, SHAPE_MAP, route_key), .name_rule = rule_route_name,
      .rule = rule_routes},
@@ -151,6 +194,7 @@ static const struct key listener_keys[] = {
     {RANGES(deny), .traits = KEY_SWITCHED | KEY_APPENDS},
     {RANGES(accept_proxy), .traits = KEY_SWITCHED},
     {SECTION(limits, limits_keys)},
+    {SCALAR(offload, boolean), .initial = "false"},
     {0},
 };
 #undef OBJECT
@@ -191,6 +235,7 @@ static const struct key tuning_keys[] = {
     {NUMBER(max_pending_tasks, 1, COUNT_MAX), .initial = "65536"},
     {WORD(io_uring, "auto", "off", "on"), .initial = "auto"},
     {WORD(splice, "auto", "off"), .initial = "auto"},
+    {NUMBER(offload_connections, 1, 1048576), .initial = "65536"},
     {0},
 };
 #undef OBJECT

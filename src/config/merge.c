@@ -21,13 +21,14 @@ static const struct node *as_map(struct loader *loader, const char *key, const s
     return node_new(loader, value, NODE_MAP, &pairs) ?: value;
 }
 
-/* Writes out `check: true` and `check: postgres`, so that they merge as maps do. */
-static const struct node *expand_check(struct loader *loader, const struct key *key,
-                                       const struct node *check) {
-    if (node_is_on(check))
-        return as_map(loader, NULL, check);
-    const struct key *protocol = key_find(key, "protocol");
-    return key_word_value(protocol, check) >= 0 ? as_map(loader, protocol->name, check) : check;
+/* Writes out `tls: true` and `check: postgres`, so that they merge as maps do. */
+static const struct node *expand_switch(struct loader *loader, const struct key *section,
+                                        const struct node *node) {
+    if (node_is_on(node))
+        return as_map(loader, NULL, node);
+    const struct key *first = &section->keys[0];
+    return first->words && key_word_value(first, node) >= 0 ? as_map(loader, first->name, node)
+                                                            : node;
 }
 
 /* What a check says to a server. Checks of one kind can share their keys. */
@@ -95,11 +96,20 @@ static bool is_check(const struct key *key) {
     return key == key_find(&pool_key, "check");
 }
 
+/* A key goes with its certificate, and authorities with verification. */
+static bool tls_inherits(const struct node *own, const char *name) {
+    if (strcmp(name, "key") == 0)
+        return !node_get(own, "certificate");
+    return strcmp(name, "ca") != 0 || !node_is_off(node_get(own, "verify"));
+}
+
 /* Whether the map `own` takes the key `name` from `inherited`. */
 static bool inherits(const struct key *key, const struct node *inherited, const struct node *own,
                      const char *name) {
     if (is_check(key))
         return check_inherits(key, inherited, own, name);
+    if (key && strcmp(key->name, "tls") == 0)
+        return tls_inherits(own, name);
     /* An echo listener ignores the defaults that say where clients go. */
     return key != &listener_key || !IS_ONE_OF(name, "to", "routes") ||
            !node_is_word(node_get(own, "mode") ?: node_get(inherited, "mode"), "echo");
@@ -122,9 +132,9 @@ static const struct node *merge(struct loader *loader, const struct key *key,
             children_add_item(&items, node_item(own, i));
         return node_new(loader, own, NODE_LIST, &items) ?: own;
     }
-    if (inherited && is_check(key)) {
-        inherited = expand_check(loader, key, inherited);
-        own = expand_check(loader, key, own);
+    if (inherited && key && key->shape == SHAPE_SECTION && key->traits & KEY_SWITCHED) {
+        inherited = expand_switch(loader, key, inherited);
+        own = expand_switch(loader, key, own);
     }
     if (!inherited || inherited->kind != NODE_MAP)
         return own;
@@ -162,8 +172,18 @@ const struct node *merge_pool_defaults(struct loader *loader, const struct node 
                  pool->kind == NODE_MAP ? pool : as_map(loader, "servers", pool));
 }
 
-static bool is_pool_default(const char *name) {
-    return key_find(&pool_key, name) && strcmp(name, "servers") != 0;
+/* Listeners and pools both have `tls`. It is the pools' if it is true, or has a key of theirs. */
+static bool is_tls_for_pools(const struct node *tls) {
+    return node_is_on(tls) || node_get(tls, "ca") || node_get(tls, "server_name") ||
+           node_get(tls, "verify");
+}
+
+/* Whether `section`, a listener or a pool, takes the key `name` from `defaults`. */
+static bool takes_default(const struct key *section, const struct node *defaults,
+                          const char *name) {
+    if (strcmp(name, "tls") == 0)
+        return (section == &pool_key) == is_tls_for_pools(node_get(defaults, name));
+    return key_find(section, name) && strcmp(name, "servers") != 0;
 }
 
 /* The defaults are read on their own, so that a mistake shows even if nothing inherits it. */
@@ -171,9 +191,10 @@ static void validate_defaults(struct loader *loader, const struct node *defaults
     struct key keys[SECTION_KEYS_MAX + 1] = {0};
     size_t count = 0;
     for (const struct key *key = listener_key.keys; key->name; key++)
-        keys[count++] = *key;
+        if (takes_default(&listener_key, defaults, key->name))
+            keys[count++] = *key;
     for (const struct key *key = pool_key.keys; key->name; key++)
-        if (is_pool_default(key->name))
+        if (takes_default(&pool_key, defaults, key->name))
             keys[count++] = *key;
     union {
         struct listener_config listener;
@@ -187,13 +208,12 @@ static void validate_defaults(struct loader *loader, const struct node *defaults
 
 /* The keys of `defaults` that are for pools, or for listeners. NULL if there are none. */
 static const struct node *select_defaults(struct loader *loader, const struct node *defaults,
-                                          bool for_pools) {
+                                          const struct key *section) {
     cleanup_buffer struct buffer pairs = {0};
     uint32_t weight = 0;
     for (size_t i = 0; i < defaults->length; i++) {
         const struct pair *pair = &defaults->pairs[i];
-        if (for_pools ? is_pool_default(pair->key->text)
-                      : key_find(&listener_key, pair->key->text) != NULL) {
+        if (takes_default(section, defaults, pair->key->text)) {
             children_add_pair(&pairs, pair->key, pair->value);
             weight += 1 + pair->value->weight;
         }
@@ -250,8 +270,8 @@ const struct node *merge_documents(struct loader *loader, const struct node *doc
         defaults = NULL;
     } else {
         validate_defaults(loader, defaults);
-        loader->pool_defaults = select_defaults(loader, defaults, true);
-        defaults = select_defaults(loader, defaults, false);
+        loader->pool_defaults = select_defaults(loader, defaults, &pool_key);
+        defaults = select_defaults(loader, defaults, &listener_key);
     }
 
     const struct node *listeners =

@@ -152,13 +152,16 @@ static void read_switch(struct loader *loader, const struct key *section, const 
     const struct key *first = &section->keys[0];
     read_default(loader, section, field);
     *(bool *)((char *)object + section->switch_offset) = !node_is_off(node);
-    if (key_word_value(first, node) >= 0) {
+    if (first->words && key_word_value(first, node) >= 0) {
         read_key(loader, first, node, field);
     } else if (!node_is_on(node) && !node_is_off(node)) {
         char text[REASON_MAX];
         struct buffer reason = BUFFER_OVER(text);
-        buffer_printf(&reason, "expected true, false or a map, or a %s", first->name);
-        for (size_t i = 0; first->words[i]; i++)
+        if (first->words)
+            buffer_printf(&reason, "expected true, false or a map, or a %s", first->name);
+        else
+            buffer_printf(&reason, "expected true, false or a map, as in {%s: FILE}", first->name);
+        for (size_t i = 0; first->words && first->words[i]; i++)
             buffer_printf(&reason, "%s%s", i == 0 ? ": " : ", ", first->words[i]);
         report_value(loader, section, node, buffer_text(&reason));
     }
@@ -268,7 +271,9 @@ static void read_null(struct loader *loader, const struct key *key, const struct
     if (key->traits & KEY_NOT_NULL)
         loader_error(loader, &node->origin,
                      "%s is empty, which is ambiguous; write %s, or remove it", key->name,
-                     key->shape == SHAPE_LIST ? "the ranges, or [] for nobody" : "true or false");
+                     key->shape == SHAPE_LIST     ? "the ranges, or [] for nobody"
+                     : key->shape == SHAPE_SCALAR ? "a path"
+                                                  : "true or false");
     else if (key->traits & KEY_MAY_BE_EMPTY)
         loader_error(loader, &node->origin, "%s has no value; list them, or write [] for none",
                      key->name);

@@ -82,6 +82,24 @@ void rule_listener(struct loader *loader, const struct node *node, void *field) 
     }
 }
 
+void rule_listener_tls(struct loader *loader, const struct node *node, void *field) {
+    struct listener_tls_config *tls = field;
+    tls->origin = (node_get(node, "certificate") ?: node)->origin;
+    if (tls->certificate_count == 0 && (node->kind == NODE_MAP || node_is_on(node)))
+        loader_error(loader, &tls->origin,
+                     "a listener needs a certificate to end TLS: write tls: {certificate: FILE}. "
+                     "For TLS towards the servers, \"tls\" goes in their pool");
+    else if (tls->key_count > 1 && tls->key_count != tls->certificate_count)
+        loader_error(loader, &node_get(node, "key")->origin,
+                     "key: give one for all certificates, or one for each, in the same order");
+}
+
+void rule_alpn(struct loader *loader, const struct node *node, void *field) {
+    (void)field;
+    if (node_item_count(node) > CONFIG_MAX_ALPN)
+        loader_error(loader, &node->origin, "alpn: at most %d protocols", CONFIG_MAX_ALPN);
+}
+
 /*
  * Other proxies call the catch-all route "default" or "_". Printed settings are left alone: an
  * upgrade finds the running pools by the names of their routes.
@@ -127,6 +145,8 @@ static void check_protocol_keys(struct loader *loader, const struct node *node,
 
 void rule_check(struct loader *loader, const struct node *node, void *field) {
     struct check_config *check = field;
+    if (!node_get(node, "tls"))
+        check->tls = check->enabled && container_of(check, struct pool_config, check)->tls.enabled;
     check->origin = (node_get(node, "ca") ?: node)->origin;
     if (check->http && check->send.data)
         loader_error(loader, &node_get(node, "send")->origin,
@@ -221,6 +241,18 @@ static void check_server_addresses(struct loader *loader, const struct pool_conf
     }
 }
 
+void rule_pool_tls(struct loader *loader, const struct node *node, void *field) {
+    struct pool_tls_config *tls = field;
+    tls->origin = (node_get(node, "ca") ?: node_get(node, "certificate") ?: node)->origin;
+    if (tls->key && !node_has(node, "certificate"))
+        loader_error(loader, &node_get(node, "key")->origin,
+                     "\"key\" is only used with \"certificate\"; add that");
+    if (tls->ca && node_is_off(node_get(node, "verify")))
+        loader_error(loader, &tls->origin,
+                     "\"ca\" is not used with \"verify: false\", which accepts any certificate; "
+                     "remove one of them");
+}
+
 void rule_pool(struct loader *loader, const struct node *node, void *field) {
     struct pool_config *pool = field;
     check_server_addresses(loader, pool);
@@ -232,5 +264,7 @@ void rule_pool(struct loader *loader, const struct node *node, void *field) {
         loader_error(loader, &check->origin,
                      "\"balance: failover\" needs a check, since only a failed check moves it to "
                      "the next server; write \"check: true\", or a protocol");
+    if (!check)
+        pool->check.tls = pool->tls.enabled;
     pool->check.enabled = true;
 }

@@ -13,6 +13,9 @@ struct setup {
     struct pool *pool;         /* where it goes; the listener keeps it alive */
     struct peer destination;   /* from a PROXY header */
     bool behind_proxy;         /* its peer is trusted, and must send such a header */
+    bool passthrough;          /* the listener's `tls` is not for this client */
+    bool owes_ssl_request;     /* we answered its SSLRequest, and its server has yet to */
+    const char *alpn;          /* what its route matched, in the listener's settings; or NULL */
     const char *failed_server; /* the label of the last one that could not be reached */
     _Alignas(uint64_t) char context[];
 };

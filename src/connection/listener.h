@@ -13,6 +13,7 @@ struct terms {
     char name[LISTENER_NAME_SIZE];
     bool is_echo;
     bool logs_idle; /* instead of closing */
+    bool offloads;
     uint64_t bandwidth;
     nanos idle;
     nanos read_idle;

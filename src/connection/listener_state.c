@@ -12,17 +12,12 @@ static const struct state_field stats_fields[] = {
 
 #define OBJECT struct terms
 static const struct state_field terms_fields[] = {
-    STATE_TEXT(2, name),
-    STATE_FLAG(3, is_echo),
-    STATE_FLAG(4, logs_idle),
-    STATE_ENUM(5, bandwidth, UINT64_C(1) << 40),
-    STATE_TIME(6, idle),
-    STATE_TIME(7, read_idle),
-    STATE_TIME(8, write_idle),
-    STATE_TIME(9, half_closed),
-    STATE_TIME(10, keepalive),
-    STATE_NUMBER(11, generation),
-    {0},
+    STATE_TEXT(2, name),       STATE_FLAG(3, is_echo),
+    STATE_FLAG(4, logs_idle),  STATE_ENUM(5, bandwidth, UINT64_C(1) << 40),
+    STATE_TIME(6, idle),       STATE_TIME(7, read_idle),
+    STATE_TIME(8, write_idle), STATE_TIME(9, half_closed),
+    STATE_TIME(10, keepalive), STATE_NUMBER(11, generation),
+    STATE_FLAG(12, offloads),  {0},
 };
 #undef OBJECT
 

@@ -22,6 +22,8 @@ static const struct state_field setup_fields[] = {
     STATE_NUMBER(31, destination.port),
     STATE_FLAG(32, destination.has_ip),
     STATE_FLAG(33, behind_proxy),
+    STATE_FLAG(34, passthrough),
+    STATE_FLAG(35, owes_ssl_request),
     {0},
 };
 #undef OBJECT

@@ -5,7 +5,7 @@ control: /run/c.sock
 metrics: ":9390"
 log: {level: debug, format: json, access: /var/log/access.log}
 shutdown: {delay: 1s, quiet_period: 2s, timeout: 3s}
-tuning: {io_ratio: 70, reads_per_turn: 4, max_pending_tasks: 99, io_uring: on, splice: off}
+tuning: {io_ratio: 70, reads_per_turn: 4, max_pending_tasks: 99, io_uring: on, splice: off, offload_connections: 77}
 x-slow: &slow {connect: 4s, queue: 5s, handshake: 6s}
 defaults:
   deny: [10.9.0.0/16]
@@ -21,8 +21,11 @@ listeners:
     deny: 10.8.0.1
     accept_proxy: [10.0.0.0/24]
     limits: {connections: 50, per_source: 5, accept_rate: 500/s, bandwidth: 10MiB/s}
+    offload: true
   tls:
     listen: ":443"
+    protocol: postgres
+    tls: {certificate: [/a.pem, "/b/*.pem"], key: /a.key, client_ca: /clients.pem, alpn: [h2, postgresql], min_version: 1.3}
     routes:
       api.example.com: postgres
       "*.example.com": [10.0.1.9:443, 8443]
@@ -30,7 +33,7 @@ listeners:
         servers: srv:_postgresql._tcp.db.internal
         balance: failover
         check: {protocol: postgres, user: probe, password: "null", database: app}
-      none.example.com: {servers: [], source: client}
+      none.example.com: {servers: [], source: client, tls: {ca: /servers.pem}}
     to:
       servers: 10.0.1.1:22
       check: {send: !!binary AP8K, expect: "\0ok\r\n"}
@@ -46,6 +49,7 @@ pools:
     send_proxy: v2
     source: [10.0.0.2, "fd00::/64"]
     on_down: close
+    tls: {server_name: db.example, certificate: /c.pem, key: /c.key, verify: false}
     check:
       {interval: 12s, timeout: 13s, fall: 6, rise: 7, port: 8008, http: /up, status: [200, 429],
        host: "db.example:8008", tls: true, ca: /ca.pem}

@@ -13,8 +13,8 @@ Test(config_keys, defaults) {
         "log:\n  level: info\n  format: text\n  access: off\n"
         "shutdown:\n  delay: off\n  quiet_period: off\n  timeout: 15s\n"
         "tuning:\n  io_ratio: 50\n  reads_per_turn: 16\n  max_pending_tasks: 65536\n"
-        "  io_uring: auto\n  splice: auto\n"
-        "listeners:\n  a:\n    listen:\n      - 1\n    mode: proxy\n"
+        "  io_uring: auto\n  splice: auto\n  offload_connections: 65536\n"
+        "listeners:\n  a:\n    listen:\n      - 1\n    mode: proxy\n    protocol: tls\n"
         "    to:\n      servers:\n"
         "        - {address: \"127.0.0.1:2\", weight: 1, backup: false, drain: false}\n"
         "      balance: round_robin\n      slow_start: off\n"
@@ -26,7 +26,7 @@ Test(config_keys, defaults) {
         "    timeouts:\n      connect: 5s\n      queue: auto\n"
         "      handshake: 5s\n      idle: 1h\n"
         "      read_idle: off\n      write_idle: off\n      half_closed: 1h\n"
-        "    on_idle: close\n    keepalive: 1m\n"
+        "    on_idle: close\n    keepalive: 1m\n    offload: false\n"
         "pools: {}\n");
 }
 
@@ -40,7 +40,8 @@ Test(config_keys, daemon_fields) {
     cr_assert_str_eq(config->log.access, "/var/log/access.log");
     cr_assert_arr_eq(&config->shutdown, (&(struct shutdown_config){SECOND, 2 * SECOND, 3 * SECOND}),
                      sizeof config->shutdown);
-    cr_assert_arr_eq(&config->tuning, (&(struct tuning_config){70, 4, 99, FEATURE_ON, FEATURE_OFF}),
+    cr_assert_arr_eq(&config->tuning,
+                     (&(struct tuning_config){70, 4, 99, FEATURE_ON, FEATURE_OFF, 77}),
                      sizeof config->tuning);
 }
 
