@@ -1,43 +1,41 @@
-"""The chart: for each main row that measures CPU time, culvert beside the best of its peers."""
+"""The chart: a hop's cost through culvert, offloaded and on sockets, and through the best peer."""
 
 from html import escape
 from typing import Iterator, NamedTuple
 
 from figures import FIGURES
-from model import Row
-from report import PEER_NAMES
+from model import OFFLOADED, PEER_NAMES, SOCKETS, Row
 from results import Results, RowResult
-from rows import COMPARISONS
-from targets import labels_in
+from rows import HOP_ROWS
+from targets import TUNED, find_lead
 
+CHARTED = ("rtt-64x1", "rtt-64x64", "rtt-32kx64", "bulk-16-reno", "bulk-no-gso", "churn")
 WIDTH, TOP, BARS_LEFT, LONGEST_BAR = 860, 92, 270, 400
 BAR_PITCH, GROUP_PITCH = 14, 56
 INK, FAINT_INK = "#1f2328", "#59636e"
 SERIES = {
-    "Culvert, defaults": "#0969da",
-    "best peer at its best tuning": "#d4802a",
-    "best peer as shipped": "#afb8c1",
+    "Culvert, offloaded": "#0a3069",
+    "Culvert on sockets": "#218bff",
+    "best tuned peer": "#d4802a",
 }
 
 
 class Bar(NamedTuple):
-    label: str
     value: float
-    lead: float
+    note: str
 
 
 def bars(row: Row, result: RowResult) -> list[Bar]:
-    """In the order of SERIES, or none unless all were measured."""
-    figure = row.figures[0]
-    groups = [["culvert"], labels_in("at their best", row), labels_in("as shipped", row)]
-    found = [
-        Bar(label, value, lead)
-        for labels in groups
-        if (label := result.best(labels, figure))
-        if (value := result.median(label, figure))
-        if (lead := result.ratio(label, "culvert", figure))
-    ]
-    return found if len(found) == len(SERIES) else []
+    """In the order of SERIES."""
+
+    def bar(label: str, note: str) -> Bar:
+        return Bar(max(result.median(label, row.figures[0]) or 0, 0), note)
+
+    leads = {own: find_lead(row, result, TUNED, own) for own in (OFFLOADED, SOCKETS)}
+    found = [bar(own, f"lead {lead.factor:.1f}×" if lead else "") for own, lead in leads.items()]
+    if lead := leads[SOCKETS]:
+        found.append(bar(lead.peer, PEER_NAMES[lead.peer.partition(":")[0]]))
+    return found
 
 
 def text(x: float, y: float, content: str, size: int = 11, style: str = f'fill="{INK}"') -> str:
@@ -49,10 +47,10 @@ def box(x: float, y: float, width: float, height: float, colour: str) -> str:
 
 
 def draw_heading() -> Iterator[str]:
-    yield text(20, 30, "Proxy CPU time for the same work", 17, f'fill="{INK}" font-weight="bold"')
+    yield text(20, 30, "What the hop through a proxy costs", 17, f'fill="{INK}" font-weight="bold"')
     note = "Shorter is better. Medians, one worker each; each workload has its own scale."
     yield text(20, 49, note, 12, f'fill="{FAINT_INK}"')
-    for x, (name, colour) in zip((BARS_LEFT, BARS_LEFT + 140, BARS_LEFT + 350), SERIES.items()):
+    for x, (name, colour) in zip((BARS_LEFT, BARS_LEFT + 140, BARS_LEFT + 290), SERIES.items()):
         yield box(x, 64, 12, 12, colour)
         yield text(x + 17, 74, name, 12)
 
@@ -65,19 +63,12 @@ def draw_group(row: Row, group: list[Bar], top: int) -> Iterator[str]:
     longest = max(bar.value for bar in group)
     for index, (bar, colour) in enumerate(zip(group, SERIES.values())):
         y, length = top + index * BAR_PITCH, LONGEST_BAR * bar.value / longest
-        peer = PEER_NAMES.get(bar.label.partition(":")[0])
-        whose = f", {peer}: {bar.lead:.2f}×" if peer else ""
         yield box(BARS_LEFT, y, length, BAR_PITCH - 2, colour)
-        yield text(BARS_LEFT + length + 6, y + 10, write(bar.value) + whose)
+        yield text(BARS_LEFT + length + 6, y + 10, f"{write(bar.value)}, {bar.note}")
 
 
 def draw(results: Results) -> str:
-    groups = [
-        (row, group)
-        for row in COMPARISONS["Main rows"]
-        if row.name in results.rows and row.figures[0].startswith("cpu")
-        if (group := bars(row, results.rows[row.name]))
-    ]
+    groups = [(row, bars(row, results.rows[row.name])) for row in HOP_ROWS if row.name in CHARTED]
     height = TOP + len(groups) * GROUP_PITCH
     shapes = [box(0, 0, WIDTH, height, "#ffffff"), *draw_heading()]
     for index, (row, group) in enumerate(groups):

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from dnsmasq import member_name
-from load import server_name
-from model import MIB, BenchError, Entry, Setup
+from load import certificates, server_name
+from model import MIB, NO_BOSS, OFFLOADED, BenchError, Entry, Options, Setup
 from network import Site
 
 REPLY_LIMIT = 30.0
@@ -36,7 +36,7 @@ def deny_rules(count: int) -> list[str]:
     return [f"{first + 2 * (i * 10000 // count)}/32" for i in range(count)]
 
 
-def main_listener(entry: Entry, site: Site) -> dict[str, Any]:
+def main_listener(entry: Entry, site: Site, options: Options) -> dict[str, Any]:
     setup = entry.setup
     listener: dict[str, Any] = {
         "listen": str(site.listen),
@@ -48,6 +48,8 @@ def main_listener(entry: Entry, site: Site) -> dict[str, Any]:
         listener["routes"] = routes(entry, site)
     else:
         listener["to"] = pool(setup, site) if setup.servers > 1 else str(site.server)
+    if entry.workload.tls:
+        listener["tls"] = {"certificate": f"{certificates(options, setup.certificates)}/*.pem"}
     if setup.deny_rules:
         listener["deny"] = deny_rules(setup.deny_rules)
     return listener
@@ -62,14 +64,15 @@ def unused_listeners(setup: Setup, site: Site) -> dict[str, Any]:
     }
 
 
-def write_config(entry: Entry, site: Site, folder: Path) -> Path:
+def write_config(entry: Entry, site: Site, folder: Path, options: Options) -> Path:
+    offload = {"offload": True} if entry.contender == OFFLOADED else {}
     config = {
-        "threads": {"workers": 1},
+        "threads": {"workers": 1, **({"boss": 0} if entry.contender == NO_BOSS else {})},
         "control": str(folder / "control.sock"),
         "metrics": str(site.metrics),
         "listeners": {
-            "main": main_listener(entry, site),
-            "probe": {"listen": str(site.probe_listen), "to": str(site.probe_server)},
+            "main": {**main_listener(entry, site, options), **offload},
+            "probe": {"listen": str(site.probe_listen), "to": str(site.probe_server), **offload},
             **unused_listeners(entry.setup, site),
         },
         **entry.setup.settings,
@@ -104,6 +107,10 @@ class Control:
 
     def ask(self, command: str) -> Any:
         return json.loads(self.fetch(command))
+
+    def forwarded(self) -> int:
+        """How many connections the kernel forwards now."""
+        return int(self.ask("stats")["offload"]["connections"])
 
     def scrape(self) -> bytes:
         with self.site.proxy_host.entered():

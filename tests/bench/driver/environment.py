@@ -7,15 +7,17 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from model import Options, Setup
-from network import can_isolate, kernel_setting
+from model import Options
 from peers import NETTY_JARS, NGINX_STREAM_MODULE
 
-# For each contender, the programs and files that it needs, with their Debian packages.
-COMMON = dict(ip="iproute2", ss="iproute2", taskset="util-linux", setpriv="util-linux")
+# The programs and files that each contender or application needs, with their Debian packages.
+COMMON = dict(ip="iproute2", taskset="util-linux", setpriv="util-linux", openssl="openssl")
 NEEDS: dict[str, dict[str, str]] = {
     "haproxy": {"haproxy": "haproxy"},
     "nginx": {"nginx": "nginx", str(NGINX_STREAM_MODULE): "libnginx-mod-stream"},
+    "nat": {"nft": "nftables"},
+    "pgbench": {"pgbench": "postgresql", "pg_ctlcluster": "postgresql"},
+    "redis": {"redis-server": "redis-server", "redis-benchmark": "redis-tools"},
     "netty": {"javac": "default-jdk-headless", str(NETTY_JARS[0]): "libnetty-java"},
 }
 
@@ -43,24 +45,19 @@ def describe(programs: set[str], options: Options) -> dict[str, str]:
     model = first_match(r"^model name\s*: (.*)", cpu)
     family = first_match(r"^cpu family\s*: (.*)", cpu)
     guest = ", virtual machine" if " hypervisor" in cpu else ""
-    pipe_pages = int(kernel_setting("fs/pipe-user-pages-soft"))
-    network = f"the machine's loopback, {kernel_setting('net/ipv4/tcp_congestion_control')}"
-    if can_isolate():
-        network = f"a namespace for each contender, {Setup.congestion}"
+    system = platform.freedesktop_os_release()["PRETTY_NAME"]
     facts = {
         "Machine": f"{model} (family {family}), {os.cpu_count()} cores{guest}",
-        "System": f"{platform.freedesktop_os_release()['PRETTY_NAME']}, "
-        f"Linux {platform.release().partition('-')[0]}, "
-        f"a pipe budget of {pipe_pages:,} pages per user",
-        "Network": f"{network} congestion control",
+        "System": f"{system}, Linux {platform.release().partition('-')[0]}",
+        "OpenSSL": f"OpenSSL {version('openssl', 'version')}",
     }
     if "culvert" in programs:
-        facts["Culvert"] = version(options.culvertd, "--version")
+        facts["Culvert"] = f"culvert {version(options.culvertd, '--version')}"
     if "haproxy" in programs:
-        facts["HAProxy"] = version("haproxy", "-v")
+        facts["HAProxy"] = f"HAProxy {version('haproxy', '-v')}"
     if "nginx" in programs:
-        facts["nginx"] = version("nginx", "-v")
+        facts["nginx"] = f"nginx {version('nginx', '-v')}"
     if "netty" in programs:
         netty = first_match(r"(\d+\.\d+\.\d+)", str(*NETTY_JARS[0].parent.glob("netty-common-*")))
-        facts["Netty"] = f"{netty} on Java {version('java', '-version')}"
+        facts["Netty"] = f"Netty {netty} on Java {version('java', '-version')}"
     return facts

@@ -13,7 +13,7 @@ def digits(value: float) -> str:
 
 def duration(seconds: float) -> str:
     for unit, size in ("s", 1.0), ("ms", 1e-3), ("µs", 1e-6):
-        if seconds >= size:
+        if abs(seconds) >= size:
             return f"{digits(seconds / size)} {unit}"
     return f"{digits(seconds / 1e-9)} ns"
 
@@ -41,6 +41,11 @@ class Figure(NamedTuple):
 
 
 FIGURES = {
+    "hop": Figure("hop per exchange", duration),
+    "hop_per_kib": Figure("hop per KiB", duration),
+    "time": Figure("time per exchange", duration),
+    "time_per_kib": Figure("time per KiB", duration),
+    "idle": Figure("core idle", percent),
     "cpu": Figure("CPU per exchange", duration),
     "cpu_per_kib": Figure("CPU per KiB", duration),
     "core_share": Figure("share of a core", percent),
@@ -53,8 +58,6 @@ FIGURES = {
     "resident": Figure("resident in all", lambda value: f"{digits(value / MIB)} MiB"),
     "batched": Figure("calls batched", percent),
     "spliced": Figure("bytes spliced", percent),
-    "calls": Figure("system calls per connection", digits),
-    "packets": Figure("packets per connection", digits),
     "dropped": Figure("records dropped", whole),
     "moves": Figure("members changed", whole),
     "start": Figure("time to ready", duration),

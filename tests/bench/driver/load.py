@@ -3,10 +3,12 @@
 import contextlib
 import json
 import os
+import subprocess
 import time
+from pathlib import Path
 from typing import Iterator
 
-from model import Sample, Workload
+from model import Options, Sample, Workload
 from network import Address
 from processes import Process
 
@@ -16,6 +18,8 @@ def load_arguments(workload: Workload, address: Address) -> list[object]:
         *("-d", workload.depth, "-r", workload.rate, "-s", workload.sip),
         *("-n", workload.names, "-a", workload.sources),
         *(["-c"] if workload.churn else []),
+        *(["-t"] if workload.tls else []),
+        *(["-u"] if workload.resume else []),
         *address,
         *(f"{request}:{reply}" for request, reply in workload.exchanges),
     ]
@@ -24,6 +28,17 @@ def load_arguments(workload: Workload, address: Address) -> list[object]:
 def server_name(index: int) -> str:
     """As load/preamble.c spells it."""
     return f"www.host{index:05}.example.test"
+
+
+def certificates(options: Options, count: int) -> Path:
+    """A folder of `count` PEM files, the first of them 00000.pem. It is kept for later runs."""
+    path = options.out / f"certificates-{count}"
+    if not path.is_dir():
+        draft = path.with_suffix(".draft")
+        draft.mkdir(0o700, exist_ok=True)
+        subprocess.run([options.programs / "bench-certificates", draft, str(count)], check=True)
+        draft.rename(path)
+    return path
 
 
 class Client:

@@ -1,12 +1,13 @@
 """The ways to measure one run. Each takes a rig at rest and a length in seconds."""
 
 import contextlib
+import os
 import signal
 import time
+from pathlib import Path
 from typing import Callable, Iterator
 
-from model import KIB, BenchError, Sample
-from processes import perf
+from model import KIB, OFFLOADED, BenchError, Sample
 from rig import Rig
 
 IDLE_CONNECTIONS = 5000
@@ -20,42 +21,77 @@ def latencies(tally: Sample) -> Sample:
 
 @contextlib.contextmanager
 def paths_taken(rig: Rig, sample: Sample) -> Iterator[None]:
-    """Adds the shares of culvert's calls that were batched and of its bytes that were spliced."""
+    """Adds the shares of culvert's calls that were batched and of its bytes that were spliced, and
+    how many bytes passed through its sockets."""
     if rig.entry.program != "culvert":
         yield
         return
     before = rig.control.ask("stats")["io"]
     yield
     after = rig.control.ask("stats")["io"]
-    for figure, fast, plain in (
-        ("batched", "batched_calls", "plain_calls"),
-        ("spliced", "spliced_bytes", "copied_bytes"),
+    for figure, total, fast, plain in (
+        ("batched", "socket_calls", "batched_calls", "plain_calls"),
+        ("spliced", "socket_bytes", "spliced_bytes", "copied_bytes"),
     ):
-        fast_count, plain_count = after[fast] - before[fast], after[plain] - before[plain]
-        sample[figure] = fast_count / max(fast_count + plain_count, 1)
+        fast_count = after[fast] - before[fast]
+        sample[total] = fast_count + after[plain] - before[plain]
+        sample[figure] = fast_count / max(sample[total], 1)
+
+
+def check_offloaded(rig: Rig, sample: Sample) -> None:
+    if (forwarded := rig.control.forwarded()) < rig.lasting:
+        raise BenchError(f"only {forwarded} of {rig.lasting} connections stayed offloaded")
+    if sample["socket_bytes"] > 0 and not rig.entry.workload.churn:
+        raise BenchError(f"{sample['socket_bytes']} bytes were relayed on sockets, not offloaded")
+
+
+def idle_seconds(core: int) -> float:
+    lines = Path("/proc/stat").read_text().splitlines()
+    line = next(line for line in lines if line.startswith(f"cpu{core} "))
+    return sum(map(int, line.split()[4:6])) / os.sysconf("SC_CLK_TCK")
 
 
 def traffic(rig: Rig, seconds: float, linger: float = 0) -> Sample:
-    """The proxy's CPU time for the work that the load got done."""
+    """The elapsed time, and the proxy's CPU time, for the work that the load got done."""
     sample: Sample = {}
     with paths_taken(rig, sample):
         before = rig.proxy.settled_cpu_seconds() if rig.proxy else 0
-        tally = rig.load.run(seconds)
+        with rig.load.running() as tally:
+            idle_before = idle_seconds(rig.options.core)
+            time.sleep(seconds)
+            idle = idle_seconds(rig.options.core) - idle_before
         time.sleep(linger)
-        cpu = rig.proxy.settled_cpu_seconds() - before if rig.proxy else 0
+        spent = {"cpu": rig.proxy.settled_cpu_seconds() - before} if rig.proxy else {}
     if tally["bytes"] == 0:
         raise BenchError("no traffic got through")
-    if rig.proxy:
-        sample["cpu_per_kib"] = cpu / (tally["bytes"] / KIB)
-    if rig.proxy and tally["exchanges"] > 0:
-        sample["cpu"] = cpu / tally["exchanges"]
+    if rig.entry.contender == OFFLOADED:
+        check_offloaded(rig, sample)
+    spent["time"] = tally["seconds"]
+    for figure, total in spent.items():
+        sample[f"{figure}_per_kib"] = total / (tally["bytes"] / KIB)
+        if tally["exchanges"] > 0:
+            sample[figure] = total / tally["exchanges"]
     return {
         **sample,
         **latencies(tally),
-        "exchanges": tally["exchanges"],
+        "idle": idle / tally["seconds"],
         "rate": tally["exchanges"] / tally["seconds"],
         "throughput": tally["bytes"] / tally["seconds"],
     }
+
+
+def application_traffic(rig: Rig, seconds: float) -> Sample:
+    """The tool opens its connections anew in each run, so offloaded they spend their first 100 ms
+    on sockets. That is counted, and culvert must have handed them all over before the end."""
+    clients = rig.entry.workload.connections
+    with rig.application.running(rig.client_host, rig.target, clients, seconds) as (tool, sample):
+        if rig.entry.contender == OFFLOADED:
+            time.sleep(0.15)
+            while rig.control.forwarded() < rig.lasting + clients:
+                if tool.child.poll() is not None:
+                    raise BenchError("the run ended before all its connections were offloaded")
+                time.sleep(0.05)
+    return {**sample, "time": 1 / sample["rate"]}
 
 
 def logged_traffic(rig: Rig, seconds: float) -> Sample:
@@ -68,22 +104,6 @@ def slow_traffic(rig: Rig, seconds: float) -> Sample:
     """Every buffer on the way is full before and after, so what was read is what was relayed."""
     rig.load.run(seconds / 2)
     return traffic(rig, seconds)
-
-
-def calls_and_packets(rig: Rig, seconds: float) -> Sample:
-    """Counting slows the proxy down, so these runs give no times."""
-    counts = rig.station.folder / "counts.csv"
-    counting: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
-    if rig.proxy:
-        arguments = ["stat", "-x,", "-e", "raw_syscalls:sys_enter", "-o", counts]
-        counting = perf(arguments, rig.proxy, counts.with_name("perf.log"))
-    before = rig.site.proxy_host.segments_sent()
-    with counting:
-        exchanges = rig.load.run(seconds)["exchanges"]
-    sample = {"packets": (rig.site.proxy_host.segments_sent() - before) / exchanges}
-    if rig.proxy:
-        sample["calls"] = int(counts.read_text().splitlines()[-1].split(",")[0]) / exchanges
-    return sample
 
 
 def memory(rig: Rig, _seconds: float) -> Sample:
@@ -195,5 +215,6 @@ def upgrade_with_arrivals(rig: Rig, _seconds: float) -> Sample:
     return {
         "pause": reply["pause_seconds"],
         "new_connection": arrivals["slowest"],
+        "start": rig.station.start_seconds,
         **latencies(probe),
     }

@@ -15,6 +15,10 @@ KIB = 1024
 MIB = 1024 * KIB
 HOME = Path(__file__).resolve().parent.parent
 
+DIRECT, NAT = "direct", "nat"
+SOCKETS, OFFLOADED, NO_BOSS = "culvert", "culvert:offload", "culvert:boss-0"
+PEER_NAMES = {"haproxy": "HAProxy", "nginx": "nginx", "netty": "Netty"}
+
 # One run's figures by name, in seconds, bytes or counts. figures.py lists the names.
 Sample = dict[str, float]
 
@@ -32,7 +36,7 @@ class Placement(enum.Enum):
 class Link(enum.Enum):
     LOOPBACK = enum.auto()
     VETH = enum.auto()
-    VETH_WITHOUT_OFFLOAD = enum.auto()
+    VETH_WITHOUT_GSO = enum.auto()
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,9 @@ class Workload:
     names: int = 0
     sources: int = 0
     churn: bool = False
+    tls: bool = False
+    resume: bool = False
+    application: str = ""  # a key of applications.APPLICATIONS, in place of the load generator
 
 
 @dataclass(frozen=True)
@@ -62,6 +69,7 @@ class Setup:
     unprivileged: bool = False
     socket_buffers: int | None = None  # a cap on the kernel's autotuning, in bytes
     # The rest is for culvert alone.
+    certificates: int = 1  # for a workload with TLS
     servers: int = 1
     named: bool = False  # the servers are host names, which dnsmasq serves
     balance: str = "round_robin"
@@ -73,7 +81,7 @@ class Setup:
 
 @dataclass(frozen=True)
 class Entry:
-    """One line of a row's table. Its contender is "direct", "culvert", PEER or PEER:TUNING."""
+    """One line of a row's table. Its contender is one of the names above, PEER or PEER:TUNING."""
 
     label: str
     contender: str
@@ -88,6 +96,10 @@ class Entry:
     @property
     def tuned(self) -> bool:
         return ":" in self.contender
+
+    @property
+    def is_peer(self) -> bool:
+        return self.program in PEER_NAMES
 
     @property
     def needs_root(self) -> bool:
@@ -113,7 +125,7 @@ class Row:
 
 @dataclass(frozen=True)
 class Options:
-    build: Path
+    programs: Path  # the folder of the load generator
     out: Path
     culvertd: Path
     rounds: int

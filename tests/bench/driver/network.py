@@ -17,6 +17,7 @@ CLONE_NEWNET = 0x40000000
 OWN_NAMESPACE = "/proc/thread-self/ns/net"
 # Listeners take their ports from below the range that connections draw on.
 LISTEN_PORTS = itertools.cycle(range(10000, 12000))
+LOOPBACK = "127.0.0.1"
 EPHEMERAL_PORTS = "12000 65535"
 
 libc = ctypes.CDLL(None, use_errno=True)
@@ -60,15 +61,13 @@ def kernel_setting(name: str) -> str:
 class Host:
     """The machine's own loopback."""
 
-    ip = "127.0.0.1"
-
     def entered(self) -> contextlib.AbstractContextManager[None]:
         """Sockets and processes made inside the block live on this host."""
         return contextlib.nullcontext()
 
-    def free_address(self) -> Address:
+    def free_address(self, ip: str = LOOPBACK) -> Address:
         while True:
-            address = Address(self.ip, next(LISTEN_PORTS))
+            address = Address(ip, next(LISTEN_PORTS))
             with self.entered(), socket.socket() as attempt:
                 try:
                     attempt.bind(address)
@@ -81,12 +80,6 @@ class Host:
         with self.entered():
             command = ["ss", "--no-header", "--listening", "--tcp", "src", str(address)]
             return bool(subprocess.check_output(command))
-
-    def segments_sent(self) -> int:
-        with self.entered():
-            lines = Path("/proc/thread-self/net/snmp").read_text().splitlines()
-        names, values = (line.split() for line in lines if line.startswith("Tcp:"))
-        return int(values[names.index("OutSegs")])
 
 
 class Namespace(Host):
@@ -108,39 +101,47 @@ class Namespace(Host):
             call_libc("setns", self.file.fileno(), CLONE_NEWNET)
             yield
 
-    def run_ip(self, command: str) -> None:
+    def run_ip(self, *commands: str) -> None:
         with self.entered():
-            subprocess.run(["ip", *command.split()], check=True)
+            subprocess.run(["ip", "-batch", "-"], input="\n".join(commands), text=True, check=True)
 
     def sysctl(self, name: str, value: str) -> None:
         with self.entered():
             Path("/proc/sys/net/ipv4", name).write_text(value)
 
 
-def join_by_veth(near: Namespace, far: Namespace, link: Link) -> None:
-    far_path = f"/proc/{os.getpid()}/fd/{far.file.fileno()}"
-    near.run_ip(f"link add wire type veth peer name wire netns {far_path}")
-    offload = "gso_max_segs 1" if link is Link.VETH_WITHOUT_OFFLOAD else ""
-    # RFC 2544 sets these addresses aside for benchmarks.
-    for end, ip in (near, "198.18.0.1"), (far, "198.18.0.2"):
-        end.ip = ip
-        end.run_ip(f"address add {ip}/30 dev wire")
-        end.run_ip(f"link set wire mtu 1500 {offload} up")
+def join_by_veth(near: Namespace, far: Namespace, subnet: int, link: Link) -> str:
+    """Returns the far end's address, from the range that RFC 2544 sets aside for benchmarks."""
+    name, far_path = f"wire{subnet}", f"/proc/{os.getpid()}/fd/{far.file.fileno()}"
+    near.run_ip(f"link add {name} type veth peer name {name} netns {far_path}")
+    segments = "gso_max_segs 1" if link is Link.VETH_WITHOUT_GSO else ""
+    for end, host in (near, 1), (far, 2):
+        end.run_ip(
+            f"address add 198.18.{subnet}.{host}/30 dev {name}",
+            f"link set {name} mtu 1500 {segments} up",
+        )
+    return f"198.18.{subnet}.2"
 
 
 class Site:
-    """The proxy's host, the load's host (the same one on loopback), and the addresses on them."""
+    """The hosts of the client, the proxy and the server, and the addresses on them. On loopback
+    they are one host. A direct client stands on the proxy's host, one link from the server."""
 
     def __init__(self, stack: contextlib.ExitStack, setup: Setup) -> None:
+        self.client_host: Host
         self.proxy_host: Host
-        self.load_host: Host
+        self.server_host: Host
         if setup.link is Link.LOOPBACK:
-            self.proxy_host = self.load_host = Namespace(stack, setup) if can_isolate() else Host()
+            host = Namespace(stack, setup) if can_isolate() else Host()
+            self.client_host = self.proxy_host = self.server_host = host
+            proxy_ip = server_ip = LOOPBACK
         else:
-            self.proxy_host, self.load_host = Namespace(stack, setup), Namespace(stack, setup)
-            join_by_veth(self.proxy_host, self.load_host, setup.link)
-        self.listen = self.proxy_host.free_address()
-        self.probe_listen = self.proxy_host.free_address()
+            client, proxy, server = (Namespace(stack, setup) for _ in range(3))
+            proxy_ip = join_by_veth(client, proxy, 0, setup.link)
+            server_ip = join_by_veth(proxy, server, 1, setup.link)
+            self.client_host, self.proxy_host, self.server_host = client, proxy, server
+        self.listen = self.proxy_host.free_address(proxy_ip)
+        self.probe_listen = self.proxy_host.free_address(proxy_ip)
         self.metrics = self.proxy_host.free_address()
-        self.server = self.load_host.free_address()
-        self.probe_server = self.load_host.free_address()
+        self.server = self.server_host.free_address(server_ip)
+        self.probe_server = self.server_host.free_address(server_ip)

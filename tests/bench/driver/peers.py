@@ -1,4 +1,4 @@
-"""The command lines and configurations of HAProxy, nginx and Netty, from the files in peers/."""
+"""How HAProxy, nginx, Netty and nftables are set up, from the files in peers/."""
 
 import configparser
 import contextlib
@@ -8,9 +8,9 @@ import subprocess
 from pathlib import Path
 from typing import Mapping
 
-from load import server_name
-from model import HOME, Entry
-from network import Site
+from load import certificates, server_name
+from model import HOME, Entry, Options
+from network import Namespace, Site
 from processes import Process
 
 PEERS = HOME / "peers"
@@ -21,14 +21,19 @@ NETTY_JARS = [
 ]
 
 TUNINGS = configparser.ConfigParser(
-    defaults=dict.fromkeys(["global", "defaults", "events", "stream", "java"], ""),
+    defaults={
+        "rows": "plain tls handshake",
+        **dict.fromkeys(["global", "defaults", "events", "stream", "java"], ""),
+    },
     interpolation=None,
 )
 TUNINGS.read(PEERS / "tunings.ini")
 
 
-def tunings_of(peer: str) -> list[str]:
-    return [name for name in TUNINGS.sections() if name.startswith(f"{peer}:")]
+def lineup(kind: str) -> list[str]:
+    """HAProxy and nginx as shipped, and the tunings to try in this kind of row."""
+    tuned = [name for name in TUNINGS.sections() if kind in TUNINGS[name]["rows"].split()]
+    return ["haproxy", "nginx", *tuned]
 
 
 def tuning(entry: Entry) -> Mapping[str, str]:
@@ -39,19 +44,22 @@ def fill(template: str, values: Mapping[str, object]) -> str:
     return re.sub(r"@(\w+)@", lambda name: str(values[name[1]]), (PEERS / template).read_text())
 
 
-def write_config(entry: Entry, site: Site, folder: Path, suffix: str, route_end: str) -> Path:
+def write_config(
+    entry: Entry, site: Site, folder: Path, suffix: str, syntax: Mapping[str, str]
+) -> Path:
     # The memory row opens 5,000 connections beyond its workload's.
     connections = max(entry.workload.connections + 300, 5500)
     values = {
         **tuning(entry),
         **vars(site),
+        **syntax,
         "folder": folder,
         "idle": entry.setup.idle_seconds,
         "connections": connections,
         "sockets": 2 * connections,
         "pipes": min(connections, 9900 - connections),  # what 20,000 descriptors leave
     }
-    routes = (f"{server_name(i)} routed{route_end}\n" for i in range(entry.workload.names))
+    routes = (f"{server_name(i)} {syntax['route']}\n" for i in range(entry.workload.names))
     (folder / "routes.map").write_text("".join(routes))
     job = "routes" if entry.workload.names else "relay"
     values["listeners"] = fill(f"{entry.program}-{job}{suffix}", values)
@@ -60,12 +68,28 @@ def write_config(entry: Entry, site: Site, folder: Path, suffix: str, route_end:
     return path
 
 
-def haproxy_command(entry: Entry, site: Site, folder: Path) -> list[object]:
-    return ["haproxy", "-db", "-f", write_config(entry, site, folder, ".cfg", "")]
+def haproxy_command(entry: Entry, site: Site, folder: Path, options: Options) -> list[object]:
+    syntax = {"route": "routed", "ssl": ""}
+    if entry.workload.tls:
+        syntax["ssl"] = f"ssl crt {certificates(options, 1)}"
+    return ["haproxy", "-db", "-f", write_config(entry, site, folder, ".cfg", syntax)]
 
 
-def nginx_command(entry: Entry, site: Site, folder: Path) -> list[object]:
-    return ["nginx", "-e", "stderr", "-c", write_config(entry, site, folder, ".conf", ";")]
+def nginx_command(entry: Entry, site: Site, folder: Path, options: Options) -> list[object]:
+    syntax = {"route": "routed;", "ssl": "", "certificate": ""}
+    if entry.workload.tls:
+        pem = certificates(options, 1) / "00000.pem"
+        syntax["ssl"] = "ssl"
+        syntax["certificate"] = fill("nginx-tls.conf", {"pem": pem})
+    return ["nginx", "-e", "stderr", "-c", write_config(entry, site, folder, ".conf", syntax)]
+
+
+def set_up_nat(site: Site) -> None:
+    assert isinstance(site.proxy_host, Namespace), "the machine's own rules are not ours to change"
+    site.proxy_host.sysctl("ip_forward", "1")
+    rules = fill("nat.nft", {"port": site.listen.port, "server": site.server})
+    with site.proxy_host.entered():
+        subprocess.run(["nft", "-f", "-"], input=rules, text=True, check=True)
 
 
 @functools.cache

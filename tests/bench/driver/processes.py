@@ -33,7 +33,8 @@ class Process:
             for pid in self.pids:
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)
-        self.child.communicate()
+        with self.child:  # closes the pipes and waits
+            pass
 
     def failure(self, what: str) -> BenchError:
         last_lines = self.log.read_text(errors="replace").strip().splitlines()[-3:]
@@ -52,6 +53,15 @@ class Process:
         if not line:
             raise self.failure("ended")
         return line
+
+    def read_to_end(self) -> str:
+        try:
+            output: bytes = self.child.communicate(timeout=WAIT_LIMIT)[0]
+        except subprocess.TimeoutExpired:
+            raise self.failure("did not finish") from None
+        if self.child.returncode != 0:
+            raise self.failure("failed")
+        return output.decode()
 
     def wait_until(self, condition: Callable[[], bool], what: str) -> None:
         deadline = time.monotonic() + WAIT_LIMIT

@@ -1,16 +1,15 @@
-"""Results as Markdown tables, aligned so that they also read well on a terminal."""
+"""Every row in detail, and the targets: Markdown, aligned to read well on a terminal too."""
 
-from typing import Iterator, NamedTuple
+from typing import NamedTuple
 
 from figures import FIGURES
 from model import Row
-from results import Results, RowResult
-from rows import COMPARISONS, SECTIONS
+from results import HOP_BASES, Results, RowResult
+from rows import ROWS
 from targets import Target
 
-PEER_NAMES = {"haproxy": "HAProxy", "nginx": "nginx", "netty": "Netty"}
 NOTHING = "–"
-WIDEST_PADDING = 32
+WIDEST_PADDING = 40
 
 
 class Verdict(NamedTuple):
@@ -31,7 +30,7 @@ class Verdict(NamedTuple):
 
 
 def verdicts(row: Row, results: Results) -> list[Verdict]:
-    return [Verdict(target, target.value(row, results)) for target in row.targets]
+    return [Verdict(target, target.value(row, results.rows[row.name])) for target in row.targets]
 
 
 def table(lines: list[list[str]]) -> str:
@@ -66,71 +65,37 @@ def detail(row: Row, results: Results) -> str:
         cells = [cell(result, label, figure) for figure in row.figures]
         lines.append([label, cells[0], spread(result, label, main), *cells[1:]])
     notes = [f"- **{label} failed**: {error}" for label, error in result.errors.items()]
+    if result.trial:
+        heading, write = FIGURES[HOP_BASES.get(main, main)]
+        ranked = sorted(result.trial.items(), key=lambda item: item[1])
+        notes.append(f"- trial, {heading}: {', '.join(f'{n} {write(v)}' for n, v in ranked)}")
     notes += [f"- {verdict}" for verdict in verdicts(row, results)]
     parts = [f"`{row.name}`: {row.title} ({result.conditions})", table(lines), "\n".join(notes)]
     return "\n\n".join(filter(None, parts))
 
 
-def peer_cell(row: Row, result: RowResult, peer: str) -> str:
-    """As shipped, and after an arrow the best tuning if one did better."""
-    figure = row.figures[0]
-    best = result.best((entry.label for entry in row.entries if entry.program == peer), figure)
-    shipped = cell(result, peer, figure)
-    if not best or best == peer:
-        return shipped
-    return f"{shipped} → {cell(result, best, figure)} ({best.partition(':')[2]})"
-
-
-def verdict_cell(row: Row, results: Results) -> str:
-    skipped = results.rows[row.name].skipped
-    return f"skipped: {skipped}" if skipped else "<br>".join(map(str, verdicts(row, results)))
-
-
-def comparison_table(rows: list[Row], results: Results) -> str:
-    lines = [["Workload", "Figure", "Culvert", *PEER_NAMES.values(), "Targets"]]
-    for row in rows:
-        result, figure = results.rows[row.name], row.figures[0]
-        own = [row.title, FIGURES[figure].heading, cell(result, "culvert", figure)]
-        peers = [peer_cell(row, result, peer) for peer in PEER_NAMES]
-        lines.append([*own, *peers, verdict_cell(row, results)])
-    return table(lines)
-
-
-def variant_table(rows: list[Row], results: Results) -> str:
-    lines = [["Workload", "Figure", "Measured", "Targets"]]
-    for row in rows:
-        result, figure = results.rows[row.name], row.figures[0]
-        cells = ((entry.label, cell(result, entry.label, figure)) for entry in row.entries)
-        measured = "<br>".join(f"{label}: {text}" for label, text in cells if text != NOTHING)
-        lines.append([row.title, FIGURES[figure].heading, measured, verdict_cell(row, results)])
-    return table(lines)
-
-
-def measured_sections(results: Results) -> Iterator[tuple[str, list[Row]]]:
-    for heading, rows in SECTIONS.items():
-        if measured := [row for row in rows if row.name in results.rows]:
-            yield heading, measured
+def measured(rows: list[Row], results: Results) -> list[Row]:
+    return [row for row in rows if row.name in results.rows]
 
 
 def score(results: Results) -> str:
-    """How many targets were met, and which were missed."""
-    rows = [row for _, section in measured_sections(results) for row in section]
+    """How many targets were met, which were missed, and what failed."""
+    rows = measured(ROWS, results)
     judged = [(row, verdict) for row in rows for verdict in verdicts(row, results)]
     met = sum(verdict.word == "met" for _, verdict in judged)
     unknown = sum(verdict.value is None for _, verdict in judged)
     missed = [
         f"- `{row.name}`: {v}" for row, v in judged if v.value is not None and v.word != "met"
     ]
+    failed = [
+        f"- `{row.name}`: **{label} failed**: {error}"
+        for row in rows
+        for label, error in results.rows[row.name].errors.items()
+    ]
     counts = f"Targets: {met} met, {len(missed)} missed, {unknown} not measured."
-    return "\n\n".join(filter(None, [counts, "\n".join(missed)]))
+    return "\n\n".join(filter(None, [counts, "\n".join(missed + failed)]))
 
 
 def document(results: Results) -> str:
-    facts = "\n".join(f"- {name}: {fact}" for name, fact in results.environment.items())
-    parts = ["![Culvert's CPU time beside its peers'](chart.svg)", facts, score(results)]
-    for heading, rows in measured_sections(results):
-        summary = comparison_table if heading in COMPARISONS else variant_table
-        parts += [f"### {heading}", summary(rows, results)]
-        parts.append("<details><summary>Each contender, with spread and latency</summary>")
-        parts += [*(detail(row, results) for row in rows), "</details>"]
-    return "\n\n".join(parts)
+    details = (detail(row, results) for row in measured(ROWS, results))
+    return "\n\n".join([score(results), *details]) + "\n"

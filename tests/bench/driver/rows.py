@@ -1,51 +1,54 @@
 """The benchmark's rows, with their targets."""
 
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any, Callable, Iterator
 
 import measures
+import peers
 from figures import size
-from model import KIB, MIB, Entry, Link, Placement, Row, Sample, Setup, Workload
-from peers import tunings_of
+from model import DIRECT, KIB, MIB, NAT, NO_BOSS, OFFLOADED, SOCKETS
+from model import Entry, Link, Placement, Row, Sample, Setup, Workload
 from rig import PROBE, Rig
-from targets import Target, lead, limit, ratio
+from targets import NETTY, SHIPPED, TUNED, Target, lead, limit, ratio
 
 Measure = Callable[[Rig, float], Sample]
 
-SHIPPED = ["culvert", "haproxy", "nginx"]
-ALL_TUNINGS = [*SHIPPED, *tunings_of("haproxy"), *tunings_of("nginx")]
-TUNED = [name for name in ALL_TUNINGS if not name.endswith(":small")]
-NETTY = ["netty", *tunings_of("netty")]
-EVERYONE = ["direct", *TUNED, *NETTY]
+# Neighbours run closest in time, and the smallest hops depend most on the direct connection.
+PLAIN_LINEUP = [*peers.lineup("plain"), SOCKETS, OFFLOADED, DIRECT, NAT]
+UNTUNED = [SOCKETS, "haproxy", "nginx"]
 
-PER_EXCHANGE = ("cpu", "rate", "p50", "p99", "batched", "spliced")
-PER_KIB = ("cpu_per_kib", "throughput", "spliced")
+HOP = ("hop", "time", "cpu", "idle", "rate", "p50", "p99", "batched", "spliced")
+HOP_PER_KIB = ("hop_per_kib", "time_per_kib", "cpu_per_kib", "idle", "throughput", "spliced")
+CPU = ("cpu", "rate", "p50", "p99")
+CPU_PER_KIB = ("cpu_per_kib", "throughput", "spliced")
 LATENCY = ("p99", "p50", "slowest")
 
-PLAIN = Setup()
+LOOPBACK, VETH = Setup(), Setup(link=Link.VETH)
 CHURN = Workload(((64, 64),), connections=16, churn=True)
 MANY = 9000
-SWEEP = [1, *(n * KIB for n in (1, 8, 16, 24, 32, 64, 128, 512)), MIB]
 
 
 def round_trips(message: int, connections: int) -> Workload:
     return Workload(((message, message),), connections)
 
 
-def bulk(connections: int) -> Workload:
-    """Downloads, with the next block always asked for already."""
-    return Workload(((8, 32 * MIB // connections),), connections, depth=2)
+def bulk(connections: int, blocks: int = 32 * MIB) -> Workload:
+    """Downloads, with the next block always asked for already. `blocks` is one of each."""
+    return Workload(((8, blocks // connections),), connections, depth=2)
 
 
 def short(message: int) -> str:
     return size(message).lower().replace(" ", "").removesuffix("b").removesuffix("i")
 
 
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count > 1)}"
+
+
 def entries(
     contenders: list[str],
     workload: Workload,
-    setup: Setup = PLAIN,
+    setup: Setup = LOOPBACK,
     measure: Measure = measures.traffic,
 ) -> list[Entry]:
     return [Entry(name, name, workload, setup, measure) for name in contenders]
@@ -54,163 +57,146 @@ def entries(
 def variant(
     label: str, workload: Workload, measure: Measure = measures.traffic, **setup: Any
 ) -> Entry:
-    return Entry(label, "culvert", workload, Setup(**setup), measure)
+    return Entry(label, SOCKETS, workload, Setup(**setup), measure)
 
 
-def leads(shipped: float, best: float) -> list[Target]:
-    return [lead("as shipped", shipped), lead("at their best", best)]
+def leads(shipped: float, tuned: float) -> list[Target]:
+    return [lead(SHIPPED, shipped), lead(TUNED, tuned)]
+
+
+def hop_leads(offloaded: float, sockets: float) -> list[Target]:
+    return [lead(TUNED, offloaded, OFFLOADED), lead(TUNED, sockets)]
 
 
 def round_trip_row(message: int, connections: int, targets: list[Target]) -> Row:
-    title = f"{size(message)} round trips, {connections:,} connection{'s' * (connections > 1)}"
-    lineup = entries(EVERYONE, round_trips(message, connections))
-    return Row(f"rtt-{short(message)}x{connections}", title, lineup, PER_EXCHANGE, targets)
+    title = f"{size(message)} round trips, {plural(connections, 'connection')}"
+    lineup = entries(PLAIN_LINEUP, round_trips(message, connections), VETH)
+    return Row(f"rtt-{short(message)}x{connections}", title, lineup, HOP, targets)
 
 
-def main_rows() -> Iterator[Row]:
-    small = [*leads(1.25, 1.25), lead("Netty", 2), limit("batched", "≥", 0.9)]
-    for connections, targets in (64, small), (1000, small), (1, leads(1, 1)):
+def hop_rows() -> Iterator[Row]:
+    for connections in 1, 64, 1000:
+        targets = hop_leads(5, 1) if connections == 1 else hop_leads(3, 1.2)
         for message in 64, 4 * KIB:
             yield round_trip_row(message, connections, targets)
     for message in 32 * KIB, 256 * KIB:
-        yield round_trip_row(message, 64, leads(2, 1.1))
-    for connections, title in (1, "1 bulk stream"), (16, "16 bulk streams"):
-        targets = [*leads(5, 1), limit("spliced", "≥", 0.9)]
-        lineup = entries(EVERYONE, bulk(connections))
-        yield Row(f"bulk-{connections}", title, lineup, PER_KIB, targets)
+        yield round_trip_row(message, 64, hop_leads(3, 1))
 
-    targets = [*leads(1.2, 1.2), lead("Netty", 2)]
-    yield Row("churn", "connect, exchange, close", entries(EVERYONE, CHURN), PER_EXCHANGE, targets)
+    for congestion, name in ("reno", "Reno"), ("bbr", "BBR"):
+        for streams in 1, 16:
+            lineup = entries(PLAIN_LINEUP, bulk(streams), replace(VETH, congestion=congestion))
+            title = f"{plural(streams, 'bulk stream')}, {name}"
+            yield Row(f"bulk-{streams}-{congestion}", title, lineup, HOP_PER_KIB, hop_leads(3, 1))
+    lineup = entries(PLAIN_LINEUP, bulk(4, 2 * MIB), Setup(link=Link.VETH_WITHOUT_GSO))
+    title = "4 bulk streams, no segmentation offload"
+    yield Row("bulk-no-gso", title, lineup, HOP_PER_KIB, [], repeat=0.6)
 
-    lineup = entries(ALL_TUNINGS, round_trips(64, 64), measure=measures.memory)
-    title = f"memory per idle connection, at {measures.IDLE_CONNECTIONS:,}"
-    yield Row("memory", title, lineup, ("memory", "resident"), leads(8, 8), fresh=True, repeat=0.4)
+    contenders = [*peers.lineup("plain"), NO_BOSS, SOCKETS, OFFLOADED, DIRECT]
+    # Connections this short are never handed over, so offload must cost them next to nothing.
+    targets = [lead(TUNED, 1), lead(TUNED, 1.15, NO_BOSS), ratio(OFFLOADED, SOCKETS, 1.05, "hop")]
+    lineup = entries([*contenders, NAT], CHURN, VETH)
+    yield Row("churn", "connect, exchange, close", lineup, HOP, targets)
+    lineup = entries(contenders, replace(CHURN, names=10), VETH)
+    yield Row("churn-routed", "connect, route by name, exchange, close", lineup, HOP, targets)
 
-    lineup = entries(["direct", *ALL_TUNINGS, *NETTY], bulk(4), measure=measures.beside_traffic)
-    title = "p99 of 64 B round trips beside 4 bulk streams"
-    figures = (*LATENCY, "throughput")
-    yield Row("mixed", title, lineup, figures, leads(2, 2), Placement.APART, probe=True, stretch=2)
 
-
-def echo_rows() -> Iterator[Row]:
-    streams = Workload(((4 * MIB, 4 * MIB),), connections=4, depth=2)
-    for name, title, workload, figures in (
-        ("echo-64", "echo, 64 B on 64 connections", round_trips(64, 64), PER_EXCHANGE),
-        ("echo-bulk", "echo, 4 bulk streams", streams, PER_KIB),
+def application_rows() -> Iterator[Row]:
+    for name, title, clients in (
+        ("pgbench", "`pgbench`, select only, 8 clients", 8),
+        ("redis", "`redis-benchmark`, SET, 50 clients", 50),
     ):
-        lineup = entries(["direct", "culvert", *NETTY], workload, Setup(echo=True))
-        yield Row(name, title, lineup, figures, [lead("Netty", 2)])
+        workload = Workload((), clients, application=name)
+        lineup = entries(PLAIN_LINEUP, workload, VETH, measures.application_traffic)
+        figures = ("hop", "rate", "p50", "p99")
+        yield Row(name, title, lineup, figures, [], stretch=2, repeat=0.6)
 
 
-def sweep_rows() -> Iterator[Row]:
-    ahead = lead("at their best", 1)
-    for message in SWEEP:
-        name, title = f"sweep-{short(message)}", f"{size(message)} round trips, 16 connections"
-        lineup = entries(["direct", *TUNED], round_trips(message, 16))
-        yield Row(name, title, lineup, PER_EXCHANGE, [ahead], stretch=0.6, repeat=0.7)
+def tls_rows() -> Iterator[Row]:
+    def row(name: str, title: str, workload: Workload, targets: list[Target]) -> Row:
+        contenders = [*peers.lineup("handshake" if workload.churn else "tls"), SOCKETS]
+        lineup = entries(contenders, replace(workload, tls=True), VETH)
+        figures = CPU if workload.depth == 1 else CPU_PER_KIB[:2]
+        return Row(f"tls-{name}", f"TLS, {title}", lineup, figures, targets)
 
-    workload = Workload(((64, 64),) * 16 + ((64, MIB),), connections=1)
-    title = "one connection: 16 of 64 B, then 1 MiB, in turn"
-    yield Row("alternating", title, entries(["direct", *TUNED], workload), PER_KIB, [ahead])
+    for count in 64, 1000:
+        title = f"64 B round trips, {plural(count, 'connection')}"
+        yield row(f"64x{count}", title, round_trips(64, count), [lead(TUNED, 1.8)])
+    yield row("download", "4 downloads", bulk(4, 16 * MIB), leads(1.7, 1.1))
+    uploads = replace(bulk(4), exchanges=((4 * MIB, 8),))
+    yield row("upload", "4 uploads", uploads, leads(1.7, 1.1))
+    yield row("full", "full handshake", CHURN, [lead(TUNED, 1)])
+    yield row("resumed", "resumed handshake", replace(CHURN, resume=True), [lead(TUNED, 1)])
+
+
+def memory_rows() -> Iterator[Row]:
+    """One round is enough, since runs agree to within a percent or two."""
+    for name, title, tls, factor in (
+        ("memory", "memory per idle connection", False, 8),
+        ("tls-memory", "TLS, memory per idle connection", True, 25),
+    ):
+        workload = replace(round_trips(64, 64), tls=tls)
+        lineup = entries([*peers.lineup("memory"), SOCKETS], workload, VETH, measures.memory)
+        figures, targets = ("memory", "resident"), [lead(TUNED, factor)]
+        yield Row(name, title, lineup, figures, targets, fresh=True, repeat=0.2)
+
+
+def certificate_row() -> Row:
+    arrivals = replace(CHURN, connections=64, rate=100, tls=True)
+    one, many = (
+        variant(plural(n, "certificate"), arrivals, measures.upgrade_with_arrivals, certificates=n)
+        for n in (1, 5000)
+    )
+    # The margin is for noise: a pause of a few milliseconds varies by that much.
+    targets = [limit("start", "≤", 5, many.label), ratio(many.label, one.label, 1.25, "pause")]
+    figures = ("pause", "start", "slowest", "new_connection")
+    row = Row("tls-certificates", "loading and upgrading", [one, many], figures, targets)
+    return replace(row, placement=Placement.APART, probe=True, fresh=True, repeat=0.6)
+
+
+def netty_rows() -> Iterator[Row]:
+    streams = Workload(((4 * MIB, 4 * MIB),), connections=4, depth=2)
+    for name, title, workload, echo in (
+        ("64", "64 B round trips, 64 connections", round_trips(64, 64), False),
+        ("bulk", "4 bulk streams", bulk(4), False),
+        ("echo-64", "echo, 64 B on 64 connections", round_trips(64, 64), True),
+        ("echo-bulk", "echo, 4 bulk streams", streams, True),
+    ):
+        lineup = entries([SOCKETS, "netty:tuned"], workload, replace(VETH, echo=echo))
+        figures = CPU if workload.depth == 1 else CPU_PER_KIB
+        yield Row(f"netty-{name}", title, lineup, figures, [lead(NETTY, 2)], repeat=0.6)
 
 
 def constrained_rows() -> Iterator[Row]:
-    ahead = [lead("as shipped", 1)]
     no_ring = Setup(settings={"tuning": {"io_uring": "off"}})
-    for name, what, workload in (
-        ("64", "64 B round trips", round_trips(64, 64)),
-        ("4k", "4 KiB round trips", round_trips(4 * KIB, 64)),
-        ("churn", "connect, exchange, close", CHURN),
-    ):
-        lineup = entries(["direct", *SHIPPED], workload, no_ring)
-        yield Row(f"no-uring-{name}", f"`io_uring: off`, {what}", lineup, PER_EXCHANGE, ahead)
-
-    lineup = entries(["direct", *TUNED], bulk(4), Setup(congestion="bbr"))
-    yield Row("bulk-bbr", "4 bulk streams, paced by BBR", lineup, PER_KIB, leads(1, 1))
+    lineup = entries(UNTUNED, round_trips(64, 64), no_ring)
+    yield Row("no-uring", "`io_uring: off`, 64 B round trips", lineup, CPU, [lead(SHIPPED, 1)])
 
     readers = Workload(((8, 8), (8, MIB * MIB)), connections=500, rate=8000, sip=64 * KIB)
     setup = Setup(unprivileged=True, socket_buffers=256 * KIB)
-    contenders = [*SHIPPED, "haproxy:splice", "nginx:64k"]
+    contenders = [*UNTUNED, "haproxy:splice", "nginx:64k"]
     lineup = entries(contenders, readers, setup, measures.slow_traffic)
     title = "unprivileged, 500 streams read at 1 MiB/s"
-    yield Row(
-        "slow-readers", title, lineup, PER_KIB, leads(1, 1), fresh=True, stretch=5, repeat=0.4
-    )
+    yield Row("slow-readers", title, lineup, CPU_PER_KIB, leads(1, 1), fresh=True, repeat=0.6)
 
-
-def veth_rows() -> Iterator[Row]:
-    for name, what, workload, figures, link in (
-        ("64", "64 B round trips", round_trips(64, 64), PER_EXCHANGE, Link.VETH),
-        ("32k", "32 KiB round trips", round_trips(32 * KIB, 64), PER_EXCHANGE, Link.VETH),
-        ("bulk", "4 bulk streams", bulk(4), PER_KIB, Link.VETH),
-        (
-            "packets",
-            "4 bulk streams, no segmentation offload",
-            replace(bulk(4), exchanges=((8, MIB // 2),)),
-            PER_KIB,
-            Link.VETH_WITHOUT_OFFLOAD,
-        ),
-    ):
-        lineup = entries(["direct", *TUNED], workload, Setup(link=link))
-        yield Row(f"veth-{name}", f"MTU 1500, {what}", lineup, figures, leads(1, 1), repeat=0.7)
-
-
-def routing_rows() -> Iterator[Row]:
-    lineup = entries(["direct", *TUNED], replace(CHURN, names=10))
-    title = "routing by name with PROXY out: connect, exchange, close"
-    yield Row("routing", title, lineup, PER_EXCHANGE, leads(1, 1))
+    contenders = [*peers.lineup("latency"), SOCKETS, DIRECT]
+    lineup = entries(contenders, bulk(4), measure=measures.beside_traffic)
+    title = "p99 of 64 B round trips beside 4 bulk streams"
+    figures = (*LATENCY, "throughput")
+    yield Row("mixed", title, lineup, figures, leads(2, 2), Placement.APART, probe=True)
 
 
 def many_connection_rows() -> Iterator[Row]:
-    lineup = [
-        replace(entry, label=f"{entry.label} at {count:,}")
-        for count in (MANY // 10, MANY)
-        for entry in entries(["direct", *SHIPPED], round_trips(64, count))
-    ]
-    flat = [ratio("culvert at 9,000", "culvert at 900", 1.1)]
-    yield Row("scale", "64 B round trips, all connections busy", lineup, PER_EXCHANGE, flat)
-
     resting = round_trips(64, MANY)
-    lineup = entries(SHIPPED, resting, Setup(idle_seconds=3), measures.mass_timeout)
+    lineup = entries(UNTUNED, resting, Setup(idle_seconds=3), measures.mass_timeout)
     title = "round trips while 9,000 connections time out at once"
     figures, targets = ("slowest", "p99", "p50"), [limit("slowest", "≤", 0.01)]
     row = Row("timeouts", title, lineup, figures, targets, Placement.APART, probe=True)
-    yield replace(row, fresh=True, at_rest=True, stretch=5, repeat=0.4)
+    yield replace(row, fresh=True, at_rest=True, repeat=0.6)
 
-    lineup = entries(SHIPPED, resting, measure=measures.at_rest)
+    lineup = entries(UNTUNED, resting, measure=measures.at_rest)
     targets = [limit("core_share", "≤", 0.001)]
-    yield Row(
-        "idle", "9,000 idle connections", lineup, ("core_share",), targets, stretch=8, repeat=0.15
-    )
-
-
-def handover_row() -> Row:
-    """Below 64 KiB, where a message is still one loopback segment and any step is culvert's own."""
-    lineup = [variant(size(n * KIB), round_trips(n * KIB, 16)) for n in (8, 16, 24, 32, 40, 56)]
-    targets = [ratio(b.label, a.label, 1.1, "cpu_per_kib") for a, b in pairwise(lineup)]
-    title = "round trips where copying hands over to splice"
-    return Row("handover", title, lineup, (*PER_EXCHANGE, "cpu_per_kib"), targets)
-
-
-def thread_rows() -> Iterator[Row]:
-    for name, what, workload in (
-        ("64", "64 B round trips", round_trips(64, 64)),
-        ("churn", "connect, exchange, close", CHURN),
-    ):
-        lineup = [
-            variant(
-                f"boss {boss}, workers {workers}",
-                workload,
-                settings={"threads": {"boss": boss, "workers": workers}},
-            )
-            for workers in (1, 2)
-            for boss in (1, 0)
-        ]
-        yield Row(f"threads-{name}", f"threads, {what}", lineup, PER_EXCHANGE, [], Placement.FREE)
-
-    lineup = entries(["direct", *TUNED], CHURN, measure=measures.calls_and_packets)
-    title = "counts for connect, exchange, close"
-    yield Row("churn-counts", title, lineup, ("calls", "packets"), [], repeat=0.15)
+    title = "9,000 idle connections"
+    yield Row("idle", title, lineup, ("core_share",), targets, stretch=2, repeat=0.2)
 
 
 def table_rows() -> Iterator[Row]:
@@ -232,13 +218,13 @@ def table_rows() -> Iterator[Row]:
     for name, (small, large) in tables.items():
         title = f"{name.replace('-', ' ')}: connect, exchange, close"
         targets = [ratio(large.label, small.label, 1.1)]
-        yield Row(f"table-{name}", title, [small, large], PER_EXCHANGE[:4], targets, repeat=1.4)
+        yield Row(f"table-{name}", title, [small, large], CPU, targets, stretch=0.25, repeat=2)
 
     largest = (tables[name][1] for name in ("source-hash", "routes", "rules"))
     lineup = [replace(entry, measure=measures.start_time) for entry in largest]
     targets = [limit("start", "≤", 1, entry.label) for entry in lineup]
     yield Row(
-        "load-time", "loading a large file", lineup, ("start",), targets, fresh=True, repeat=0.4
+        "load-time", "loading a large file", lineup, ("start",), targets, fresh=True, repeat=0.6
     )
 
 
@@ -256,7 +242,7 @@ def discovery_row() -> Row:
     title = "a pool of 10,000 names, with 1,000 new clients a second"
     figures = (*LATENCY, "core_share", "moves", "start")
     row = Row("discovery", title, lineup, figures, targets, Placement.APART, fresh=True)
-    return replace(row, stretch=80, repeat=0.4)
+    return replace(row, stretch=20, repeat=0.6)
 
 
 def operating_rows() -> Iterator[Row]:
@@ -270,7 +256,7 @@ def operating_rows() -> Iterator[Row]:
     ]
     title = "polling with 9,000 connections and 10,000 round trips a second"
     figures = (*LATENCY, "stats", "scrape", "listing")
-    yield Row("polling", title, lineup, figures, targets, Placement.APART, stretch=8)
+    yield Row("polling", title, lineup, figures, targets, Placement.APART, stretch=2)
 
     logs = {"no log": None, "text": "text", "JSON": "json"}
     lineup = [variant(name, CHURN, measures.logged_traffic, access_log=logs[name]) for name in logs]
@@ -280,7 +266,7 @@ def operating_rows() -> Iterator[Row]:
         for target in (ratio(name, "no log", 1.05), limit("dropped", "≤", 0, name))
     ]
     title = "the access log: connect, exchange, close"
-    yield Row("access-log", title, lineup, (*PER_EXCHANGE[:4], "dropped"), targets, repeat=2)
+    yield Row("access-log", title, lineup, (*CPU, "dropped"), targets, stretch=0.25, repeat=3)
 
 
 def upgrade_rows() -> Iterator[Row]:
@@ -307,15 +293,19 @@ def upgrade_rows() -> Iterator[Row]:
     )
 
 
-# The rows of these sections put culvert beside its peers on one figure.
-COMPARISONS = {
-    "Main rows": [*main_rows(), *echo_rows()],
-    "Message sizes": [*sweep_rows()],
-    "Other conditions": [*constrained_rows(), *veth_rows(), *routing_rows()],
-}
-SECTIONS = {
-    **COMPARISONS,
-    "Scale": [handover_row(), *many_connection_rows(), *thread_rows(), *table_rows()],
-    "Operating": [*operating_rows(), discovery_row(), *upgrade_rows()],
-}
-ROWS = [row for section in SECTIONS.values() for row in section]
+HOP_ROWS = [*hop_rows()]
+APPLICATION_ROWS = [*application_rows()]
+# These set one figure of culvert on sockets beside HAProxy's and nginx's.
+SOCKET_ROWS = [*tls_rows(), *memory_rows()]
+NETTY_ROWS = [*netty_rows()]
+UPGRADE_ROWS = [*upgrade_rows(), certificate_row()]
+PUBLISHED = [*HOP_ROWS, *APPLICATION_ROWS, *SOCKET_ROWS, *NETTY_ROWS, *UPGRADE_ROWS]
+# The rest guard against regressions, and are not on the page.
+ROWS = [
+    *PUBLISHED,
+    *constrained_rows(),
+    *many_connection_rows(),
+    *table_rows(),
+    *operating_rows(),
+    discovery_row(),
+]

@@ -5,31 +5,26 @@ import os
 import re
 import resource
 import shutil
+import statistics
 
-import measures
 from model import BenchError, Entry, Options, Placement, Row, Sample
 from network import can_isolate, kernel_setting
 from processes import perf
-from results import RowResult
-from rig import Rig, Stations
+from results import HOP_BASES, RowResult
+from rig import Rig
 
-# A tuning leaves the row after this many rounds if in each of them it was this far behind another
-# configuration of the same peer.
-TRIAL_ROUNDS = 2
-HOPELESS = 1.1
+TRIAL_ROUNDS = 3
+TRIAL_SHARE = 0.125  # of a run's length
 
 
 def reason_to_skip(row: Row, options: Options) -> str:
-    counts_calls = any(entry.measure is measures.calls_and_packets for entry in row.entries)
-    if (counts_calls or any(entry.needs_root for entry in row.entries)) and not can_isolate():
+    if any(entry.needs_root for entry in row.entries) and not can_isolate():
         return "it needs root, to make network namespaces"
     congestion = row.entries[0].setup.congestion
     if congestion not in kernel_setting("net/ipv4/tcp_allowed_congestion_control").split():
         return f"{congestion} is not in net.ipv4.tcp_allowed_congestion_control"
     if any(entry.setup.named for entry in row.entries) and not shutil.which("dnsmasq"):
         return "it needs dnsmasq (package dnsmasq-base)"
-    if counts_calls and not shutil.which("perf"):
-        return "it needs perf (package linux-perf)"
     if (options.placement or row.placement) is not Placement.SHARED and options.other_core is None:
         return "it needs two cores"
     if resource.getrlimit(resource.RLIMIT_NOFILE)[0] < 20000:
@@ -37,63 +32,71 @@ def reason_to_skip(row: Row, options: Options) -> str:
     return ""
 
 
+def finalists(entries: list[Entry], scores: dict[str, float]) -> list[Entry]:
+    """Of the peers with a score, the best configuration of each program and the best as shipped."""
+    ranked = sorted((e for e in entries if e.label in scores), key=lambda e: scores[e.label])
+    best_of_each = {entry.program: entry for entry in reversed(ranked)}
+    kept = [*best_of_each.values(), *[entry for entry in ranked if not entry.tuned][:1]]
+    return [entry for entry in entries if entry in kept or not entry.is_peer]
+
+
 class RowRun:
-    def __init__(self, row: Row, stations: Stations) -> None:
-        self.row, self.stations, self.options = row, stations, stations.options
-        self.rounds = max(round(self.options.rounds * row.repeat), 1)
-        self.seconds = self.options.seconds * row.stretch
-        placement = self.options.placement or row.placement
+    def __init__(self, stack: contextlib.ExitStack, row: Row, options: Options) -> None:
+        self.stack, self.row, self.options = stack, row, options
+        self.rounds = max(round(options.rounds * row.repeat), 1)
+        self.seconds = options.seconds * row.stretch
+        placement = options.placement or row.placement
         self.result = RowResult(f"{self.rounds} × {self.seconds:.3g} s, {placement.value}")
         self.rigs: dict[str, Rig] = {}
 
     def start_rig(self, stack: contextlib.ExitStack, entry: Entry) -> Rig:
-        rig = Rig(stack, self.stations, self.row, entry)
+        rig = Rig(stack, self.row, entry, self.options)
         if self.options.perf and rig.proxy:
             name = re.sub(r"\W+", "-", f"{self.row.name} {entry.label}")
             arguments = ["record", "-g", "-o", self.options.out / f"{name}.perf"]
             stack.enter_context(perf(arguments, rig.proxy, rig.station.folder / "record.log"))
         return rig
 
-    def run_once(self, row_stack: contextlib.ExitStack, entry: Entry) -> Sample:
+    def run_once(self, entry: Entry, seconds: float) -> Sample:
         if self.row.fresh:
             with contextlib.ExitStack() as stack:
-                return entry.measure(self.start_rig(stack, entry), self.seconds)
+                return entry.measure(self.start_rig(stack, entry), seconds)
         if entry.label not in self.rigs:
-            self.rigs[entry.label] = self.start_rig(row_stack, entry)
-        return entry.measure(self.rigs[entry.label], self.seconds)
+            self.rigs[entry.label] = self.start_rig(self.stack, entry)
+        return entry.measure(self.rigs[entry.label], seconds)
 
-    def is_hopeless(self, entry: Entry) -> bool:
-        def runs(label: str) -> list[float]:
-            return self.result.values(label, self.row.figures[0])
-
-        siblings = (runs(e.label) for e in self.row.entries if e.program == entry.program)
-        bests = [min(one_round) for one_round in zip(*filter(None, siblings))]
-        behind = (own > HOPELESS * best for own, best in zip(runs(entry.label), bests))
-        return entry.tuned and all(behind)
-
-    def run_round(self, stack: contextlib.ExitStack, entries: list[Entry]) -> None:
-        for entry in entries:
-            try:
-                sample = self.run_once(stack, entry)
-                self.result.samples.setdefault(entry.label, []).append(sample)
-            except (BenchError, OSError) as error:
-                self.result.errors[entry.label] = str(error)
-                self.result.samples.pop(entry.label, None)
+    def take_turns(
+        self, entries: list[Entry], rounds: int, seconds: float
+    ) -> dict[str, list[Sample]]:
+        samples: dict[str, list[Sample]] = {entry.label: [] for entry in entries}
+        for _ in range(rounds):
+            for entry in entries:
+                try:
+                    samples[entry.label].append(self.run_once(entry, seconds))
+                except (BenchError, OSError) as error:
+                    self.result.errors[entry.label] = str(error)
+                    del samples[entry.label]
+            # Turning the order round cancels a steady drift of the machine.
+            entries = [entry for entry in reversed(entries) if entry.label in samples]
+        return samples
 
     def run(self, entries: list[Entry]) -> RowResult:
-        with contextlib.ExitStack() as stack:
-            for number in range(1, self.rounds + 1):
-                self.run_round(stack, entries)
-                # Turning the order round cancels a steady drift of the machine.
-                entries = [e for e in reversed(entries) if e.label not in self.result.errors]
-                if number == TRIAL_ROUNDS:
-                    entries = [entry for entry in entries if not self.is_hopeless(entry)]
+        peers = [entry for entry in entries if entry.is_peer]
+        if len(peers) > 3 and not self.row.fresh:
+            figure = HOP_BASES.get(self.row.figures[0], self.row.figures[0])
+            trial = self.take_turns(peers, TRIAL_ROUNDS, self.seconds * TRIAL_SHARE)
+            for label, samples in trial.items():
+                self.result.trial[label] = statistics.median(run[figure] for run in samples)
+            entries = finalists(entries, self.result.trial)
+        self.result.samples = self.take_turns(entries, self.rounds, self.seconds)
         return self.result
 
 
-def run_row(row: Row, entries: list[Entry], stations: Stations) -> RowResult:
-    reason = reason_to_skip(row, stations.options)
-    return RowResult(skipped=reason) if reason else RowRun(row, stations).run(entries)
+def run_row(row: Row, entries: list[Entry], options: Options) -> RowResult:
+    if reason := reason_to_skip(row, options):
+        return RowResult(skipped=reason)
+    with contextlib.ExitStack() as stack:
+        return RowRun(stack, row, options).run(entries)
 
 
 def prepare_driver(options: Options) -> None:

@@ -2,24 +2,25 @@
 
 import operator
 from dataclasses import dataclass
-from typing import Callable, Iterable
+from typing import Callable, NamedTuple
 
 from figures import FIGURES, times
-from model import Row
-from results import Results
+from model import SOCKETS, Entry, Row
+from results import RowResult
 
 COMPARISONS = {"≥": operator.ge, "≤": operator.le}
-PEER_GROUPS: dict[str, Callable[[str, bool], bool]] = {
-    "as shipped": lambda program, tuned: program in ("haproxy", "nginx", "netty") and not tuned,
-    "at their best": lambda program, tuned: program in ("haproxy", "nginx", "netty"),
-    "Netty": lambda program, tuned: program == "netty",
+SHIPPED, TUNED, NETTY = "peers as shipped", "peers at their best", "Netty"
+PEER_GROUPS: dict[str, Callable[[Entry], bool]] = {
+    SHIPPED: lambda entry: entry.is_peer and not entry.tuned,
+    TUNED: lambda entry: entry.is_peer,
+    NETTY: lambda entry: entry.program == "netty",
 }
 
 
 @dataclass(frozen=True)
 class Target:
     subject: str
-    value: Callable[[Row, Results], float | None]  # None if something was not measured
+    value: Callable[[Row, RowResult], float | None]  # None if something was not measured
     comparison: str
     bound: float
     write: Callable[[float], str] = times
@@ -28,37 +29,33 @@ class Target:
         return bool(COMPARISONS[self.comparison](value, self.bound))
 
 
-def labels_in(group: str, row: Row) -> Iterable[str]:
-    return (entry.label for entry in row.entries if PEER_GROUPS[group](entry.program, entry.tuned))
+class Lead(NamedTuple):
+    peer: str
+    factor: float
 
 
-def lead(group: str, factor: float) -> Target:
-    """The best of these peers' main figure over culvert's."""
+def find_lead(row: Row, result: RowResult, group: str, own: str = SOCKETS) -> Lead | None:
+    """The best of these peers, and its main figure over that of `own`."""
+    labels = (entry.label for entry in row.entries if PEER_GROUPS[group](entry))
+    best = result.best(labels, row.figures[0], own)
+    factor = result.ratio(best, own, row.figures[0]) if best else None
+    return Lead(best, factor) if best and factor is not None else None
 
-    def value(row: Row, results: Results) -> float | None:
-        result, labels = results.rows[row.name], list(labels_in(group, row))
-        best = result.best(labels, row.figures[0])
-        # A peer that failed might have been the best one.
-        if not best or any(label in result.errors for label in labels):
-            return None
-        return result.ratio(best, "culvert", row.figures[0])
 
-    return Target(
-        f"lead over {'Netty' if group == 'Netty' else f'peers {group}'}", value, "≥", factor
-    )
+def lead(group: str, factor: float, own: str = SOCKETS) -> Target:
+    def value(row: Row, result: RowResult) -> float | None:
+        found = find_lead(row, result, group, own)
+        return found.factor if found else None
+
+    return Target(f"lead of {own} over {group}", value, "≥", factor)
 
 
 def ratio(label: str, base: str, at_most: float, figure: str = "cpu") -> Target:
-    def value(row: Row, results: Results) -> float | None:
-        return results.rows[row.name].ratio(label, base, figure)
-
-    return Target(f"{FIGURES[figure].heading}, {label} over {base}", value, "≤", at_most)
+    subject = f"{FIGURES[figure].heading}, {label} over {base}"
+    return Target(subject, lambda _, result: result.ratio(label, base, figure), "≤", at_most)
 
 
-def limit(figure: str, comparison: str, bound: float, label: str = "culvert") -> Target:
-    def value(row: Row, results: Results) -> float | None:
-        return results.rows[row.name].median(label, figure)
-
+def limit(figure: str, comparison: str, bound: float, label: str = SOCKETS) -> Target:
     heading, write = FIGURES[figure]
-    subject = heading if label == "culvert" else f"{heading}, {label}"
-    return Target(subject, value, comparison, bound, write)
+    subject = heading if label == SOCKETS else f"{heading}, {label}"
+    return Target(subject, lambda _, result: result.median(label, figure), comparison, bound, write)

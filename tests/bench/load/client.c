@@ -9,11 +9,13 @@
 #include "preamble.h"
 #include "stream.h"
 #include "tally.h"
+#include "tls.h"
 
 #include "base/util.h"
 
 #include <err.h>
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -33,6 +35,7 @@ typedef struct Caller {
     uint64_t begun, ended; /* exchanges */
     uint64_t ended_bytes;  /* the replies of those ended, summed */
     nanos began;           /* the latest exchange */
+    SSL_SESSION *session;  /* of its last connection, to resume */
     unsigned serial;
     bool owes_preamble;
     STAILQ_ENTRY(Caller) link;
@@ -63,6 +66,7 @@ static void caller_dial(Client *client, Caller *caller) {
     const Plan *plan = &client->plan;
     const unsigned serial = client->dialled++;
     *caller = (Caller){.stream = {.fd = stream_socket(), .key = serial % 256},
+                       .session = caller->session,
                        .serial = serial,
                        .owes_preamble = plan->names > 0};
     if (plan->sources > 0)
@@ -70,7 +74,15 @@ static void caller_dial(Client *client, Caller *caller) {
     const struct sockaddr *address = (const struct sockaddr *)&plan->address;
     if (connect(caller->stream.fd, address, sizeof plan->address) < 0 && errno != EINPROGRESS)
         err(1, "connect");
+    if (plan->tls)
+        caller->stream.tls = tls_open(caller->stream.fd, caller->session);
     stream_watch(&caller->stream, client->epoll_fd, caller);
+}
+
+static void caller_close(const Client *client, Caller *caller) {
+    if (caller->stream.tls)
+        tls_close(caller->stream.tls, client->plan.resume ? &caller->session : NULL);
+    fd_close(&caller->stream.fd);
 }
 
 static void caller_send(const Client *client, Caller *caller) {
@@ -113,7 +125,7 @@ static void caller_end(Client *client, Caller *caller, const Exchange *exchange)
         errx(1, "damaged stream: more bytes came than were asked for");
 
     if (client->plan.churn)
-        fd_close(&caller->stream.fd);
+        caller_close(client, caller);
     if (client_is_closed_loop(client))
         caller_begin(client, caller, now);
     else if (caller->ended == caller->begun)
@@ -243,6 +255,7 @@ int main(int argc, char **argv) {
     Client client = {.plan = plan_parse(argc, argv), .epoll_fd = epoll_create1(0)};
     STAILQ_INIT(&client.waiting);
     stream_prepare_pattern();
+    signal(SIGPIPE, SIG_IGN); /* OpenSSL writes without MSG_NOSIGNAL */
     prctl(PR_SET_TIMERSLACK, 1);
     /* The line that ends a run must stay in the pipe, where epoll sees it. */
     setvbuf(stdin, NULL, _IONBF, 0);

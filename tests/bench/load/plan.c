@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 static _Noreturn void usage(void) {
-    errx(2, "usage: [-d DEPTH] [-r RATE] [-s SIP] [-n NAMES] [-a SOURCES] [-c] [-p] "
+    errx(2, "usage: [-d DEPTH] [-r RATE] [-s SIP] [-n NAMES] [-a SOURCES] [-c] [-t] [-u] [-p] "
             "IPV4 PORT REQUEST:REPLY...");
 }
 
@@ -41,6 +41,12 @@ static void parse_option(Plan *plan, int option) {
     case 'c':
         plan->churn = true;
         break;
+    case 't':
+        plan->tls = true;
+        break;
+    case 'u':
+        plan->resume = true;
+        break;
     case 'p':
         plan->proxy_header = true;
         break;
@@ -59,7 +65,7 @@ static Exchange parse_exchange(const char *text) {
 
 Plan plan_parse(int argc, char **argv) {
     Plan plan = {.address.sin_family = AF_INET, .depth = 1};
-    for (int option; (option = getopt(argc, argv, "d:r:s:n:a:cp")) != -1;)
+    for (int option; (option = getopt(argc, argv, "d:r:s:n:a:ctup")) != -1;)
         parse_option(&plan, option);
 
     const int exchanges = argc - optind - 2;

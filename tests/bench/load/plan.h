@@ -22,6 +22,8 @@ typedef struct {
     unsigned names;    /* open with a ClientHello for one of this many server names */
     unsigned sources;  /* connect from this many loopback addresses */
     bool churn;        /* a new connection for every exchange */
+    bool tls;          /* the client speaks TLS, which the proxy ends */
+    bool resume;       /* every handshake but a caller's first must resume its last session */
     bool proxy_header; /* the server expects a PROXY v1 line first */
 } Plan;
 

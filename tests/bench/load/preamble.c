@@ -43,7 +43,7 @@ int preamble_send(int fd, unsigned name) {
 
 /* The length of the PROXY line at the start of `data`, or 0 if it is not whole yet. */
 static size_t proxy_line_length(const char *data, size_t size) {
-    static const char start[] = "PROXY TCP4 127.";
+    static const char start[] = "PROXY TCP4 ";
     if (size >= sizeof start && memcmp(data, start, sizeof start - 1) != 0)
         errx(1, "damaged stream: it does not start with a PROXY line");
     const char *end = memmem(data, size, "\r\n", 2);

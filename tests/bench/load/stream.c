@@ -1,4 +1,5 @@
 #include "stream.h"
+#include "tls.h"
 
 #include "base/util.h"
 
@@ -35,8 +36,9 @@ static const uint8_t *pattern_at(const Stream *stream, uint64_t position) {
 int stream_flush(Stream *stream) {
     while (stream->sent < stream->queued) {
         const size_t size = MIN(stream->queued - stream->sent, STREAM_CHUNK);
-        const ssize_t count =
-            send(stream->fd, pattern_at(stream, stream->sent), size, MSG_NOSIGNAL);
+        const uint8_t *data = pattern_at(stream, stream->sent);
+        const ssize_t count = stream->tls ? tls_send(stream->tls, data, size)
+                                          : send(stream->fd, data, size, MSG_NOSIGNAL);
         if (count < 0)
             return errno == EAGAIN ? 0 : -errno;
         stream->sent += (size_t)count;
@@ -45,7 +47,12 @@ int stream_flush(Stream *stream) {
 }
 
 ssize_t stream_receive(Stream *stream, size_t limit) {
-    const ssize_t count = recv(stream->fd, inbox, MIN(limit, sizeof inbox), 0);
+    /* Only sending drives the handshake: if a read finished it, no event would send the request. */
+    if (stream->tls && stream->sent == 0)
+        return -EAGAIN;
+    const size_t size = MIN(limit, sizeof inbox);
+    const ssize_t count =
+        stream->tls ? tls_receive(stream->tls, inbox, size) : recv(stream->fd, inbox, size, 0);
     if (count <= 0)
         return count < 0 ? -errno : 0;
     if (stream->key == STREAM_KEY_UNKNOWN)

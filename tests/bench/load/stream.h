@@ -5,6 +5,7 @@
  * the stream's first byte. One thread per process uses these functions. */
 #pragma once
 
+#include <openssl/types.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -16,6 +17,7 @@
 
 typedef struct {
     int fd;
+    SSL *tls;        /* NULL on a plain connection */
     int key;         /* 0 to 255; a server learns it from the first byte */
     uint64_t queued; /* bytes to send since the start, sent or not */
     uint64_t sent;
