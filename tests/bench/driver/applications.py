@@ -37,7 +37,8 @@ class Application(abc.ABC):
         """Returns its command."""
 
     @abc.abstractmethod
-    def tool_command(self, target: Address, clients: int, requests: int) -> list[object]: ...
+    def tool_command(self, target: Address, clients: int, requests: int) -> list[object]:
+        ...
 
     @abc.abstractmethod
     def read_report(self, output: str) -> Sample:

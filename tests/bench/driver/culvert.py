@@ -65,8 +65,8 @@ def unused_listeners(setup: Setup, site: Site) -> dict[str, Any]:
 
 
 def write_config(entry: Entry, site: Site, folder: Path, options: Options) -> Path:
-    offload = {"offload": True} if entry.contender == OFFLOADED else {}
-    config = {
+    offload: dict[str, Any] = {"offload": True} if entry.contender == OFFLOADED else {}
+    config: dict[str, Any] = {
         "threads": {"workers": 1, **({"boss": 0} if entry.contender == NO_BOSS else {})},
         "control": str(folder / "control.sock"),
         "metrics": str(site.metrics),
