@@ -23,12 +23,16 @@ enum aead_cipher {
 
 /* Starts out zeroed, and belongs to one thread. */
 struct aead {
-    EVP_CIPHER_CTX *contexts[AEAD_CIPHERS];
+    struct aead_context {
+        EVP_CIPHER_CTX *library;
+        bool has_key;
+        uint8_t key[AEAD_KEY_MAX]; /* the last one used, which need not be expanded again */
+    } contexts[AEAD_CIPHERS];
 };
 
 struct aead_message {
     enum aead_cipher cipher;
-    const uint8_t *key; /* NULL for that of the last message, which saves expanding it again */
+    const uint8_t *key; /* AEAD_KEY_MAX bytes, of which the cipher may use only the first */
     uint8_t nonce[AEAD_NONCE];
     const uint8_t *associated; /* authenticated, but not encrypted */
     size_t associated_length;

@@ -13,16 +13,26 @@
 
 #include "base/clock.h"
 #include "base/state.h"
-#include "tls/aead.h"
+#include "tls/keys.h"
+#include "wire/wire.h"
 
-#define TLS_HEADER 5
+#define TLS_HEADER ((size_t)5)
+#define TLS_MESSAGE_HEADER 4
 #define TLS_CONTENT_MAX (16 * KIB)
 #define TLS_RECORD_MAX (TLS_HEADER + TLS_CONTENT_MAX + 256) /* no longer one is accepted */
-#define TLS_SECRET_MAX 48
-#define TLS_RANDOM 32
 
 /* The most that tls_record_seal_end() writes, or tls_record_seal() when it is given no data. */
 #define TLS_CONTROL_MAX 64
+
+/*
+ * How many records one key may seal. TLS 1.3 then takes the next key (RFC 8446, 5.5). TLS 1.2 has
+ * no other, so it goes on until the safety margin of AES-GCM is about 2^-37, and then is cut.
+ */
+#define TLS13_RECORDS_PER_KEY (UINT64_C(1) << 24)
+#define TLS12_RECORDS_PER_KEY (UINT64_C(1) << 36)
+
+/* How many records without data a peer may send in a second, beyond one for each with data. */
+#define TLS_DATALESS_PER_SECOND 256
 
 /* The upgrade state stores these numbers. */
 enum tls_input {
@@ -30,14 +40,6 @@ enum tls_input {
     TLS_INPUT_ENDED,   /* by close_notify; we may still send */
     TLS_INPUT_ABORTED, /* by the peer, with `alert` */
     TLS_INPUT_REFUSED, /* by us; the peer is owed `alert` */
-};
-
-/* What protects one direction. */
-struct tls_keys {
-    uint64_t sequence;              /* of the next record */
-    uint8_t secret[TLS_SECRET_MAX]; /* TLS 1.3 derives the next keys from it */
-    uint8_t key[AEAD_KEY_MAX];
-    uint8_t iv[AEAD_NONCE];
 };
 
 /* Others may read `cipher`, `is_tls13`, `input`, `alert` and `output_ended`, and change nothing. */
@@ -88,6 +90,11 @@ int tls_record_start(struct tls_record_layer *layer, struct aead *aead,
 
 /* Also wipes the keys. A zeroed layer may be freed. */
 void tls_record_free(struct tls_record_layer *layer);
+
+/* How long a record is known to be, once this much has arrived: a header, and then all of it. */
+static inline size_t tls_record_known_length(const uint8_t *record, size_t arrived) {
+    return arrived < TLS_HEADER ? TLS_HEADER : TLS_HEADER + wire_get_u16(record + 3);
+}
 
 /* The room that `out` needs for `length` more bytes from the peer. */
 static inline size_t tls_record_open_room(const struct tls_record_layer *layer, size_t length) {

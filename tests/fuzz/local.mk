@@ -7,6 +7,7 @@ FUZZ_TARGETS += config
 FUZZ_TARGETS += exchange
 FUZZ_TARGETS += hello
 FUZZ_TARGETS += proxy
+FUZZ_TARGETS += record
 FUZZ_TARGETS += request
 FUZZ_TARGETS += state
 
