@@ -43,28 +43,48 @@
 
 #define SystemTest(suite, name)                                                                    \
     static void suite##_##name##_body(void);                                                       \
-    HARNESS_CASE(suite, name, suite##_##name##_body, true, true)                                   \
+    HARNESS_CASE(suite, name, suite##_##name##_body, true, true, OFFLOAD_NONE)                     \
     static void suite##_##name##_body(void)
 
 /* Four tests from one body: splice and io_uring, each allowed and off. The harness writes the
  * file's `tuning` key. */
 #define DataPathTest(suite, name)                                                                  \
     static void suite##_##name##_body(void);                                                       \
-    HARNESS_CASE(suite, name##__splice_uring, suite##_##name##_body, true, true)                   \
-    HARNESS_CASE(suite, name##__splice_plain, suite##_##name##_body, true, false)                  \
-    HARNESS_CASE(suite, name##__copy_uring, suite##_##name##_body, false, true)                    \
-    HARNESS_CASE(suite, name##__copy_plain, suite##_##name##_body, false, false)                   \
+    HARNESS_CASE(suite, name##__splice_uring, suite##_##name##_body, true, true, OFFLOAD_NONE)     \
+    HARNESS_CASE(suite, name##__splice_plain, suite##_##name##_body, true, false, OFFLOAD_NONE)    \
+    HARNESS_CASE(suite, name##__copy_uring, suite##_##name##_body, false, true, OFFLOAD_NONE)      \
+    HARNESS_CASE(suite, name##__copy_plain, suite##_##name##_body, false, false, OFFLOAD_NONE)     \
     static void suite##_##name##_body(void)
 
+/* A SystemTest, and one more case in which the kernel forwards what proxied_link() returns. */
+#define RelayTest(suite, name)                                                                     \
+    static void suite##_##name##_body(void);                                                       \
+    HARNESS_CASE(suite, name##__offloaded, suite##_##name##_body, true, true, OFFLOAD_PLAIN)       \
+    SystemTest(suite, name)
+
+/* A DataPathTest, and two such cases. */
+#define StreamTest(suite, name)                                                                    \
+    static void suite##_##name##_body(void);                                                       \
+    HARNESS_CASE(suite, name##__offloaded, suite##_##name##_body, true, true, OFFLOAD_PLAIN)       \
+    HARNESS_CASE(suite, name##__offloaded_lossy, suite##_##name##_body, true, true, OFFLOAD_LOSSY) \
+    DataPathTest(suite, name)
+
 /* Criterion does not count what fails in `.fini`, so the closing checks are part of the test. */
-#define HARNESS_CASE(suite, name, body, splice, io_uring)                                          \
+#define HARNESS_CASE(suite, name, body, ...)                                                       \
     Test(suite, name, .fini = harness_clean_up) {                                                  \
-        harness_run(#suite "/" #name, body, (struct data_path){splice, io_uring});                 \
+        harness_run(#suite "/" #name, body, (struct data_path){__VA_ARGS__});                      \
     }
+
+enum offload_case {
+    OFFLOAD_NONE,
+    OFFLOAD_PLAIN, /* IPv4 over veth */
+    OFFLOAD_LOSSY, /* IPv6 over lossy links */
+};
 
 struct data_path {
     bool splice;
     bool io_uring;
+    enum offload_case offload;
 };
 
 /* What this test lets its daemons use. */

@@ -33,3 +33,14 @@ struct process *sshd_start(const char *address, const char *key) {
     wait_until_listening(address);
     return sshd;
 }
+
+struct process *ssh_tunnel_start(const char *address, const char *key, const char *tunnel,
+                                 const char *target) {
+    struct process *ssh =
+        process_start("ssh -F none -N -i %s -o IdentityAgent=none -o BatchMode=yes "
+                      "-o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null "
+                      "-L %s:%s ssh://guest@%s",
+                      key, tunnel, target, address);
+    wait_until_listening(tunnel);
+    return ssh;
+}

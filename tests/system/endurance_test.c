@@ -82,13 +82,8 @@ SystemTest(endurance, an_ssh_session_lives_through_an_upgrade) {
 
     /* The session forwards a port, since the user may have no shell. */
     const char *tunnel = reserve_address();
-    struct process *ssh =
-        process_start("ssh -F none -N -i %s -o IdentityAgent=none -o BatchMode=yes "
-                      "-o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null "
-                      "-L %s:%s -p %d guest@127.0.0.1",
-                      key, tunnel, echo_server_start(LOOPBACK, "")->address,
-                      address_port(culvertd_address(daemon, "front")));
-    wait_until_listening(tunnel);
+    struct process *ssh = ssh_tunnel_start(culvertd_address(daemon, "front"), key, tunnel,
+                                           echo_server_start(LOOPBACK, "")->address);
     struct traffic *traffic = traffic_start(tunnel, 2, 0);
     upgrade(daemon);
     traffic_expect_progress(traffic);

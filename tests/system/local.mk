@@ -21,6 +21,7 @@ tests_system_tests_SOURCES = \
 	tests/support/harness.c tests/support/harness.h \
 	tests/support/netns.c tests/support/netns.h \
 	tests/support/no_resolver.c \
+	tests/support/offloaded.c tests/support/offloaded.h \
 	tests/support/openings.c tests/support/openings.h \
 	tests/support/payload.c tests/support/payload.h \
 	tests/support/process.c tests/support/process.h \

@@ -25,7 +25,11 @@ static struct subject start_with(struct culvertd_options options, const char *se
     struct culvertd *daemon =
         culvertd_start_with(&options, "%s\nlisteners: {front: {listen: 0, to: '%s'}, %s}", settings,
                             server.address, listeners);
-    struct subject subject = {{daemon, culvertd_address(daemon, "front"), server}, daemon, {0}, 0};
+    struct subject subject = {
+        {.daemon = daemon, .address = culvertd_address(daemon, "front"), .server = server},
+        daemon,
+        {0},
+        0};
     subject.link = proxied_link(&subject.front);
     subject.sent = payload_send_until_blocked(subject.link.client, &(struct payload){.seed = 1});
     return subject;
