@@ -13,7 +13,7 @@ enum state_kind {
     STATE_VERDICT = 2,
     STATE_SERVICE = 3,
     STATE_SETTINGS = 4,
-    STATE_CA_FILE = 5,
+    /* 5 is taken: it held a CA file. */
     STATE_POOL = 6,
     STATE_HOST_NAME = 7,
     STATE_SERVER = 8,
@@ -30,6 +30,8 @@ enum state_kind {
     STATE_WORKER_LOOP = 19,
     STATE_BOSS_LOOP = 20,
     STATE_END = 21, /* a state that was cut short lacks it */
+    STATE_CERTIFICATES = 22,
+    STATE_TICKET_KEY = 23,
     STATE_KINDS,
 };
 

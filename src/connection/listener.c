@@ -60,6 +60,7 @@ static void free_listener(struct task *task) {
     if (table && hash_added(table))
         HASH_CLEAR(hh, table);
     free(listener->routes);
+    tls_context_put(listener->tls);
     free(listener->allow);
     free(listener->deny);
     free(listener->proxies);

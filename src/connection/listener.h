@@ -42,6 +42,7 @@ struct listener {
     struct cidr_set *allow; /* each is NULL if unset */
     struct cidr_set *deny;
     struct cidr_set *proxies;
+    struct tls_context *tls;
     struct pool *to;
     struct route *routes; /* an array, and the head of a table by name */
 

@@ -36,7 +36,7 @@ int daemon_check(struct config *config, struct buffer *errors) {
     struct snapshot *snapshot = NULL;
     struct service service;
     struct loop *loop = NULL;
-    int result = snapshot_load(config, FOR_CHECK, NULL, &snapshot, errors)
+    int result = snapshot_load(config, FOR_CHECK, NULL, NULL, &snapshot, errors)
                      ?: explain(loop_new("check", clock_now, NULL, &loop), errors);
     service_init(&service, loop);
     result = result ?: snapshot_prepare(snapshot, &service, errors);
@@ -94,7 +94,7 @@ enum exit_status daemon_start(struct daemon *daemon, struct config *config) {
     const struct thread_counts threads = {cpu_count_workers(&config->threads),
                                           config->threads.boss};
     struct snapshot *snapshot = NULL;
-    const int result = snapshot_load(config, FOR_SERVICE, NULL, &snapshot, &errors)
+    const int result = snapshot_load(config, FOR_SERVICE, NULL, NULL, &snapshot, &errors)
         ?: explain(init(daemon, &(struct handover)HANDOVER_EMPTY) ?: service_start_threads(service, threads, NULL, NULL), &errors)
         ?: systemd_take_sockets(&service->sockets, &errors)
         ?: snapshot_prepare(snapshot, service, &errors);

@@ -97,8 +97,8 @@ static void start_due_checks(struct task *task) {
            pools->probe_count < pools->hooks->probe_limit(pools)) {
         TAILQ_REMOVE(&pools->checks_due, server, due_link);
         server->is_check_due = false;
-        struct ca_file *ca = server->pool->set->ca;
-        if (ca && ca_file_is_loading(ca, pools->files, pools->loop)) {
+        const struct tls_context *tls = server->pool->set->tls.checks;
+        if (tls && !tls_context_is_loaded(tls)) {
             check_in(server, CA_POLL_INTERVAL);
             continue;
         }

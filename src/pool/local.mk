@@ -1,8 +1,6 @@
 src_libculvert_a_SOURCES += \
 	src/pool/availability.c src/pool/availability.h \
 	src/pool/balance.c src/pool/balance.h \
-	src/pool/ca_file.c src/pool/ca_file.h \
-	src/pool/certificate.c src/pool/certificate.h \
 	src/pool/exchange.c src/pool/exchange.h \
 	src/pool/exchange_http.c \
 	src/pool/exchange_mysql.c \
@@ -23,6 +21,7 @@ src_libculvert_a_SOURCES += \
 	src/pool/reply.c src/pool/reply.h \
 	src/pool/server.c src/pool/server.h \
 	src/pool/server_set.c src/pool/server_set.h \
+	src/pool/server_tls.c src/pool/server_tls.h \
 	src/pool/slow_start.c src/pool/slow_start.h \
 	src/pool/source_address.c src/pool/source_address.h \
 	src/pool/srv.c src/pool/srv.h

@@ -24,8 +24,8 @@ static void collect(struct pool *pool) {
     }
 }
 
-int pool_stage(struct pool *pool, struct config_part *settings, struct ca_file *ca) {
-    pool->staged = server_set_new(pool, settings, ca);
+int pool_stage(struct pool *pool, struct config_part *settings) {
+    pool->staged = server_set_new(pool, settings);
     if (!pool->staged)
         pool_discard(pool);
     return pool->staged ? 0 : -ENOMEM;

@@ -32,7 +32,6 @@ struct pool_hooks {
 struct pools {
     struct loop *loop;
     struct blocking *resolver;
-    struct blocking *files;
     struct name_sources *name_sources; /* see lookup.c */
     const struct pool_hooks *hooks;
     struct pool *by_name;
@@ -116,10 +115,10 @@ void pools_start(struct pools *pools);
 void pool_put(struct pool *pool);
 
 /*
- * Prepares a server set, which only pool_latest_set() shows. It takes its own references; `ca` may
- * be NULL. Commit or discard it before going back to the loop.
+ * Prepares a server set, which only pool_latest_set() shows. It takes its own reference.
+ * Commit or discard it before going back to the loop.
  */
-int pool_stage(struct pool *pool, struct config_part *settings, struct ca_file *ca);
+int pool_stage(struct pool *pool, struct config_part *settings);
 void pool_commit(struct pool *pool);
 void pool_discard(struct pool *pool);
 

@@ -54,20 +54,6 @@ void pools_save_settings(const struct pools *pools, struct state_writer *writer)
                 state_put_text(writer, POOL_FORMER_NAME, name->text);
         state_end(writer, record);
     }
-
-    /* Each path once. A removed pool may have older contents, so the others go first. */
-    struct ca_file *saved = NULL;
-    for (int removed = false; removed <= true; removed++) {
-        hash_for_each (pool, pools->by_name) {
-            const size_t before = HASH_COUNT(saved);
-            if (!pool->set->ca || pool->is_removed != removed)
-                continue;
-            writer->out.failed |= !ca_files_add(&saved, pool->set->ca->path);
-            if (HASH_COUNT(saved) > before)
-                ca_file_save(pool->set->ca, writer);
-        }
-    }
-    ca_files_clear(&saved);
 }
 
 void pools_save_servers(const struct pools *pools, struct state_writer *writer) {
@@ -92,18 +78,13 @@ void pools_save_servers(const struct pools *pools, struct state_writer *writer) 
     }
 }
 
-static int restore_pool(struct pools *pools, struct state_record record,
-                        struct ca_file **ca_files) {
+static int restore_pool(struct pools *pools, struct state_record record) {
     struct config_part *settings;
     int result = config_part_restore(PART_POOL, state_find(record, POOL_SETTINGS), &settings);
     if (result < 0)
         return result;
-    const struct check_config *check = &settings->pool->check;
-    struct ca_file *ca = check->tls ? ca_files_add(ca_files, check->ca) : NULL;
     struct pool *pool = pools_get(pools, settings->pool->name);
-    result = !pool || (check->tls && !ca) ? -ENOMEM
-             : pool->set                  ? -EBADMSG
-                                          : pool_stage(pool, settings, ca);
+    result = !pool ? -ENOMEM : pool->set ? -EBADMSG : pool_stage(pool, settings);
     config_part_put(settings);
     if (result < 0)
         return result;
@@ -148,10 +129,9 @@ static int restore_server(struct pools *pools, struct state_record record,
 }
 
 int pools_restore(struct pools *pools, struct state_reader *reader) {
-    cleanup(ca_files_clear) struct ca_file *ca_files = NULL;
-    int result = ca_files_restore(&ca_files, reader);
+    int result = 0;
     state_for_each_record (record, reader, STATE_POOL)
-        result = result ?: restore_pool(pools, record, &ca_files);
+        result = result ?: restore_pool(pools, record);
     result = result ?: host_names_restore(pools, reader);
     hash_for_each (pool, pools->by_name)
         pool->active = NULL; /* until its record says so */

@@ -7,9 +7,8 @@
 #include <stdio.h>
 
 #include "net/socket.h"
-#include "pool/certificate.h"
 #include "pool/exchange.h"
-#include "pool/host_name.h"
+#include "pool/server_tls.h"
 #include "pool/source_address.h"
 #include "wire/proxy.h"
 
@@ -31,8 +30,8 @@ struct probe {
     struct pools *pools;
     struct config_part *settings;
     const struct pool_config *config;
-    char authority[ENDPOINT_TEXT_MAX]; /* the host, and perhaps a port */
-    char tls_name[ENDPOINT_TEXT_MAX];  /* a host name, an IP address, or empty */
+    char authority[ENDPOINT_TEXT_MAX];    /* the host, and perhaps a port */
+    char tls_name[CERTIFICATE_NAME_SIZE]; /* a host name, an IP address, or empty */
     int fd;
     SSL *tls;
     struct watch watch;
@@ -145,7 +144,7 @@ static bool do_handshake(struct probe *probe) {
     if (result <= 0)
         return false;
     cleanup_buffer struct buffer errors = {0};
-    if (probe->config->check.ca && certificate_verify(probe->tls, probe->tls_name, &errors) < 0)
+    if (tls_verify_result(probe->tls, &errors) < 0)
         exchange_conclude(&probe->exchange, EXCHANGE_FAILED, "TLS: %s", buffer_text(&errors));
     exchange_tls_started(&probe->exchange);
     probe->step = STEP_SEND;
@@ -265,28 +264,28 @@ static void on_timer(struct timer *timer) {
     finish(probe);
 }
 
-/* The server goes by `check.host`, or else as its SRV record or the file names it. */
+/* The server goes by `check.host`, or else by the name that it has for traffic. */
 static void name_server(struct probe *probe, const struct address *target) {
-    const struct server *server = probe->server;
-    const char *name = server->tls_name ?: server->host_name ? server->host_name->host.name : NULL;
+    const char *own = probe->config->check.host, *name = server_tls_host(probe->server);
     const struct peer peer = address_peer(target); /* which has no zone */
     char *authority = probe->authority, text[ADDRESS_TEXT_MAX];
-    if (probe->config->check.host)
-        snprintf(authority, sizeof probe->authority, "%s", probe->config->check.host);
-    else if (name)
-        snprintf(authority, sizeof probe->authority, "%s:%u", name, peer.port);
-    else
-        strcpy(authority, peer.has_ip ? peer_format(&peer, text) : "localhost");
-    if (!peer.has_ip && !probe->config->check.host)
+    if (own) {
+        snprintf(authority, sizeof probe->authority, "%s", own);
+        /* TLS takes the host alone: no brackets and no port. */
+        const bool has_brackets = own[0] == '[';
+        const char *host = own + has_brackets;
+        certificate_name_fold((const unsigned char *)host, strcspn(host, has_brackets ? "]" : ":"),
+                              probe->tls_name);
         return;
-
-    /* TLS takes the host alone: no brackets, no port and no final dot. */
-    const bool has_brackets = authority[0] == '[';
-    const char *host = authority + has_brackets;
-    size_t length = strcspn(host, has_brackets ? "]" : ":");
-    if (length > 0 && host[length - 1] == '.')
-        length--;
-    memcpy(probe->tls_name, host, length);
+    }
+    server_tls_name(probe->server, probe->tls_name);
+    if (!name)
+        strcpy(authority, peer.has_ip ? peer_format(&peer, text) : "localhost");
+    else if (!peer.has_ip)
+        snprintf(authority, sizeof probe->authority, "%s", name);
+    else
+        snprintf(authority, sizeof probe->authority, strchr(name, ':') ? "[%s]:%u" : "%s:%u", name,
+                 peer.port);
 }
 
 /* OpenSSL reads on through records that carry no data, and would hold up the loop meanwhile. */
@@ -299,19 +298,12 @@ static long limit_tls_input(BIO *socket, int operation, const char *data, size_t
 /* NOLINTEND(readability-non-const-parameter) */
 
 static void prepare_tls(struct probe *probe) {
-    SSL_CTX *context = probe->server->pool->set->ca->context;
-    if (!context) {
-        fail_tls(probe, "the CA file could not be loaded");
-        return;
-    }
-    struct ip ip;
-    const bool has_sni = probe->tls_name[0] && ip_parse(probe->tls_name, &ip, NULL) < 0;
-    probe->tls = SSL_new(context);
-    if (!probe->tls || !SSL_set_fd(probe->tls, probe->fd) ||
-        (has_sni && !SSL_set_tlsext_host_name(probe->tls, probe->tls_name))) {
+    probe->tls = tls_connect_new(probe->server->pool->set->tls.checks, probe->tls_name);
+    if (!probe->tls || !SSL_set_fd(probe->tls, probe->fd)) {
         fail_with_error(probe, ENOMEM);
         return;
     }
+    SSL_set_options(probe->tls, SSL_OP_IGNORE_UNEXPECTED_EOF);
     BIO_set_callback_ex(SSL_get_rbio(probe->tls), limit_tls_input);
     /* The certificate is judged after the handshake, since MySQL counts one that is broken off. */
     SSL_set_verify(probe->tls, SSL_VERIFY_NONE, NULL);

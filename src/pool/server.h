@@ -40,8 +40,7 @@ struct server {
 
     /* The main loop's alone. */
     UT_hash_handle hh;
-    uint32_t number;      /* in the upgrade state that is being written */
-    const char *tls_name; /* the name or SRV target that has its address, or NULL */
+    uint32_t number; /* in the upgrade state that is being written */
     bool is_drained_by_file;
     bool was_also_passing; /* and the log has said so */
     struct timer check_timer;
@@ -64,6 +63,7 @@ struct server {
     bool is_listed;
     TAILQ_ENTRY(server) link;
     struct host_name *host_name;
+    const char *tls_name; /* the name or SRV target that has its address, or NULL */
     char name[SERVER_NAME_MAX + 1];
     bool backup;
     bool is_preferred; /* neither a backup, nor behind other addresses of its name */

@@ -90,8 +90,7 @@ static int add_sources(struct server_set *set) {
     return 0;
 }
 
-struct server_set *server_set_new(struct pool *pool, struct config_part *settings,
-                                  struct ca_file *ca) {
+struct server_set *server_set_new(struct pool *pool, struct config_part *settings) {
     struct server_set *set =
         calloc(1, sizeof *set + settings->pool->server_count * sizeof set->sources[0]);
     if (!set)
@@ -99,7 +98,6 @@ struct server_set *server_set_new(struct pool *pool, struct config_part *setting
     set->pool = pool;
     set->settings = config_part_get(settings);
     set->config = settings->pool;
-    set->ca = ca_file_get(ca);
     const bool hashes = set->config->balance == BALANCE_SOURCE_HASH;
     if (hashes)
         set->hash_slots = calloc(RENDEZVOUS_SLOTS, sizeof set->hash_slots[0]);
@@ -122,7 +120,8 @@ void server_set_free(struct server_set *set) {
         return;
     server_set_empty(set);
     config_part_put(set->settings);
-    ca_file_put(set->ca);
+    tls_context_put(set->tls.traffic);
+    tls_context_put(set->tls.checks);
     free(set->hash_slots);
     free(set);
 }

@@ -5,8 +5,8 @@
 #pragma once
 
 #include "config/part.h"
-#include "pool/ca_file.h"
 #include "pool/server.h"
+#include "tls/context.h"
 
 /* One address that one source gives. */
 struct member {
@@ -36,11 +36,17 @@ struct member_source {
     bool serves_aliases;
 };
 
+/* Each is NULL for plain TCP. */
+struct pool_tls {
+    struct tls_context *traffic;
+    struct tls_context *checks;
+};
+
 struct server_set {
     struct pool *pool;
     struct config_part *settings;
     const struct pool_config *config; /* in `settings` */
-    struct ca_file *ca;               /* for checks over TLS */
+    struct pool_tls tls;              /* filled in before the set is committed */
     struct hash_slot *hash_slots;     /* a cache for source_hash */
     struct member_source *standbys;   /* backups and SRV names, in file order */
     size_t source_count;
@@ -65,8 +71,7 @@ struct server_set {
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Asks every source for its members. Returns NULL when out of memory. */
-struct server_set *server_set_new(struct pool *pool, struct config_part *settings,
-                                  struct ca_file *ca);
+struct server_set *server_set_new(struct pool *pool, struct config_part *settings);
 void server_set_free(struct server_set *set);
 
 /* Drops the sources, and keeps the other settings. */

@@ -114,6 +114,7 @@ void service_publish(struct service *service, struct snapshot *snapshot, struct 
     if (!service->pools.running)
         pools_start(&service->pools);
     reconcile_start(service);
+    renewal_schedule(service);
     if (snapshot->source) { /* the sockets of a restored one are as they should be */
         if (snapshot->source->max_connections > service->budget.connections)
             log_warning("max_connections is %u, but the descriptor limit has room for only %zu",

@@ -50,9 +50,10 @@ static void load(struct job *job) {
         reload->text ? config_parse(NULL, reload->text, strlen(reload->text), &reload->errors)
                      : flags_load_config(reload->flags, &reload->errors);
     const enum snapshot_purpose purpose = reload->is_dry_run ? FOR_DRY_RUN : FOR_SERVICE;
-    reload->load_result = config ? snapshot_load(config, purpose, reload->prepared,
-                                                 &reload->snapshot, &reload->errors)
-                                 : -EINVAL;
+    reload->load_result = config
+                              ? snapshot_load(config, purpose, reload->service->snapshot,
+                                              reload->prepared, &reload->snapshot, &reload->errors)
+                              : -EINVAL;
 }
 
 static int submit_load(struct reload *reload) {

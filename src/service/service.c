@@ -75,7 +75,7 @@ static int init_bosses(struct service *service) {
 
 int service_start_threads(struct service *service, struct thread_counts counts,
                           const struct state_reader *reader, struct buffer *unused) {
-    service->files = service->pools.files = blocking_new("files", FILE_THREADS);
+    service->files = blocking_new("files", FILE_THREADS);
     service->pools.resolver = blocking_new("resolver", RESOLVER_THREADS);
     if (!service->files || !service->pools.resolver)
         return -ENOMEM;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "service/reconcile.h"
+#include "service/renewal.h"
 #include "service/snapshot.h"
 
 /* A reload or an upgrade. They run one at a time, in the order that they were asked for. */
@@ -42,6 +43,7 @@ struct service {
     struct snapshot *snapshot; /* in force */
     TAILQ_HEAD(, operation) operations;
     struct reconcile reconcile;
+    struct renewal renewal;
     bool is_stopping;
     bool keeps_worker_loops; /* from before an upgrade */
 

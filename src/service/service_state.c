@@ -1,6 +1,8 @@
 #include "service/service_state.h"
 
 #include "base/sink.h"
+#include "service/certificates.h"
+#include "tls/ticket.h"
 
 #define OBJECT struct service
 static const struct state_field service_fields[] = {
@@ -34,6 +36,7 @@ void service_save_settings(struct service *service, struct state_writer *writer)
     config_part_save(PART_GLOBALS, service_config(service), writer, STATE_SETTINGS);
     pools_save_settings(&service->pools, writer);
     listeners_save_settings(&service->listeners, writer);
+    certificates_save(service, writer);
     bindings_save(&service->snapshot->bindings, &service->sockets, writer);
     group_save(service->boss_group, writer, STATE_BOSS_LOOP);
     group_save(service->workers.group, writer, STATE_WORKER_LOOP);
@@ -66,6 +69,7 @@ void service_save_traffic(struct service *service, struct state_writer *writer) 
         group_unpark(service->workers.group);
         return;
     }
+    ticket_keys_save(writer);
     save_log(log_sink(), -1, writer);
     if (service->access_sink)
         save_log(service->access_sink, sink_fd(service->access_sink), writer);
@@ -102,12 +106,13 @@ static int restore_history(struct service *service, const struct state_reader *r
 
 /* The snapshot takes over the references to what is in force, and the others are dropped. */
 static int restore_snapshot(struct service *service, const struct state_reader *reader,
-                            struct snapshot **made) {
+                            struct certificate_source *certificates, struct snapshot **made) {
     struct snapshot *snapshot = *made =
         snapshot_new(state_count(reader, STATE_LISTENER), HASH_COUNT(service->pools.by_name));
     if (!snapshot)
         return -ENOMEM;
     snapshot->service = service;
+    snapshot->certificates = certificates;
     snapshot->listener_count = snapshot->pool_count = 0;
     const int result =
         config_part_restore(PART_GLOBALS, state_first(reader, STATE_SETTINGS), &snapshot->settings)
@@ -135,11 +140,14 @@ static int restore_snapshot(struct service *service, const struct state_reader *
 }
 
 int service_restore(struct service *service, struct state_reader *reader, struct snapshot **made) {
+    struct certificate_source *certificates = NULL;
     return restore_history(service, reader)
         ?: pools_restore(&service->pools, reader)
         ?: listeners_restore(&service->listeners, &service->pools, reader)
+        ?: certificates_restore(service, reader, &certificates)
+        ?: ticket_keys_restore(reader)
         ?: workers_restore(&service->workers, service->keeps_worker_loops, &service->pools, reader)
-        ?: restore_snapshot(service, reader, made);
+        ?: restore_snapshot(service, reader, certificates, made);
 }
 
 void service_adopt_logs(struct service *service, const struct state_reader *reader) {

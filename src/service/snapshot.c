@@ -7,6 +7,7 @@
 #include "base/sink.h"
 #include "listen/bind.h"
 #include "pool/source_address.h"
+#include "service/certificates.h"
 #include "service/listener_identity.h"
 #include "service/pool_identity.h"
 #include "service/proxy_loop.h"
@@ -18,7 +19,7 @@ void prepared_init(struct prepared *prepared, const struct config *settings) {
 
 void prepared_free(struct prepared *prepared) {
     known_hosts_clear(&prepared->hosts);
-    ca_files_clear(&prepared->ca_files);
+    certificate_sources_clear(&prepared->certificates);
     fd_close(&prepared->access_log_fd);
 }
 
@@ -48,24 +49,6 @@ static int copy_parts(struct snapshot *snapshot) {
     for (size_t i = 0; ok && i < config->pool_count; i++)
         ok = (snapshot->pool_settings[i] = config_part_copy(PART_POOL, &config->pools[i]));
     return ok ? 0 : -ENOMEM;
-}
-
-static int load_ca_files(struct snapshot *snapshot, struct buffer *errors) {
-    int result = 0;
-    for (size_t i = 0; i < snapshot->pool_count; i++) {
-        const struct check_config *check = &snapshot->source->pools[i].check;
-        if (!check->enabled || !check->tls)
-            continue;
-        struct ca_file *file = ca_files_add(&snapshot->ca_files, check->ca);
-        if (!file)
-            return -ENOMEM;
-        char reason[256];
-        const int error = ca_file_load(file, &BUFFER_OVER(reason));
-        if (error < 0)
-            config_error(errors, &check->origin, "cannot load %s: %s", check->ca ?: "TLS", reason);
-        result = error ?: result;
-    }
-    return result;
 }
 
 static int verify_sources(const struct snapshot *snapshot, struct buffer *errors) {
@@ -142,8 +125,9 @@ static int explain(int result, struct buffer *errors) {
     return result == -ENOMEM ? buffer_fail(errors, result, "out of memory\n") : result;
 }
 
-int snapshot_load(struct config *config, enum snapshot_purpose purpose, struct prepared *prepared,
-                  struct snapshot **made, struct buffer *errors) {
+int snapshot_load(struct config *config, enum snapshot_purpose purpose,
+                  const struct snapshot *running, struct prepared *prepared, struct snapshot **made,
+                  struct buffer *errors) {
     cleanup_snapshot struct snapshot *snapshot =
         snapshot_new(config->listener_count, config->pool_count);
     if (!snapshot) {
@@ -153,10 +137,12 @@ int snapshot_load(struct config *config, enum snapshot_purpose purpose, struct p
     snapshot->purpose = purpose;
     snapshot->source = config;
     snapshot->bindings.has_sockets = prepared && prepared->has_sockets;
-    snapshot->ca_files = prepared ? take_pointer(prepared->ca_files) : NULL;
     if (copy_parts(snapshot) < 0)
         return explain(-ENOMEM, errors);
-    int result = load_ca_files(snapshot, errors);
+    const struct certificate_loader loader = {.running = running ? running->certificates : NULL,
+                                              .rehearsed = prepared ? prepared->certificates : NULL,
+                                              .is_strict = purpose == FOR_CHECK};
+    int result = certificates_load(snapshot, &loader, errors);
     result = verify_sources(snapshot, errors) ?: result;
     result = add_bindings(snapshot, prepared, errors) ?: result;
     result = check_io_uring(snapshot, errors) ?: result ?: open_access_log(snapshot, prepared, errors);
@@ -172,14 +158,12 @@ static int stage_pools(struct snapshot *snapshot, struct service *service) {
         return -ENOMEM;
     for (size_t i = 0; i < snapshot->pool_count; i++) {
         const struct pool_config *config = snapshot->pool_settings[i]->pool;
-        struct ca_file *ca =
-            config->check.tls ? ca_files_add(&snapshot->ca_files, config->check.ca) : NULL;
         struct pool *renamed = names_find(&identities.renamed, config->name);
         if (renamed && pool_rename(renamed, config->name) < 0)
             return -ENOMEM;
         snapshot->pools[i] = pools_get(pools, config->name);
-        if (!snapshot->pools[i] ||
-            pool_stage(snapshot->pools[i], snapshot->pool_settings[i], ca) < 0)
+        if (!snapshot->pools[i] || pool_stage(snapshot->pools[i], snapshot->pool_settings[i]) < 0 ||
+            certificates_link_pool(snapshot->pools[i]->staged, &snapshot->certificates) < 0)
             return -ENOMEM;
         pool_identities_choose_active(&identities, snapshot->pools[i]);
     }
@@ -277,7 +261,6 @@ void snapshot_drop_source(struct snapshot *snapshot) {
     for (size_t i = 0; snapshot->pool_settings && i < snapshot->pool_count; i++)
         config_part_put(snapshot->pool_settings[i]);
     free(take_pointer(snapshot->pool_settings));
-    ca_files_clear(&snapshot->ca_files);
     fd_close(&snapshot->access_log_fd);
     config_free(&snapshot->source);
 }
@@ -295,6 +278,7 @@ void snapshot_free(struct snapshot **snapshot_pointer) {
         pool_put(snapshot->pools[i]);
     }
     snapshot_drop_source(snapshot);
+    certificate_sources_clear(&snapshot->certificates);
     config_part_put(snapshot->settings);
     free(snapshot->listeners);
     free(snapshot->pools);

@@ -32,6 +32,7 @@ struct snapshot {
     size_t listener_count;
     struct pool **pools;
     size_t pool_count;
+    struct certificate_source *certificates; /* a table */
     struct bindings bindings;
     struct boss_acceptor *boss_acceptors; /* for each accepting loop, one per binding */
     struct admin_acceptor *admin_acceptors;
@@ -40,7 +41,6 @@ struct snapshot {
     /* Only until it is published. One that an upgrade has restored has none of these. */
     struct config *source;
     struct config_part **pool_settings;
-    struct ca_file *ca_files;
     int access_log_fd;
 };
 
@@ -48,7 +48,7 @@ struct snapshot {
 struct prepared {
     struct known_host *hosts;
     bool has_sockets; /* all of them, so none is made anew */
-    struct ca_file *ca_files;
+    struct certificate_source *certificates;
     const char *access_log; /* a destination that is open, or NULL */
     int access_log_fd;      /* its descriptor; -1 if the service has it */
 };
@@ -63,11 +63,12 @@ void prepared_free(struct prepared *prepared);
 struct snapshot *snapshot_new(size_t listener_count, size_t pool_count);
 
 /*
- * The part that may block, on any thread: names, CA files, the access log. It takes over `config`,
- * and what it needs of `prepared`, which may be NULL.
+ * The part that may block, on any thread: names, certificates, the access log. It takes over
+ * `config`, and what it needs of `prepared`. That and `running`, which is in force, may be NULL.
  */
-int snapshot_load(struct config *config, enum snapshot_purpose purpose, struct prepared *prepared,
-                  struct snapshot **made, struct buffer *errors);
+int snapshot_load(struct config *config, enum snapshot_purpose purpose,
+                  const struct snapshot *running, struct prepared *prepared, struct snapshot **made,
+                  struct buffer *errors);
 
 /* The rest, on the main loop: pools, sockets, counters. -EDEADLK is a proxy loop. */
 int snapshot_prepare(struct snapshot *snapshot, struct service *service, struct buffer *errors);

@@ -6,9 +6,40 @@
 
 #include <openssl/types.h>
 
-#include "base/buffer.h"
+#include "config/config.h"
+#include "tls/certificate_source.h"
 
-struct tls_context;
+enum tls_role {
+    TLS_LISTENER,
+    TLS_POOL,
+    TLS_CHECK, /* of a pool without `tls`: it carries no traffic, so it takes any cipher */
+    TLS_ROLES,
+};
+
+struct tls_context {
+    _Atomic size_t references;
+    enum tls_role role;
+    struct certificate_source *own;         /* NULL if it shows no certificate */
+    struct certificate_source *authorities; /* NULL if it verifies none */
+    const struct listener_config *listener; /* only in that role */
+};
+
+/*
+ * These add the files that they name to `sources`, and read none. They return NULL when out of
+ * memory. A listener's settings must outlast its context.
+ */
+struct tls_context *tls_context_for_listener(const struct listener_config *listener,
+                                             struct certificate_source **sources);
+struct tls_context *tls_context_for_pool(const struct pool_config *pool,
+                                         struct certificate_source **sources);
+struct tls_context *tls_context_for_check(const struct pool_config *pool,
+                                          struct certificate_source **sources);
+
+/* False only for a moment after an upgrade from a release that carried no certificates. */
+bool tls_context_is_loaded(const struct tls_context *context);
+
+/* Sets OpenSSL up, which takes milliseconds, so that the first handshake need not. Any thread. */
+void tls_warm_up(void);
 
 /* Any thread. `context` may be NULL for both. */
 struct tls_context *tls_context_get(struct tls_context *context);

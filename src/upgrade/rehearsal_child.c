@@ -44,8 +44,8 @@ static int print_verdict(struct verdict *verdict, const struct snapshot *next) {
     cleanup(state_writer_free) struct state_writer writer = {.fd = STDOUT_FILENO};
     listen_sockets_save_new(&service.sockets, &writer);
     known_hosts_save(&next->bindings, &writer);
-    hash_for_each (file, next->ca_files)
-        ca_file_save(file, &writer);
+    hash_for_each (source, next->certificates)
+        certificate_source_save(source, running->certificates, &writer);
     verdict_write(verdict, &writer);
     return state_flush(&writer);
 }
@@ -70,7 +70,7 @@ int rehearsal_child_run(const struct flags *flags, struct buffer *errors) {
     cleanup_snapshot struct snapshot *next = NULL;
     prepared_init(&prepared, running->settings->globals);
     result = known_hosts_add_sockets(&prepared.hosts, &service.sockets)
-        ?: snapshot_load(take_pointer(config), FOR_DRY_RUN, &prepared, &next, errors)
+        ?: snapshot_load(take_pointer(config), FOR_DRY_RUN, running, &prepared, &next, errors)
         ?: snapshot_prepare(next, &service, errors);
     if (result != 0)
         return result;

@@ -40,8 +40,9 @@ int takeover_restore(struct takeover *takeover, struct buffer *errors) {
                      ?: service_restore(service, reader, &takeover->running);
     if (result == 0) {
         prepared_init(&takeover->prepared, takeover->running->settings->globals);
-        result = ca_files_restore(&takeover->prepared.ca_files, &takeover->verdict.reader)
-                     ?: known_hosts_restore(&takeover->prepared.hosts, &takeover->verdict.reader);
+        result =
+            certificate_sources_restore(&takeover->prepared.certificates, &takeover->verdict.reader)
+                ?: known_hosts_restore(&takeover->prepared.hosts, &takeover->verdict.reader);
     }
     if (result < 0)
         return buffer_fail(errors, result, "cannot take over: %s\n", strerror(-result));
@@ -97,6 +98,7 @@ static void finish(struct takeover *takeover, const char *errors) {
     struct client *asking = control_restore(takeover->upgrades->control, &takeover->state.reader);
     listen_sockets_put_prebound(&service->sockets);
     prepared_free(&takeover->prepared);
+    certificate_sources_detach(service->snapshot->certificates);
     saved_state_close(&takeover->state);
     fd_close(&(int){handover_descriptor(HANDOVER_STATE)});
     if (handover->reload_due)

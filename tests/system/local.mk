@@ -11,6 +11,7 @@ tests_system_tests_CPPFLAGS = $(AM_CPPFLAGS) -I$(top_srcdir)/tests $(TEST_CFLAGS
 tests_system_tests_LDADD = $(JANSSON_LIBS) $(DAEMON_LIBS) $(TEST_LIBS) -lm
 tests_system_tests_SOURCES = \
 	tests/support/background.c tests/support/background.h \
+	tests/support/certificates.c tests/support/certificates.h \
 	tests/support/checks.c tests/support/checks.h \
 	tests/support/control.c tests/support/control.h \
 	tests/support/culvertctl.c tests/support/culvertctl.h \

@@ -61,7 +61,7 @@ struct config *config_of(const char *yaml, ...) {
 
 void stage_settings(struct pool *pool, const struct pool_config *config) {
     struct config_part *settings = config_part_copy(PART_POOL, config);
-    cr_assert(settings && pool_stage(pool, settings, NULL) == 0);
+    cr_assert(settings && pool_stage(pool, settings) == 0);
     config_part_put(settings);
 }
 

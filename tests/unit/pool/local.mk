@@ -1,6 +1,5 @@
 tests_unit_tests_SOURCES += \
 	tests/unit/pool/balance_test.c \
-	tests/unit/pool/ca_file_test.c \
 	tests/unit/pool/exchange_test.c \
 	tests/unit/pool/failover_test.c \
 	tests/unit/pool/health_test.c \

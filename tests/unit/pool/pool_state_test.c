@@ -99,23 +99,3 @@ Test(pool_state, a_server_without_its_pool_is_refused) {
     pools_save_servers(&pools, &writer);
     cr_expect_eq(restore(), -EBADMSG);
 }
-
-Test(pool_state, a_ca_file_is_saved_once_with_the_contents_in_force_and_shared_again) {
-    struct ca_file *tables[2] = {NULL};
-    configure("servers: [1], check: {tls: true, ca: /ca.pem}");
-    pool->is_removed = true;
-    buffer_puts(&(pool->set->ca = ca_file_get(ca_files_add(&tables[0], "/ca.pem")))->pem, "old");
-    struct pool *other = pools_get(&pools, "other");
-    cleanup_config struct config *config =
-        config_of("{listeners: {a: {listen: 0, to: other}}, pools: {other: {servers: [1], check: "
-                  "{tls: true, ca: /ca.pem}}}}");
-    stage_settings(other, &config->pools[0]);
-    pool_commit(other);
-    buffer_puts(&(other->set->ca = ca_file_get(ca_files_add(&tables[1], "/ca.pem")))->pem, "new");
-    save_and_restore();
-    cr_expect_eq(state_count(&reader, STATE_CA_FILE), 1);
-    cr_expect_eq(pool->set->ca, pools_find(&restored, "other")->set->ca);
-    cr_expect_str_eq(buffer_text(&pool->set->ca->pem), "new");
-    ca_files_clear(&tables[0]);
-    ca_files_clear(&tables[1]);
-}

@@ -88,7 +88,7 @@ static void run(unsigned seed, unsigned servers) {
         } else if (choice == 2) {
             simulated_now += BACK_OFF_TIME / 2;
         } else if (choice == 3) {
-            cr_assert_eq(pool_stage(pool, pool->set->settings, NULL), 0);
+            cr_assert_eq(pool_stage(pool, pool->set->settings), 0);
             pool_commit(pool);
         } else {
             move_client(&clients[index % CLIENTS], choice % 3 > 0);

@@ -30,7 +30,7 @@ int prepare(enum snapshot_purpose purpose, const char *yaml, ...) {
     snapshot_free(&candidate);
     buffer_clear(&candidate_errors);
     struct config *config = config_of("%s", format_arguments(yaml));
-    return snapshot_load(config, purpose, NULL, &candidate, &candidate_errors)
+    return snapshot_load(config, purpose, NULL, NULL, &candidate, &candidate_errors)
                ?: snapshot_prepare(candidate, &service, &candidate_errors);
 }
 

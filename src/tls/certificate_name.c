@@ -1,7 +1,7 @@
-#include "pool/certificate.h"
+#include "tls/certificate_name.h"
 
-#include <openssl/ssl.h>
-#include <openssl/x509v3.h>
+#include <ctype.h>
+#include <string.h>
 
 #include "base/address.h"
 
@@ -21,43 +21,51 @@ static bool pattern_matches(const ASN1_STRING *string, const char *name, bool is
     return strlen(name) == length && strncasecmp(pattern, name, length) == 0;
 }
 
-static bool last_common_name_matches(const X509 *certificate, const char *name, bool is_ip) {
+const ASN1_STRING *certificate_common_name(const X509 *certificate,
+                                           const GENERAL_NAMES *alternatives) {
+    for (int i = 0; i < sk_GENERAL_NAME_num(alternatives); i++) {
+        const int type = sk_GENERAL_NAME_value(alternatives, i)->type;
+        if (type == GEN_DNS || type == GEN_IPADD)
+            return NULL;
+    }
     const X509_NAME *subject = X509_get_subject_name(certificate);
     for (int i = X509_NAME_entry_count(subject) - 1; i >= 0; i--) {
         const X509_NAME_ENTRY *entry = X509_NAME_get_entry(subject, i);
         if (OBJ_obj2nid(X509_NAME_ENTRY_get_object(entry)) == NID_commonName)
-            return pattern_matches(X509_NAME_ENTRY_get_data(entry), name, is_ip);
+            return X509_NAME_ENTRY_get_data(entry);
     }
-    return false;
+    return NULL;
 }
 
-/* The common name counts only in a certificate that lists no host and no address. */
-static bool is_issued_for(X509 *certificate, const char *name, bool is_ip) {
+bool certificate_is_for(X509 *certificate, const char *name) {
+    struct ip ip;
+    const bool is_ip = ip_parse(name, &ip, NULL) == 0;
     if ((is_ip ? X509_check_ip_asc(certificate, name, 0)
                : X509_check_host(certificate, name, 0, 0, NULL)) == 1)
         return true;
     GENERAL_NAMES *list = X509_get_ext_d2i(certificate, NID_subject_alt_name, NULL, NULL);
-    bool lists_any = false, matches = false;
+    const ASN1_STRING *common_name = certificate_common_name(certificate, list);
+    bool matches = common_name && pattern_matches(common_name, name, is_ip);
     for (int i = 0; i < sk_GENERAL_NAME_num(list); i++) {
         const GENERAL_NAME *entry = sk_GENERAL_NAME_value(list, i);
-        lists_any |= entry->type == GEN_DNS || entry->type == GEN_IPADD;
         matches |=
             entry->type == GEN_DNS && !is_ip && pattern_matches(entry->d.dNSName, name, false);
     }
     GENERAL_NAMES_free(list);
-    return lists_any ? matches : last_common_name_matches(certificate, name, is_ip);
+    return matches;
 }
 
-int certificate_verify(const SSL *tls, const char *name, struct buffer *errors) {
-    X509 *certificate = SSL_get0_peer_certificate(tls);
-    if (!certificate)
-        return invalid(errors, "the server has no certificate");
-    const long result = SSL_get_verify_result(tls);
-    if (result != X509_V_OK)
-        return invalid(errors, "%s", X509_verify_cert_error_string(result));
-    struct ip ip;
-    const bool is_ip = ip_parse(name, &ip, NULL) == 0;
-    if (name[0] && !is_issued_for(certificate, name, is_ip))
-        return invalid(errors, "name mismatch: the certificate is not for %s", name);
-    return 0;
+bool certificate_name_fold(const unsigned char *name, size_t length,
+                           char folded[static CERTIFICATE_NAME_SIZE]) {
+    if (length > 0 && name[length - 1] == '.')
+        length--;
+    if (length == 0 || length >= CERTIFICATE_NAME_SIZE)
+        return false;
+    for (size_t i = 0; i < length; i++) {
+        if (!isgraph(name[i]))
+            return false;
+        folded[i] = (char)tolower(name[i]);
+    }
+    folded[length] = '\0';
+    return true;
 }
