@@ -6,6 +6,9 @@
 
 #define VISITS_PER_TURN 32
 
+/* A worker is clearly busier than another with this many more connections, plus an eighth. */
+#define CLEARLY_MORE 8
+
 static void free_closed(struct task *task) {
     struct worker *worker = container_of(task, struct worker, free_closed);
     for (struct connection *connection = LIST_FIRST(&worker->closed), *next; connection;
@@ -36,17 +39,20 @@ int workers_init(struct workers *workers, struct group *group, size_t pipes_each
     return 0;
 }
 
-struct worker *workers_choose(struct workers *workers, struct worker *preferred) {
-    struct worker *best = preferred ? preferred : &workers->each[0];
-    size_t least = best->load;
+struct worker *workers_choose(struct workers *workers, struct worker *own, const size_t *unsent) {
+    const size_t own_load = own ? own->load : SIZE_MAX;
+    if (own_load < CLEARLY_MORE)
+        return own;
+    struct worker *best = NULL;
+    size_t least = SIZE_MAX;
     for (size_t i = 0; i < workers->count && least > 0; i++) {
-        const size_t load = workers->each[i].load;
+        const size_t load = workers->each[i].load + unsent[i];
         if (load < least) {
             best = &workers->each[i];
             least = load;
         }
     }
-    return best;
+    return own_load < least + least / 8 + CLEARLY_MORE ? own : best;
 }
 
 uint64_t workers_count(const struct workers *workers, enum pump_counter id) {
@@ -56,9 +62,9 @@ uint64_t workers_count(const struct workers *workers, enum pump_counter id) {
     return sum;
 }
 
-void worker_assign(struct worker *worker, struct listener *listener) {
-    worker->load++;
-    reference_get(&listener->reference);
+void worker_assign(struct worker *worker, struct listener *listener, size_t count) {
+    worker->load += count;
+    listener->reference.count += count;
 }
 
 void worker_unassign(struct worker *worker) {

@@ -57,8 +57,11 @@ struct connection_visit {
 int workers_init(struct workers *workers, struct group *group, size_t pipes_each,
                  pump_report *report);
 
-/* The worker with the fewest connections; `preferred`, which may be NULL, wins a tie. */
-struct worker *workers_choose(struct workers *workers, struct worker *preferred);
+/*
+ * The worker with the fewest connections, counting the `unsent` that the caller has for each. The
+ * caller's `own` worker, which may be NULL, is chosen unless it is clearly busier than that.
+ */
+struct worker *workers_choose(struct workers *workers, struct worker *own, const size_t *unsent);
 
 /* Any thread. The sum over all workers. */
 uint64_t workers_count(const struct workers *workers, enum pump_counter id);
@@ -70,8 +73,8 @@ static inline nanos worker_now(const struct worker *worker) {
     return loop_now(worker->loop);
 }
 
-/* Any thread. Counts a connection against the worker, and takes a reference to its listener. */
-void worker_assign(struct worker *worker, struct listener *listener);
+/* Any thread. Counts connections against the worker, and takes a listener reference for each. */
+void worker_assign(struct worker *worker, struct listener *listener, size_t count);
 
 /* Any thread. Takes it off the worker's count and the connection limit. */
 void worker_unassign(struct worker *worker);

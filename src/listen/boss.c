@@ -1,6 +1,7 @@
 #include "listen/boss.h"
 
 #include <errno.h>
+#include <sched.h>
 
 #include "net/socket.h"
 
@@ -9,32 +10,72 @@
 /* More than any backlog holds, yet an end to it under a flood. */
 #define LAST_ACCEPTS 65536
 
+/* For each worker, how many batches a boss keeps once a burst is over. */
+#define HANDOFFS_KEPT 16
+
+/* Wake-ups that are closer together than this are worth merging. */
+#define RAPID_WAKE_UP (500 * MICROSECOND)
+
 struct accepted {
     int fd;
     struct peer peer;
-    struct listener *listener;
 };
 
+/* A batch of one listener's clients. The worker sends it back to be used again. */
 struct handoff {
     struct task task;
+    struct boss *boss;
     struct worker *worker;
+    struct listener *listener;
+    struct handoff *next_spare;
     size_t count;
     struct accepted clients[HANDOFF_MAX];
 };
 
 static void open_connections(struct task *task) {
-    cleanup_free struct handoff *handoff = container_of(task, struct handoff, task);
+    struct handoff *handoff = container_of(task, struct handoff, task);
     for (size_t i = 0; i < handoff->count; i++) {
         const struct accepted *accepted = &handoff->clients[i];
-        connection_open(handoff->worker, accepted->listener, accepted->fd, &accepted->peer);
+        connection_open(handoff->worker, handoff->listener, accepted->fd, &accepted->peer);
     }
+    struct boss *boss = handoff->boss;
+    if (boss->handoff_count > HANDOFFS_KEPT * boss->workers->count) {
+        boss->handoff_count--;
+        free(handoff);
+        return;
+    }
+    handoff->next_spare = boss->returned;
+    while (!atomic_compare_exchange_weak(&boss->returned, &handoff->next_spare, handoff))
+        ;
+}
+
+/* Makes sure that there is a batch to fill for the worker. */
+static int prepare_handoff(struct boss *boss, struct worker *worker) {
+    if (boss->handoffs[worker->index])
+        return 0;
+    struct handoff *handoff = boss->spares ?: atomic_exchange(&boss->returned, NULL);
+    if (!handoff) {
+        if (!(handoff = malloc(sizeof *handoff)))
+            return -ENOMEM;
+        *handoff = (struct handoff){.task.run = open_connections, .boss = boss};
+        boss->handoff_count++;
+    }
+    boss->spares = handoff->next_spare;
+    handoff->worker = worker;
+    boss->handoffs[worker->index] = handoff;
+    return 0;
 }
 
 /* Clients that were accepted are never dropped: a worker that is behind stops the accepting. */
-static void hand_over(struct boss_acceptor *from, struct handoff **slot) {
-    if (!*slot || (*slot)->count == 0)
+static void hand_over(struct boss_acceptor *from, size_t index) {
+    struct boss *boss = from->boss;
+    if (boss->unsent[index] == 0)
         return;
-    struct handoff *handoff = take_pointer(*slot);
+    struct handoff *handoff = take_pointer(boss->handoffs[index]);
+    handoff->listener = from->binding->listener;
+    handoff->count = boss->unsent[index];
+    boss->unsent[index] = 0;
+    worker_assign(handoff->worker, handoff->listener, handoff->count);
     const int result = loop_offer(handoff->worker->loop, &handoff->task);
     if (result < 0) {
         loop_post(handoff->worker->loop, &handoff->task);
@@ -42,38 +83,29 @@ static void hand_over(struct boss_acceptor *from, struct handoff **slot) {
     }
 }
 
-static int make_room(struct boss *boss, struct worker *worker) {
-    struct handoff **slot = &boss->handoffs[worker->index];
-    if (!*slot && (*slot = malloc(sizeof **slot))) {
-        (*slot)->task = (struct task){.run = open_connections};
-        (*slot)->worker = worker;
-        (*slot)->count = 0;
-    }
-    return *slot ? 0 : -ENOMEM;
-}
-
 static void assign(struct boss_acceptor *from, struct worker *worker,
                    const struct accepted *accepted) {
+    struct boss *boss = from->boss;
+    struct listener *listener = from->binding->listener;
     /* The client that made systemd start us connected before the socket had our options. */
     if (from->binding->socket->is_inherited && accepted->peer.has_ip)
-        socket_tune_for_clients(accepted->fd, accepted->listener->config->keepalive);
-    from->boss->last_served = (size_t)(from - from->boss->acceptors);
-    worker_assign(worker, accepted->listener);
-    if (worker == from->boss->own) {
-        connection_open(worker, accepted->listener, accepted->fd, &accepted->peer);
+        socket_tune_for_clients(accepted->fd, listener->config->keepalive);
+    boss->last_served = (size_t)(from - boss->acceptors);
+    if (worker == boss->own) {
+        worker_assign(worker, listener, 1);
+        connection_open(worker, listener, accepted->fd, &accepted->peer);
         return;
     }
-    struct handoff **slot = &from->boss->handoffs[worker->index];
-    (*slot)->clients[(*slot)->count++] = *accepted;
-    if ((*slot)->count == HANDOFF_MAX)
-        hand_over(from, slot);
+    boss->handoffs[worker->index]->clients[boss->unsent[worker->index]++] = *accepted;
+    if (boss->unsent[worker->index] == HANDOFF_MAX)
+        hand_over(from, worker->index);
 }
 
 /* Returns whether there was a client. */
 static bool accept_one(struct boss_acceptor *from) {
     struct boss *boss = from->boss;
-    struct worker *worker = workers_choose(boss->workers, boss->own);
-    if (worker != boss->own && make_room(boss, worker) < 0) {
+    struct worker *worker = workers_choose(boss->workers, boss->own, boss->unsent);
+    if (worker != boss->own && prepare_handoff(boss, worker) < 0) {
         acceptor_pause(&from->acceptor, ENOMEM);
         return false;
     }
@@ -84,7 +116,7 @@ static bool accept_one(struct boss_acceptor *from) {
         acceptor_stop(&from->acceptor);
         return false;
     }
-    struct accepted accepted = {.listener = from->binding->listener};
+    struct accepted accepted;
     accepted.fd = acceptor_take(&from->acceptor, &accepted.peer);
     if (accepted.fd < 0)
         connection_limit_release(&boss->workers->limit);
@@ -93,16 +125,34 @@ static bool accept_one(struct boss_acceptor *from) {
     return accepted.fd >= 0;
 }
 
-static void accept_some(struct boss_acceptor *from, size_t most) {
-    for (size_t i = 0; i < most && accept_one(from); i++)
-        ;
+/* Returns whether it stopped at `most`, so that more may be waiting. */
+static bool accept_some(struct boss_acceptor *from, size_t most) {
+    size_t count = 0;
+    while (count < most && accept_one(from))
+        count++;
     for (size_t i = 0; i < from->boss->workers->count; i++)
-        hand_over(from, &from->boss->handoffs[i]);
+        hand_over(from, i);
+    return count == most;
+}
+
+/*
+ * On a CPU that it shares, a boss that sleeps is woken by each client, and preempts the very
+ * threads that it feeds. One that yields stays runnable, and finds a batch when its turn comes. On
+ * a CPU of its own, this returns at once.
+ */
+static void yield_cpu(struct task *task) {
+    (void)task;
+    sched_yield();
 }
 
 static void on_clients_waiting(struct acceptor *acceptor) {
     struct boss_acceptor *from = container_of(acceptor, struct boss_acceptor, acceptor);
-    accept_some(from, from->boss->accepts_per_turn);
+    struct boss *boss = from->boss;
+    const bool has_more = accept_some(from, boss->accepts_per_turn);
+    const nanos now = loop_now(boss->loop);
+    if (!boss->own && !has_more && now - boss->accepted_at < RAPID_WAKE_UP)
+        loop_defer(boss->loop, &boss->yield);
+    boss->accepted_at = now;
 }
 
 void boss_set_paused(struct boss *boss, bool paused) {
@@ -121,9 +171,14 @@ static void on_resume(struct task *task) {
 }
 
 int boss_init(struct boss *boss, struct loop *loop, struct workers *workers, struct worker *own) {
-    *boss = (struct boss){.loop = loop, .workers = workers, .own = own, .resume.run = on_resume};
-    boss->handoffs = calloc(workers->count, sizeof(struct handoff *));
-    return boss->handoffs ? 0 : -ENOMEM;
+    *boss = (struct boss){.loop = loop,
+                          .workers = workers,
+                          .own = own,
+                          .handoffs = calloc(workers->count, sizeof(struct handoff *)),
+                          .unsent = calloc(workers->count, sizeof *boss->unsent),
+                          .yield.run = yield_cpu,
+                          .resume.run = on_resume};
+    return boss->handoffs && boss->unsent ? 0 : -ENOMEM;
 }
 
 void boss_switch(struct boss *boss, const struct bindings *bindings,

@@ -88,7 +88,7 @@ void upgrade_worker(bool keeps_loop) {
 
 static int open_client(struct pair pair, struct peer client) {
     cr_assert(connection_limit_admits(&worker->workers->limit));
-    worker_assign(worker, listener);
+    worker_assign(worker, listener, 1);
     connection_open(worker, listener, pair.near, &client);
     turn();
     return pair.far;

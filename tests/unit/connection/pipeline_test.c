@@ -34,7 +34,7 @@ Test(pipeline, a_handler_that_has_passed_on_is_told_of_the_close_only_if_it_hold
 Test(pipeline, the_active_handler_is_told_of_the_close_without_holding) {
     start_listener("to: server");
     connection_limit_admits(&worker->workers->limit);
-    worker_assign(worker, listener);
+    worker_assign(worker, listener, 1);
     connection_open(worker, listener, unix_pair().near, &(struct peer){0});
     cr_assert(is_in_state("connecting"));
     const struct server *server = newest()->server;

@@ -5,9 +5,19 @@
 Test(worker, the_one_with_the_fewest_connections_is_chosen) {
     struct worker each[3] = {{.load = 2}, {.load = 1}, {.load = 1}};
     struct workers three = {.each = each, .count = 3};
-    cr_expect_eq(workers_choose(&three, NULL), &each[1]);
-    cr_expect_eq(workers_choose(&three, &each[0]), &each[1]);
-    cr_expect_eq(workers_choose(&three, &each[2]), &each[2]);
+    cr_expect_eq(workers_choose(&three, NULL, (size_t[]){0, 0, 0}), &each[1]);
+    cr_expect_eq(workers_choose(&three, NULL, (size_t[]){0, 1, 0}), &each[2]);
+}
+
+static bool keeps_client(size_t own_load, size_t other_load) {
+    struct worker each[2] = {{.load = other_load}, {.load = own_load}};
+    struct workers two = {.each = each, .count = 2};
+    return workers_choose(&two, &each[1], (size_t[]){0, 0}) == &each[1];
+}
+
+Test(worker, one_that_accepts_keeps_the_client_unless_it_is_clearly_busier) {
+    cr_expect(keeps_client(7, 0) && keeps_client(1100, 1000) && keeps_client(20, 1000));
+    cr_expect(!keeps_client(8, 0) && !keeps_client(1200, 1000));
 }
 
 static unsigned times_seen[CONNECTIONS + 1];
