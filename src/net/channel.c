@@ -143,20 +143,34 @@ size_t channel_splice_in(struct channel *channel, struct output *pipe, size_t le
     return count_read(channel, pipe->length, now);
 }
 
-static ssize_t write_output(const struct channel *channel) {
+/*
+ * Of one large write, a paced socket sends the first packet and leaves the rest queued, to leave
+ * on a timer interrupt each. Packets that are written one by one mostly find their time has come.
+ */
+static size_t splice_limit(struct channel *channel) {
     const struct output *output = channel->output;
-    const ssize_t result =
-        output_is_pipe(output)
-            ? splice(output->pipe[0], NULL, channel->fd, NULL, output->length, SPLICE_F_NONBLOCK)
-            : send(channel->fd, output->data + output->offset, output->length,
-                   MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (channel->is_unpaced || !output || !output_is_pipe(output) ||
+        output->length <= SOCKET_GSO_PAYLOAD)
+        return SIZE_MAX;
+    channel->is_unpaced = !socket_is_paced(channel->fd);
+    return channel->is_unpaced ? SIZE_MAX : socket_packet_size(channel->fd);
+}
+
+static ssize_t write_output(const struct channel *channel, size_t most_spliced) {
+    const struct output *output = channel->output;
+    const ssize_t result = output_is_pipe(output)
+                               ? splice(output->pipe[0], NULL, channel->fd, NULL,
+                                        MIN(output->length, most_spliced), SPLICE_F_NONBLOCK)
+                               : send(channel->fd, output->data + output->offset, output->length,
+                                      MSG_DONTWAIT | MSG_NOSIGNAL);
     return result < 0 ? -errno : result;
 }
 
 size_t channel_flush(struct channel *channel, struct buffer_pool *buffers, nanos now) {
+    const size_t most_spliced = splice_limit(channel);
     size_t total = 0;
     while (channel->output && channel->writable && channel->error == 0) {
-        ssize_t result = write_output(channel);
+        ssize_t result = write_output(channel, most_spliced);
         /* A splice that ends short may have swallowed the reset that this EPIPE follows. */
         if (result == -EPIPE && total > 0)
             result = -ECONNRESET;

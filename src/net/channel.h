@@ -37,6 +37,7 @@ struct channel {
     bool writable : 1;
     bool fin_seen : 1;     /* its FIN has arrived, perhaps behind bytes that are still unread */
     bool needs_eagain : 1; /* a short read does not prove this socket empty */
+    bool is_unpaced : 1;   /* known not to use BBR */
 };
 
 int channel_watch(struct channel *channel, struct loop *loop,

@@ -7,6 +7,7 @@
 
 #define KEEPALIVE_PROBES 3
 #define KEEPALIVE_MAX_SECONDS 32767 /* the kernel's limit */
+#define CONGESTION_NAME_SIZE 16
 
 int socket_open(const struct address *address) {
     const int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -43,6 +44,20 @@ int socket_tune(int fd) {
 
 int socket_tune_for_clients(int fd, nanos keepalive) {
     return socket_tune(fd) ?: socket_set_keepalive(fd, keepalive);
+}
+
+bool socket_is_paced(int fd) {
+    char name[CONGESTION_NAME_SIZE] = "";
+    socklen_t length = sizeof name - 1;
+    return getsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, name, &length) == 0 &&
+           strncmp(name, "bbr", 3) == 0;
+}
+
+size_t socket_packet_size(int fd) {
+    int mss = 0;
+    socklen_t length = sizeof mss;
+    getsockopt(fd, IPPROTO_TCP, TCP_MAXSEG, &mss, &length);
+    return mss > 0 ? MAX(SOCKET_GSO_PAYLOAD / (size_t)mss, 1) * (size_t)mss : SOCKET_GSO_PAYLOAD;
 }
 
 int socket_take_error(int fd) {

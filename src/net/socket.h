@@ -4,6 +4,9 @@
 #include "base/address.h"
 #include "base/clock.h"
 
+/* What fits in one packet with segmentation offload: 64 KiB, less the kernel's room for headers. */
+#define SOCKET_GSO_PAYLOAD (64 * KIB - 321)
+
 /* Returns the descriptor or -errno. */
 int socket_open(const struct address *address);
 
@@ -27,6 +30,12 @@ int socket_set_abortive(int fd, bool abortive);
 
 /* Returns 0 or -errno. */
 int socket_set_option(int fd, int level, int name, int value);
+
+/* Whether its congestion control is BBR, which spaces packets out with a timer. */
+bool socket_is_paced(int fd);
+
+/* The most that leaves a TCP socket as one such packet, which is a whole number of segments. */
+size_t socket_packet_size(int fd);
 
 /* Returns the socket's pending error as an errno, and clears it. */
 int socket_take_error(int fd);
