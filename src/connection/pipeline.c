@@ -89,6 +89,11 @@ const char *pipeline_state_name(const struct connection *connection) {
     return handler->state_name ? handler->state_name(connection) : handler->name;
 }
 
+bool pipeline_can_move(const struct connection *connection) {
+    const struct handler *handler = active_handler(connection);
+    return handler->can_move && handler->can_move(connection);
+}
+
 void pipeline_reconcile(struct connection *connection) {
     for (size_t i = 0; i <= connection->stage && !connection->is_closed; i++)
         if (handler_table[i]->reconcile)

@@ -28,6 +28,7 @@ struct handler {
     nanos (*deadline)(const struct connection *connection);
     void (*timeout)(struct connection *connection);                 /* may come early */
     const char *(*state_name)(const struct connection *connection); /* for `connections` */
+    bool (*can_move)(const struct connection *connection);          /* to another worker */
 
     /* While it is active, or holds something. `restore` must check all that it counts on. */
     void (*closed)(struct connection *connection);
@@ -68,6 +69,7 @@ void pipeline_ready(struct connection *connection, enum side side);
 nanos pipeline_deadline(const struct connection *connection);
 void pipeline_timeout(struct connection *connection);
 const char *pipeline_state_name(const struct connection *connection);
+bool pipeline_can_move(const struct connection *connection);
 void pipeline_reconcile(struct connection *connection);
 void pipeline_closed(struct connection *connection);
 void pipeline_save(const struct connection *connection, struct state_writer *writer, uint8_t tag);

@@ -19,10 +19,20 @@ static void free_closed(struct task *task) {
     LIST_INIT(&worker->closed);
 }
 
+static void observe_and_report(const struct pump_result *results, size_t count) {
+    if (count == 0)
+        return;
+    struct worker *worker = container_of(flow_duplex(results->flow), struct connection, io)->worker;
+    rebalancer_observe(&worker->rebalancer, results, count);
+    worker->workers->report(results, count);
+}
+
 int workers_init(struct workers *workers, struct group *group, size_t pipes_each,
                  pump_report *report) {
     const size_t count = workers->count = group_size(group);
     workers->group = group;
+    workers->report = report;
+    pthread_mutex_init(&workers->move_lock, NULL);
     workers->each = alloc_isolated(count * sizeof workers->each[0]);
     if (!workers->each)
         return -ENOMEM;
@@ -32,11 +42,27 @@ int workers_init(struct workers *workers, struct group *group, size_t pipes_each
         worker->workers = workers;
         worker->index = i;
         worker->free_closed.run = free_closed;
+        worker->take_arrivals.run = worker_take_arrivals;
         buffer_pool_init(&worker->buffers, worker->loop, pipes_each);
-        if (pump_init(&worker->pump, &worker->buffers, report) < 0)
+        if (pump_init(&worker->pump, &worker->buffers, observe_and_report) < 0)
             return -ENOMEM;
     }
     return 0;
+}
+
+void worker_tune(struct worker *worker, const struct tuning_config *tuning) {
+    loop_tune(worker->loop, tuning->io_ratio, tuning->max_pending_tasks);
+    pump_tune(&worker->pump, tuning);
+}
+
+void workers_park(struct workers *workers) {
+    workers_hold_moves(workers);
+    group_park(workers->group);
+}
+
+void workers_unpark(struct workers *workers) {
+    group_unpark(workers->group);
+    workers_allow_moves(workers);
 }
 
 struct worker *workers_choose(struct workers *workers, struct worker *own, const size_t *unsent) {
@@ -81,6 +107,7 @@ void worker_remove(struct worker *worker, struct connection *connection) {
     LIST_FOREACH (visit, &worker->visits, link)
         if (visit->next == connection)
             visit->next = LIST_NEXT(connection, link);
+    rebalancer_forget(&worker->rebalancer, connection);
     LIST_REMOVE(connection, link);
     LIST_INSERT_HEAD(&worker->closed, connection, link);
     loop_defer(worker->loop, &worker->free_closed);
@@ -106,6 +133,7 @@ static bool visit_some(struct loop_visit *loops, size_t index) {
 
 static void end_visit(struct loop_visit *loops) {
     struct connection_visit *visit = container_of(loops, struct connection_visit, loops);
+    workers_allow_moves(visit->workers);
     visit->done(visit);
 }
 
@@ -114,5 +142,6 @@ void workers_for_each_connection(struct workers *workers, struct connection_visi
     visit->workers = workers;
     visit->is_under_way = false;
     visit->loops = (struct loop_visit){.each = visit_some, .done = end_visit};
+    workers_hold_moves(workers);
     group_for_each_loop(workers->group, &visit->loops, caller);
 }

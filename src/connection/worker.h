@@ -1,14 +1,17 @@
 /* The loops that move bytes, and what their connections share. */
 #pragma once
 
+#include <pthread.h>
+
 #include "connection/blocklist.h"
 #include "connection/connection.h"
 #include "connection/connection_limit.h"
+#include "connection/rebalance.h"
 #include "loop/group.h"
 
 LIST_HEAD(connection_list, connection);
 
-/* Only its own thread touches a worker, apart from `load` and the counters. */
+/* Only its own thread touches a worker, apart from `load`, its arrivals and the counters. */
 struct worker {
     struct loop *loop;
     struct workers *workers;
@@ -16,6 +19,8 @@ struct worker {
 
     /* Its connections, with those on their way to it. Whoever picks the worker adds to this. */
     _Alignas(CACHE_LINE) _Atomic size_t load;
+    struct connection_list arrivals; /* from other workers, under `move_lock` */
+    struct task take_arrivals;
 
     _Alignas(CACHE_LINE) struct pump pump;
     struct buffer_pool buffers;
@@ -24,6 +29,7 @@ struct worker {
     struct task free_closed;
     LIST_HEAD(, connection_visit) visits;
     nanos quiet_period; /* set once the daemon is stopping */
+    struct rebalancer rebalancer;
 };
 
 struct workers {
@@ -32,6 +38,11 @@ struct workers {
     size_t count;
     struct blocklist blocklist;
     struct sink *_Atomic access_log; /* NULL while it is off */
+    pump_report *report;
+
+    pthread_mutex_t move_lock;
+    size_t move_holds;
+    counter moves; /* written under the lock */
 
     _Alignas(CACHE_LINE) struct connection_limit limit;
     _Atomic uint64_t last_id;
@@ -40,7 +51,7 @@ struct workers {
 /*
  * Runs `each` for every connection, on its own worker and a few per turn, so that traffic hardly
  * waits. It may close the connection. `done` then runs on the loop that asked. Connections that
- * open meanwhile may be left out.
+ * open meanwhile may be left out. None moves to another worker until the visit is over.
  */
 struct connection_visit {
     void (*each)(struct connection_visit *visit, struct connection *connection);
@@ -83,6 +94,25 @@ void worker_add(struct worker *worker, struct connection *connection);
 
 /* Frees the connection at the end of the turn. */
 void worker_remove(struct worker *worker, struct connection *connection);
+
+/* On the worker's own thread. */
+void worker_tune(struct worker *worker, const struct tuning_config *tuning);
+
+/* Like group_park() and group_unpark(), but no connection is left between two workers. */
+void workers_park(struct workers *workers);
+void workers_unpark(struct workers *workers);
+
+/*
+ * In worker_move.c. On the connections' own worker, once it has handled the turn's events. It
+ * leaves those that cannot move now, and returns how many it moved.
+ */
+size_t worker_move_connections(struct worker *to, struct connection *const *connections,
+                               size_t count);
+void worker_take_arrivals(struct task *task);
+
+/* Any thread. A task that is posted to a worker between these two finds no move under way. */
+void workers_hold_moves(struct workers *workers);
+void workers_allow_moves(struct workers *workers);
 
 /* In worker_state.c. The workers must be parked. */
 void workers_save(const struct workers *workers, struct state_writer *writer);

@@ -4,7 +4,8 @@
 
 enum {
     WORKERS_LAST_ID = 1,
-    WORKERS_FIRST_PUMP_COUNTER = 2
+    WORKERS_FIRST_PUMP_COUNTER = 2,
+    WORKERS_MOVES = 32,
 };
 
 #define OBJECT struct connection
@@ -74,6 +75,7 @@ void workers_save(const struct workers *workers, struct state_writer *writer) {
     }
     const size_t record = state_begin(writer, STATE_WORKERS);
     state_put_number(writer, WORKERS_LAST_ID, workers->last_id);
+    state_put_number(writer, WORKERS_MOVES, counter_get(&workers->moves));
     for (enum pump_counter id = 0; id < PUMP_COUNTERS; id++)
         state_put_number(writer, WORKERS_FIRST_PUMP_COUNTER + id, workers_count(workers, id));
     state_end(writer, record);
@@ -143,6 +145,7 @@ int workers_restore(struct workers *workers, bool keeps_loops, const struct pool
                     const struct state_reader *reader) {
     const struct state_record saved = state_first(reader, STATE_WORKERS);
     workers->last_id = state_number(state_find(saved, WORKERS_LAST_ID));
+    counter_set(&workers->moves, state_number(state_find(saved, WORKERS_MOVES)));
     for (enum pump_counter id = 0; id < PUMP_COUNTERS; id++)
         counter_set(&workers->each[0].pump.counts[id],
                     state_number(state_find(saved, WORKERS_FIRST_PUMP_COUNTER + id)));

@@ -243,6 +243,10 @@ static const char *state_name(const struct connection *connection) {
     return names[relay->state];
 }
 
+static bool can_move(const struct connection *connection) {
+    return relay_of(connection)->state != RELAY_RESETTING;
+}
+
 static void on_closed(struct connection *connection) {
     pump_forget(&connection->worker->pump, &connection->io);
 }
@@ -266,6 +270,7 @@ const struct handler relay_handler = {
     .deadline = next_deadline,
     .timeout = on_timeout,
     .state_name = state_name,
+    .can_move = can_move,
     .closed = on_closed,
     .restore = restore,
 };

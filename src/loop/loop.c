@@ -120,12 +120,14 @@ struct loop_stats loop_stats(const struct loop *loop) {
     const nanos now = loop->clock();
     const bool is_recent = now - (nanos)counter_get(&loop->longest_turn_at) < LAG_WINDOW;
     const nanos longest = is_recent ? (nanos)counter_get(&loop->longest_turn) : 0;
+    const nanos present_turn = started > 0 ? now - started : 0;
     return (struct loop_stats){
         .turns = counter_get(&loop->turns),
         .empty_turns = counter_get(&loop->empty_turns),
         .tasks_refused = counter_get(&loop->inbox.refused),
         .busy = (nanos)counter_get(&loop->busy),
-        .lag = MAX(longest, started > 0 ? now - started : 0),
+        .present_turn = present_turn,
+        .lag = MAX(longest, present_turn),
     };
 }
 

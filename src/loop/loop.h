@@ -60,7 +60,8 @@ struct loop_stats {
     uint64_t empty_turns; /* those that found nothing to do */
     uint64_t tasks_refused;
     nanos busy;
-    nanos lag; /* the longest recent turn, which is how long an event may have waited */
+    nanos present_turn; /* how long that has taken so far, which `busy` leaves out */
+    nanos lag;          /* the longest recent turn, which is how long an event may have waited */
 };
 
 /* `clock` is clock_now, except in tests. With `inherited`, which may be NULL, it opens nothing. */

@@ -95,6 +95,20 @@ struct output *buffer_pool_adopt_pipe(struct buffer_pool *buffers, const int pip
     return output;
 }
 
+void buffer_pool_disown(struct buffer_pool *buffers, const struct output *output) {
+    if (!output)
+        return;
+    counter_subtract(&buffers->pipes_held, output_is_pipe(output));
+    counter_subtract(&buffers->bytes_held, output->capacity);
+}
+
+void buffer_pool_adopt(struct buffer_pool *buffers, const struct output *output) {
+    if (!output)
+        return;
+    counter_add(&buffers->pipes_held, output_is_pipe(output));
+    counter_add(&buffers->bytes_held, output->capacity);
+}
+
 /* A small pipe is slower than copying, so one that cannot grow is of no use. */
 static struct output *open_pipe(struct buffer_pool *buffers) {
     int ends[2] = {-1, -1};

@@ -52,6 +52,10 @@ struct output *buffer_pool_take_pipe(struct buffer_pool *buffers);
 struct output *buffer_pool_adopt_pipe(struct buffer_pool *buffers, const int pipe[static 2],
                                       size_t length);
 
+/* For an output, which may be NULL, that goes from one loop's pool to another's. */
+void buffer_pool_disown(struct buffer_pool *buffers, const struct output *output);
+void buffer_pool_adopt(struct buffer_pool *buffers, const struct output *output);
+
 /* Drops `length` bytes from the front, and takes `*output` back if that empties it. */
 void output_consume(struct buffer_pool *buffers, struct output **output, size_t length);
 
