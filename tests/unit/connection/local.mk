@@ -6,5 +6,6 @@ tests_unit_tests_SOURCES += \
 	tests/unit/connection/one_worker.c \
 	tests/unit/connection/one_worker.h \
 	tests/unit/connection/pipeline_test.c \
+	tests/unit/connection/rebalance_test.c \
 	tests/unit/connection/worker_state_test.c \
 	tests/unit/connection/worker_test.c

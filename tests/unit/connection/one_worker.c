@@ -22,22 +22,27 @@ struct listener *listener;
 static struct image first, second;
 static struct tuning_config tuning;
 static int listening_fd;
+static size_t worker_count = 1;
 
-/* A group's loops have the real clock, so the worker is moved over to the simulated one. */
+/* A group's loops have the real clock, so each worker is moved over to a simulated one. */
+static void simulate(struct worker *simulated, struct loop *loop) {
+    simulated->loop = simulated->buffers.loop = simulated->pump.loop = loop;
+    loop_set_io_step(loop, &simulated->pump.step);
+    pump_tune(&simulated->pump, &tuning);
+}
+
 static void start_image(struct image *image) {
     struct group *group;
-    cr_assert_eq(group_new("worker", 1, NULL, &group), 0);
+    cr_assert_eq(group_new("worker", worker_count, NULL, &group), 0);
     cr_assert_eq(workers_init(&image->workers, group, MAX_PIPES, relay_on_moved), 0);
     image->loop = simulated_loop;
     image->workers.limit.max = SIZE_MAX;
     blocklist_init(&image->workers.blocklist, simulated_loop);
     pools_init(&image->pools, simulated_loop, NULL);
     listeners_init(&image->listeners, simulated_loop);
-    image->listeners.stats.worker_count = 1;
+    image->listeners.stats.worker_count = worker_count;
     worker = &image->workers.each[0];
-    worker->loop = worker->buffers.loop = worker->pump.loop = simulated_loop;
-    loop_set_io_step(simulated_loop, &worker->pump.step);
-    pump_tune(&worker->pump, &tuning);
+    simulate(worker, simulated_loop);
 }
 
 static void apply(const struct config *config) {
@@ -65,6 +70,13 @@ void start_listener(const char *keys) {
     tuning = config->tuning;
     start_image(&first);
     apply(config);
+}
+
+struct worker *start_listener_with_two_workers(const char *keys) {
+    worker_count = 2;
+    start_listener(keys);
+    simulate(&first.workers.each[1], new_simulated_loop(NULL));
+    return &first.workers.each[1];
 }
 
 void upgrade_worker(bool keeps_loop) {

@@ -17,6 +17,9 @@ extern struct listener *listener;
  */
 void start_listener(const char *keys);
 
+/* Returns the second worker, which gets no clients. The test turns its loop. */
+struct worker *start_listener_with_two_workers(const char *keys);
+
 /*
  * Saves everything and goes on with a restored copy, on the same epoll set or a new one. A test may
  * do so once.

@@ -239,3 +239,33 @@ Test(channel, bytes_that_leave_the_send_queue_are_progress) {
     channel_check_delivery(&channel, 3 * DAY);
     cr_expect_leq(channel.written_at, 2 * DAY);
 }
+
+static void flush_large_pipe(const char *congestion) {
+    if (setsockopt(channel.fd, IPPROTO_TCP, TCP_CONGESTION, congestion, strlen(congestion)) < 0)
+        cr_skip_test("%s is not available", congestion);
+    static char bytes[200 * KIB];
+    stream_fill(bytes, sizeof bytes, 0);
+    channel.output = buffer_pool_take_pipe(&buffers);
+    cr_assert_eq(write(channel.output->pipe[1], bytes, sizeof bytes), sizeof bytes);
+    channel.output->length = sizeof bytes;
+    for (size_t received = 0; received < sizeof bytes; stream_receive(peer, &received)) {
+        notice(POLLOUT);
+        channel_flush(&channel, &buffers, simulated_now);
+    }
+    cr_expect(!channel.output && channel.bytes_written == sizeof bytes);
+}
+
+Test(channel, a_large_pipe_goes_to_a_bbr_socket_in_whole_segments) {
+    flush_large_pipe("bbr");
+    cr_expect_not(channel.is_unpaced);
+    int mss;
+    cr_assert_eq(getsockopt(channel.fd, IPPROTO_TCP, TCP_MAXSEG, &mss, &(socklen_t){sizeof mss}),
+                 0);
+    const size_t size = socket_packet_size(channel.fd);
+    cr_expect(size % (size_t)mss == 0 && size > 32 * KIB - 321 && size < 64 * KIB, "%zu", size);
+}
+
+Test(channel, another_socket_is_known_to_be_unpaced_after_a_large_pipe) {
+    flush_large_pipe("reno");
+    cr_expect(channel.is_unpaced);
+}
