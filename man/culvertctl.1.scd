@@ -187,6 +187,14 @@ overlap may share one sample, which is at most 10s old.
 *servers*
 	As for the command *servers*.
 
+*certificates*
+	Those that listeners and pools show. Each has its *file*, the host *names* that it is
+	chosen for, a *key_type* (ecdsa, rsa, rsa-pss, ed25519 or ed448), and the first expiry in
+	its chain: *expires_at* in seconds since 1970, and *expires_in_seconds*, which stops at 0.
+
+*certificate_renewal_ok*
+	False while a certificate or CA file has changed on disk and cannot be taken.
+
 *buffers*
 	The *bytes_held* and *pipes_held* for peers that have not taken their data yet.
 

@@ -115,7 +115,7 @@ drains, blocks and idle clocks. New clients wait in the backlog meanwhile.
 
 The new program first rehearses in a child process, with a copy of the state and
 no sockets, and has 10 seconds for it. It loads the file, resolves the names of new
-listeners and reads CA files. The daemon then binds new addresses and sets
+listeners and reads certificates. The daemon then binds new addresses and sets
 descriptors aside. If any of that fails, the upgrade is refused, and traffic has not
 paused.
 
@@ -209,6 +209,15 @@ Prometheus's text format.
 
 *culvert_server_connections_active*, *culvert_server_connections_total*, *culvert_server_connect_failures_total*
 	Connections now, connects tried, and those that failed.
+
+## For certificates
+
+*culvert_certificate_expiry_timestamp_seconds*
+	By *file*: when the certificate in use, or an intermediate of its chain, expires.
+	Subtract *time()* for an alert.
+
+*culvert_certificate_renewal_ok*
+	0 while a certificate or CA file has changed on disk and cannot be taken.
 
 ## By loop
 

@@ -2,6 +2,7 @@
 #include "control/stats.h"
 
 #include "base/sink.h"
+#include "config/names.h"
 #include "pool/failover.h"
 #include "pool/host_name.h"
 #include "service/service.h"
@@ -11,6 +12,7 @@ void stats_free(struct stats *stats) {
     buffer_free(&stats->listeners);
     buffer_free(&stats->loops);
     buffer_free(&stats->servers);
+    buffer_free(&stats->certificates);
 }
 
 static const char *copy_text(struct stats *stats, const char *text) {
@@ -115,6 +117,40 @@ int stats_gather_servers(struct stats *stats, const struct service *service,
     return stats->servers.failed || stats->arena.failed ? -ENOMEM : 0;
 }
 
+static void add_certificate(struct stats *stats, struct state_record certificate) {
+    const time_t expiry = certificate_expiry(certificate);
+    size_t count = 0;
+    state_for_each (name, certificate, CERTIFICATE_NAME)
+        count++;
+    const struct certificate_row row = {
+        .file = copy_text(stats, certificate_path(certificate)),
+        .key_type = key_type_name(certificate_key_type(certificate)),
+        .names = arena_new(&stats->arena, count + 1, sizeof *row.names),
+        .expires_at = (uint64_t)expiry,
+        .expires_in_seconds = MIN(MAX(expiry - time(NULL), 0), NEVER / SECOND) * SECOND,
+    };
+    const char **next = row.names;
+    state_for_each (name, certificate, CERTIFICATE_NAME)
+        if (next)
+            *next++ = copy_text(stats, state_text(name));
+    buffer_append(&stats->certificates, &row, sizeof row);
+}
+
+/* Ours, and each file once, however many settings name it. */
+static void add_certificates(struct stats *stats, struct certificate_source *sources) {
+    NAMES(seen, &stats->certificates.failed);
+    stats->certificate_renewal_ok = true;
+    hash_for_each (source, sources) {
+        stats->certificate_renewal_ok &= source->failure == 0;
+        if (source->use == USE_AUTHORITY)
+            continue;
+        cleanup_bundle struct certificate_bundle *bundle = certificate_source_bundle(source);
+        for_each_certificate(certificate,
+                             bundle) if (!names_add(&seen, certificate_path(certificate), source))
+            add_certificate(stats, certificate);
+    }
+}
+
 int stats_gather(struct stats *stats, struct service *service) {
     const struct workers *workers = &service->workers;
     *stats = (struct stats){
@@ -149,7 +185,8 @@ int stats_gather(struct stats *stats, struct service *service) {
         stats->buffers.pipes_held += counter_get(&worker->buffers.pipes_held);
         stats->io.io_uring &= worker->pump.batch.ring != NULL;
     }
-    if (stats->listeners.failed || stats->loops.failed)
+    add_certificates(stats, service->snapshot->certificates);
+    if (stats->certificates.failed || stats->listeners.failed || stats->loops.failed)
         return -ENOMEM;
     return stats_gather_servers(stats, service, NULL);
 }

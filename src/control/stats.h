@@ -33,6 +33,13 @@ struct server_row {
     nanos state_seconds;
 };
 
+struct certificate_row {
+    const char *file, *key_type;
+    const char **names; /* ends with NULL */
+    uint64_t expires_at;
+    nanos expires_in_seconds;
+};
+
 struct stats {
     const char *version;
     bool stopping;
@@ -42,6 +49,8 @@ struct stats {
     struct buffer listeners;    /* an array of struct listener_row */
     struct buffer loops;        /* of struct event_loop_row */
     struct buffer servers;      /* of struct server_row, each pool's in file order */
+    struct buffer certificates; /* of struct certificate_row */
+    bool certificate_renewal_ok;
     struct buffer_stats {
         uint64_t bytes_held, pipes_held;
     } buffers;

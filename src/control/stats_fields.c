@@ -67,6 +67,16 @@ const struct field server_fields[] = {
     {0},
 };
 
+static const struct field certificate_fields[] = {
+    {FIELD(certificate_row, file), .label = "file"},
+    {FIELD(certificate_row, names)},
+    {FIELD(certificate_row, key_type)},
+    {FIELD(certificate_row, expires_at),
+     METRIC("certificate_expiry_timestamp_seconds", "When the certificate in use expires")},
+    {FIELD(certificate_row, expires_in_seconds)},
+    {0},
+};
+
 static const struct field buffer_fields[] = {
     {FIELD(buffer_stats, bytes_held), METRIC("buffer_bytes", "Memory that holds unsent bytes")},
     {FIELD(buffer_stats, pipes_held), METRIC("pipes", "Pipes that hold unsent bytes")},
@@ -110,6 +120,9 @@ const struct field stats_fields[] = {
     {ROWS(listeners, listener_row, listener_fields)},
     {ROWS(loops, event_loop_row, loop_fields)},
     {ROWS(servers, server_row, server_fields)},
+    {ROWS(certificates, certificate_row, certificate_fields)},
+    {FIELD(stats, certificate_renewal_ok),
+     METRIC("certificate_renewal_ok", "Whether every changed certificate file could be taken")},
     {OBJECT(buffers, buffer_fields)},
     {OBJECT(io, io_fields)},
     {OBJECT(log, log_fields)},

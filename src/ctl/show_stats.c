@@ -26,6 +26,26 @@ static void add_reasons(struct table *table, const json_t *totals, const char *g
     table_text(table, text.length > 0 ? text.data : "none");
 }
 
+/* A row for the first to expire, and one if a renewal has failed. */
+static void add_certificates(struct table *table, const json_t *stats) {
+    const json_t *all = json_object_get(stats, "certificates"), *first = NULL, *each;
+    size_t i;
+    json_array_foreach (all, i, each)
+        if (!first || reply_number(each, "expires_at") < reply_number(first, "expires_at"))
+            first = each;
+    if (first) {
+        const double left = reply_number(first, "expires_in_seconds");
+        table_styled(table, STYLE_HEADING, "certificates");
+        table_printf(table, left > 0 ? STYLE_PLAIN : STYLE_BAD, "%zu in use; %s%s: %s",
+                     json_array_size(all), left > 0 ? "next expiry in " : "expired",
+                     left > 0 ? human_seconds(left).text : "", reply_text(first, "file"));
+    }
+    if (json_is_false(json_object_get(stats, "certificate_renewal_ok"))) {
+        table_styled(table, STYLE_HEADING, "renewal");
+        table_styled(table, STYLE_BAD, "failed: the log names the file");
+    }
+}
+
 static void show_totals(struct page *page, const json_t *stats) {
     static const struct column columns[] = {{NULL, COLUMN_WORD}, {NULL, COLUMN_NAME}};
     cleanup_table struct table table = TABLE_OF(columns);
@@ -55,6 +75,7 @@ static void show_totals(struct page *page, const json_t *stats) {
                  reply_flag(io, "splice") ? "on" : "off", 100 * spliced / MAX(bytes, 1));
 
     /* The other rows appear only when there is something to tell. */
+    add_certificates(&table, stats);
     const json_t *log = json_object_get(stats, "log");
     const json_t *last_reload = json_object_get(stats, "last_reload");
     if (reply_number(stats, "reloads") + reply_number(stats, "upgrades") > 0) {

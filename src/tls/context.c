@@ -22,9 +22,9 @@ struct negotiation {
     const struct listener_config *listener;
     const char *protocol;
     bool verifies;
-    struct certificate_bundle *own;
-    struct certificate_bundle *authorities;
-    char name[CERTIFICATE_NAME_SIZE]; /* the server's, or empty */
+    struct certificate_source *own;
+    struct certificate_bundle *authorities; /* the same for its ticket as for its verification */
+    char name[CERTIFICATE_NAME_SIZE];       /* the server's, or empty */
 };
 
 /* All that differs between listeners or pools is set on each SSL, so a role needs one SSL_CTX. */
@@ -52,7 +52,7 @@ static void free_negotiation(void *tls, void *pointer, CRYPTO_EX_DATA *slots, in
     cleanup_free struct negotiation *negotiation = pointer;
     if (!negotiation)
         return;
-    certificate_bundle_put(&negotiation->own);
+    certificate_source_put(negotiation->own);
     certificate_bundle_put(&negotiation->authorities);
 }
 
@@ -143,9 +143,10 @@ static int on_server_name(SSL *tls, int *alert, void *argument) {
 static int on_certificate_due(SSL *tls, void *argument) {
     (void)argument;
     const struct negotiation *negotiation = negotiation_of(tls);
+    cleanup_bundle struct certificate_bundle *own = certificate_source_bundle(negotiation->own);
     if (!SSL_is_server(tls))
-        return !negotiation->own || certificate_bundle_present(negotiation->own, "", tls);
-    return certificate_bundle_present(negotiation->own, negotiation->name, tls) &&
+        return !negotiation->own || certificate_bundle_present(own, "", tls);
+    return certificate_bundle_present(own, negotiation->name, tls) &&
            certificate_bundle_name_authorities(negotiation->authorities, tls);
 }
 
@@ -242,7 +243,6 @@ void tls_warm_up(void) {
     shared_for(TLS_LISTENER);
 }
 
-/* It keeps the certificates of this moment, whatever is renewed during its handshake. */
 static SSL *negotiation_begin(const struct tls_context *context) {
     SSL_CTX *library = shared_for(context->role);
     SSL *tls = library ? SSL_new(library) : NULL;
@@ -255,7 +255,7 @@ static SSL *negotiation_begin(const struct tls_context *context) {
     *negotiation =
         (struct negotiation){.listener = context->listener,
                              .verifies = context->authorities != NULL,
-                             .own = certificate_source_bundle(context->own),
+                             .own = certificate_source_get(context->own),
                              .authorities = certificate_source_bundle(context->authorities)};
     SSL_set_verify(tls,
                    context->authorities ? SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT
