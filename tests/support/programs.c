@@ -25,6 +25,30 @@ struct program haproxy_start(const char *rest) {
     return once_listening(haproxy, process_start("haproxy -db -f %s", path));
 }
 
+struct program nginx_files_start(void) {
+    const struct program nginx = reserve();
+    file_write(scratch_path("nginx.conf"),
+               "daemon off; master_process off; pid nginx.pid; events {}\n"
+               "http {\n"
+               "  access_log off; sendfile on;\n"
+               "  client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .;\n"
+               "  uwsgi_temp_path .; scgi_temp_path .;\n"
+               "  server { listen %s; root .; }\n"
+               "}\n",
+               nginx.address);
+    return once_listening(nginx,
+                          process_start("nginx -p %s -c nginx.conf -e stderr", scratch_folder()));
+}
+
+struct program mosquitto_start(void) {
+    const struct program broker = reserve();
+    /* As another user, it would outlive the test. */
+    const char *path =
+        file_write(scratch_path("mosquitto.conf"),
+                   "listener %d 127.0.0.1\nallow_anonymous true\nuser root\n", broker.port);
+    return once_listening(broker, process_start("mosquitto -c %s", path));
+}
+
 struct program nginx_stream_start(const char *rest) {
     const struct program nginx = reserve();
     const char *path = file_write(scratch_path(format("nginx-%d.conf", nginx.port)),

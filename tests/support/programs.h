@@ -15,6 +15,9 @@ struct program {
 struct program haproxy_start(const char *rest);
 struct program nginx_stream_start(const char *rest);
 
+struct program nginx_files_start(void); /* serves the scratch folder over HTTP */
+struct program mosquitto_start(void);   /* an MQTT broker that lets anyone in */
+
 /* A self-signed certificate for a subjectAltName such as "DNS:a.test", with its key. Returns the
  * one file that holds both. */
 const char *certificate_make(const char *name, const char *alternative_names);

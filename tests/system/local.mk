@@ -36,6 +36,7 @@ tests_system_tests_SOURCES = \
 	tests/support/sshd.c tests/support/sshd.h \
 	tests/support/syslog_server.c tests/support/syslog_server.h \
 	tests/support/takeover.c tests/support/takeover.h \
+	tests/support/tls_stream.c tests/support/tls_stream.h \
 	tests/support/traffic.c tests/support/traffic.h \
 	tests/support/tsan.c \
 	tests/support/upgrades.c tests/support/upgrades.h \

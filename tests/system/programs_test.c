@@ -2,6 +2,7 @@
 #include <fcntl.h>
 
 #include "support/harness.h"
+#include "support/programs.h"
 
 static int front_port(const struct culvertd *daemon) {
     return address_port(culvertd_address(daemon, "front"));
@@ -33,25 +34,9 @@ static void write_gibibyte(const char *path) {
     cr_assert_eq(ftruncate(fd, 1024 * MIB), 0);
 }
 
-static const char *start_nginx(void) {
-    const char *address = reserve_address();
-    file_write(scratch_path("nginx.conf"),
-               "daemon off; master_process off; pid nginx.pid; events {}\n"
-               "http {\n"
-               "  access_log off; sendfile on;\n"
-               "  client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .;\n"
-               "  uwsgi_temp_path .; scgi_temp_path .;\n"
-               "  server { listen %s; root .; }\n"
-               "}\n",
-               address);
-    process_start("nginx -p %s -c nginx.conf -e stderr", scratch_folder());
-    wait_until_listening(address);
-    return address;
-}
-
 SystemTest(programs, curl_fetches_a_gibibyte_from_nginx) {
     write_gibibyte(scratch_path("large"));
-    const struct culvertd *daemon = culvertd_start_proxy(start_nginx(), "");
+    const struct culvertd *daemon = culvertd_start_proxy(nginx_files_start().address, "");
     cr_assert_str_eq(run_ok("curl -sS --noproxy '*' http://%s/large | openssl sha256",
                             culvertd_address(daemon, "front")),
                      run_ok("openssl sha256 < %s", scratch_path("large")));

@@ -6,11 +6,15 @@
  *   - A reset comes only after the peer left, and after every byte that was acknowledged to it.
  *   - Whatever the peer has done arrives, with no further nudge.
  *
- * Where the daemon is allowed to cut the connection, a reset may come at any time. */
+ * Where the daemon is allowed to cut the connection, a reset may come at any time.
+ *
+ * An end that speaks TLS must get close_notify before any EOF. It also updates its keys, stops
+ * inside records, and finishes in each of the ways that real peers do. */
 #pragma once
 
 #include "support/payload.h"
 #include "support/sockets.h"
+#include "support/tls_stream.h"
 
 struct end {
     int fd;
@@ -22,6 +26,11 @@ struct end {
     struct payload sent, received;
     bool finished; /* it has sent its FIN, or queued it */
     bool saw_eof, saw_reset;
+
+    struct tls_stream *tls; /* owned; NULL for plain TCP */
+    uint64_t random;
+    bool owes_fin; /* behind its queued records */
+    bool cannot_send;
 
     /* Once it has left: */
     uint64_t acknowledged;

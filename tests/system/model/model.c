@@ -54,13 +54,41 @@ static void do_pause(const struct step *step) {
     pause_seconds((1 + step->dice % 4) / 1000.0);
 }
 
+static void await_request(struct model *model) {
+    if (model->request < 0)
+        return;
+    cleanup_json json_t *reply = control_receive(fd_take(&model->request));
+    if (json_object_get(reply, "error"))
+        cr_assert_fail("a request failed: %s", json_text_at(reply, "error"));
+}
+
+/* An upgrade gives a handshake only so long, which a loaded machine may not keep to. */
+static void connect_with_tls(const struct step *step, const char *address, bool may_be_cut) {
+    struct model *model = step->model;
+    await_request(model);
+    struct tls_stream *client = NULL, *server = NULL;
+    struct link link = {.client = client_connect(address)};
+    if (model->options.has_tls_clients)
+        client = tls_stream_connect(link.client, (step->dice >> 8) % TLS_SUITES);
+    link.server = server_accept(&model->server);
+    if (model->options.has_tls_server)
+        server =
+            tls_stream_accept(link.server, (step->dice >> 16) % TLS_SUITES, model->certificate);
+    ends_init(step->pair, link, step->dice, may_be_cut);
+    step->pair[0].tls = client;
+    step->pair[1].tls = server;
+}
+
 static void do_connect(const struct step *step) {
     if (step->pair[0].open || step->pair[1].open)
         return;
     const struct model *model = step->model;
     const bool hasty = step->dice % 4 == 0;
     const char *address = hasty ? model->hasty_address : model->steady_address;
-    ends_init(step->pair, link_open(address, &model->server), step->dice, hasty);
+    if (model->certificate)
+        connect_with_tls(step, address, hasty);
+    else
+        ends_init(step->pair, link_open(address, &model->server), step->dice, hasty);
 }
 
 static void finish_in_order(struct end pair[static 2]) {
@@ -76,27 +104,24 @@ static void do_finish(const struct step *step) {
     finish_in_order(step->pair);
 }
 
-static void await_request(struct model *model) {
-    if (model->request < 0)
-        return;
-    cleanup_json json_t *reply = control_receive(fd_take(&model->request));
-    if (json_object_get(reply, "error"))
-        cr_assert_fail("a request failed: %s", json_text_at(reply, "error"));
-}
-
 /* The dice choose which timeout cuts the hasty listener's connections, and how soon. */
 static char *make_config(const struct model *model, uint64_t dice, bool with_new_name) {
     static const char *const timeouts[] = {"idle", "read_idle", "write_idle", "half_closed"};
     const bool offload = model->options.offload;
     const unsigned shortest = offload ? SHORTEST_OFFLOADED_TIMEOUT_MS : SHORTEST_TIMEOUT_MS;
+    const char *pem = model->certificate ? model->certificate->path : NULL;
+    cleanup_free char *listener_tls = format(", tls: {certificate: %s}", pem ?: "");
+    cleanup_free char *pool_tls = format(", tls: {ca: %s, server_name: model.test}", pem ?: "");
     return format(
         "threads: {boss: %u, workers: %u}\n"
-        "defaults: {to: '%s', timeouts: {connect: 1m}%s}\n"
+        "defaults: {to: {servers: ['%s']%s}, timeouts: {connect: 1m, handshake: 1m}%s%s}\n"
         "listeners:\n"
         "  steady: {listen: '%s'}\n"
         "  hasty: {listen: '%s', timeouts: {%s: %ums}}\n%s",
-        model->bosses, model->workers, model->server.address, offload ? ", offload: true" : "",
-        model->steady_address, model->hasty_address, timeouts[dice % ARRAY_SIZE(timeouts)],
+        model->bosses, model->workers, model->server.address,
+        model->options.has_tls_server ? pool_tls : "", offload ? ", offload: true" : "",
+        model->options.has_tls_clients ? listener_tls : "", model->steady_address,
+        model->hasty_address, timeouts[dice % ARRAY_SIZE(timeouts)],
         shortest + (unsigned)(dice >> 8) % 80,
         model->options.upgrades == UPGRADES_WITH_HAZARDS ? hazards_listeners(with_new_name) : "");
 }
@@ -246,6 +271,8 @@ struct model *model_start(uint64_t seed, struct model_options options) {
         .workers = FIRST_WORKERS,
         .request = -1,
     };
+    if (options.has_tls_clients || options.has_tls_server)
+        model->certificate = certificate_issue("model", .names = "DNS:model.test");
     const char *config = make_config(model, 0, false);
     model->daemon = rig ? rig_start_daemon(rig, &(struct culvertd_options){0}, "%s", config)
                         : culvertd_start("%s", config);

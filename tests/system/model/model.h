@@ -18,14 +18,16 @@ struct model_options {
     enum model_upgrades upgrades;
     const struct rig *rig; /* NULL: on loopback */
     bool offload;          /* needs a rig */
+    bool has_tls_clients, has_tls_server;
 };
 
 struct model {
     struct model_options options;
     struct culvertd *daemon;
     struct server server;
-    const char *steady_address; /* its connections are never cut */
-    const char *hasty_address;  /* its connections time out, and are killed */
+    const struct test_certificate *certificate; /* of the daemon and the server alike */
+    const char *steady_address;                 /* its connections are never cut */
+    const char *hasty_address;                  /* its connections time out, and are killed */
 
     uint64_t random;
     unsigned bosses, workers;
