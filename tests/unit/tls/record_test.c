@@ -198,7 +198,8 @@ Test(tls_record, keeps_to_the_max_fragment_length) {
 Test(tls_record, answers_requests_for_new_keys_once_before_its_next_data) {
     start(SERVER13);
     for (int i = 0; i < 3; i++) {
-        SSL_key_update(session.peer, SSL_KEY_UPDATE_REQUESTED);
+        SSL_key_update(session.peer,
+                       i < 2 ? SSL_KEY_UPDATE_REQUESTED : SSL_KEY_UPDATE_NOT_REQUESTED);
         SSL_write(session.peer, "a", 1);
     }
     receive_from_peer();
@@ -302,6 +303,10 @@ Test(tls_record, ends_as_the_rfcs_say) {
          {{HANDSHAKE, BYTES("\x18\0"), 0}, {ALERT, BYTES("\1\0"), 0}},
          REFUSED,
          SSL_AD_UNEXPECTED_MESSAGE},
+        {CLIENT13,
+         {{HANDSHAKE, BYTES("\x18\0\0\1\0\4\0\0\1t"), 0}},
+         REFUSED,
+         SSL_AD_UNEXPECTED_MESSAGE},
         {SERVER13, {{HANDSHAKE, BYTES("\1\0\0\0"), 0}}, REFUSED, SSL_AD_UNEXPECTED_MESSAGE},
         {SERVER13, {{HANDSHAKE, BYTES("\4\0\0\1t"), 0}}, REFUSED, SSL_AD_UNEXPECTED_MESSAGE},
         {CLIENT13, {{HANDSHAKE, BYTES("\x0d\0\0\1r"), 0}}, REFUSED, SSL_AD_UNEXPECTED_MESSAGE},
@@ -326,6 +331,22 @@ Test(tls_record, ends_as_the_rfcs_say) {
         cr_assert_str_eq(received.data, cases[i].input == OPEN ? "before after" : "before ");
         cr_assert_eq(send_data(BYTES("x")), cases[i].input <= ENDED ? 0 : -EPIPE, "case %zu", i);
     }
+}
+
+Test(tls_record, takes_close_notify_as_a_half_close) {
+    start(SERVER13);
+    SSL_key_update(session.peer, SSL_KEY_UPDATE_REQUESTED);
+    SSL_do_handshake(session.peer);
+    SSL_shutdown(session.peer);
+    receive_from_peer();
+    cr_assert_eq(layer->input, TLS_INPUT_ENDED);
+    const struct tls_keys before = layer->write;
+    expect_peer_to_read(BYTES("the reply"));
+    cr_assert_arr_neq(layer->write.key, before.key, sizeof before.key);
+
+    cr_assert_eq(layer_seal_end(layer, &session.aead, &sent), 0);
+    cr_assert_eq(layer_seal_end(layer, &session.aead, &sent), -EPIPE);
+    cr_assert_eq(send_data(BYTES("x")), -EPIPE);
 }
 
 Test(tls_record, refuses_a_bad_header_without_waiting_for_more) {
@@ -372,6 +393,11 @@ Test(tls_record, knows_when_a_fin_would_be_a_cut) {
     cr_assert_null(layer->partial);
     receive_record(HANDSHAKE, BYTES("\x18"));
     cr_assert(tls_record_is_midway(layer));
+
+    start(SERVER12);
+    receive_record(HANDSHAKE, BYTES("\1"));
+    receive_record(ALERT, BYTES("\1\0"));
+    cr_assert_not(tls_record_is_midway(layer), "close_notify has ended the stream");
 }
 
 Test(tls_record, limits_records_without_data_by_rate) {
