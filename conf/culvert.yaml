@@ -3,6 +3,10 @@
 #
 # A bare port listens on loopback only; ":7008" listens on every address.
 
+threads:
+  boss: 1        # accepts for the workers; 0 costs less if most connections are short
+  workers: auto  # one for each CPU
+
 listeners:
   echo:
     listen: 7007

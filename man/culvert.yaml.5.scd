@@ -95,8 +95,14 @@ as its item alone.
 	A reload cannot change these; *culvertctl upgrade* does.
 
 	*boss* [1]
-		Threads that accept connections, up to 64. With 0, the workers accept for
-		themselves.
+		Threads that accept connections, up to 64. Each client goes to the worker
+		with the fewest connections.
+
+		With 0, the workers accept for themselves, and each keeps its clients unless it
+		has clearly more than another. That saves waking a second thread for each
+		client, so it is the better choice for mostly short connections. In return, a
+		new client can wait for a worker that is busy, and connections are spread less
+		evenly.
 
 	*workers* [auto]
 		Threads that move bytes, up to 1024. *auto* is one for each CPU that the
@@ -271,7 +277,8 @@ as its item alone.
 	take about twice as long, or a little more for a bare end of stream. A live peer
 	that does not read is never given up on; should it die with its window closed, four
 	of the kernel's window probes must go unanswered, which can take minutes. It counts
-	in whole seconds, up to about nine hours.
+	in whole seconds, up to about nine hours. A server's socket gets the option once
+	the connection is a second old, which delays no probe.
 
 *allow*
 	An allowlist (ACL) of address ranges; other clients are refused.

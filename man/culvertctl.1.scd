@@ -210,6 +210,9 @@ overlap may share one sample, which is at most 10s old.
 	How many configurations are in use: the present one, and older ones that still
 	have connections.
 
+*moved_connections*
+	How often a connection went from a busy worker to an idle one.
+
 *reloads*, *upgrades*
 	How many have succeeded.
 

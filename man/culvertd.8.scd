@@ -241,6 +241,9 @@ Prometheus's text format.
 *culvert_max_connections*
 	The cap in force.
 
+*culvert_moved_connections_total*
+	How often a connection went from a busy worker to an idle one.
+
 *culvert_reloads_total*, *culvert_upgrades_total*, *culvert_last_reload_ok*
 	Those that worked, and whether the last reload did.
 

@@ -169,6 +169,7 @@ int stats_gather(struct stats *stats, struct service *service) {
                 .access_dropped = service->access_sink ? sink_dropped(service->access_sink) : 0},
         .reloads = service->reloads,
         .upgrades = service->upgrades,
+        .moved_connections = counter_get(&workers->moves),
         .last_reload.ok = !service->last_reload_failed,
     };
     stats->last_reload.error = copy_text(stats, service->reload_error);

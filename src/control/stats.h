@@ -43,7 +43,7 @@ struct certificate_row {
 struct stats {
     const char *version;
     bool stopping;
-    uint64_t pid, max_connections, snapshots, reloads, upgrades;
+    uint64_t pid, max_connections, snapshots, reloads, upgrades, moved_connections;
     nanos uptime_seconds;
     struct listener_row totals; /* has only the numbers */
     struct buffer listeners;    /* an array of struct listener_row */

@@ -126,6 +126,8 @@ const struct field stats_fields[] = {
     {OBJECT(buffers, buffer_fields)},
     {OBJECT(io, io_fields)},
     {OBJECT(log, log_fields)},
+    {FIELD(stats, moved_connections),
+     METRIC("moved_connections_total", "Connections moved from a busy worker to an idle one")},
     {FIELD(stats, snapshots), METRIC("snapshots", "Configurations that are still in use")},
     {FIELD(stats, reloads), METRIC("reloads_total", "Reloads that worked")},
     {FIELD(stats, upgrades), METRIC("upgrades_total", "Upgrades that worked")},

@@ -49,10 +49,7 @@ static void switch_admin_acceptors(struct loop_visit *visit) {
 
 static bool tune_worker(struct loop_visit *visit, size_t index) {
     const struct service *service = change_of(visit)->service;
-    const struct tuning_config *tuning = &service_config(service)->tuning;
-    struct worker *worker = &service->workers.each[index];
-    loop_tune(worker->loop, tuning->io_ratio, tuning->max_pending_tasks);
-    pump_tune(&worker->pump, tuning);
+    worker_tune(&service->workers.each[index], &service_config(service)->tuning);
     return true;
 }
 

@@ -59,14 +59,14 @@ void service_save_traffic(struct service *service, struct state_writer *writer) 
     state_end(writer, record);
 
     if (!writer->is_rehearsal)
-        group_park(service->workers.group);
+        workers_park(&service->workers);
     pools_save_servers(&service->pools, writer);
     listeners_save_counters(&service->listeners, writer);
     if (writer->is_rehearsal)
-        group_park(service->workers.group);
+        workers_park(&service->workers);
     workers_save(&service->workers, writer);
     if (writer->is_rehearsal) {
-        group_unpark(service->workers.group);
+        workers_unpark(&service->workers);
         return;
     }
     ticket_keys_save(writer);
@@ -79,7 +79,7 @@ void service_carry_on(struct service *service) {
     sink_resume(log_sink());
     if (service->access_sink)
         sink_resume(service->access_sink);
-    group_unpark(service->workers.group);
+    workers_unpark(&service->workers);
 }
 
 struct thread_counts service_saved_threads(const struct state_reader *reader) {
