@@ -203,6 +203,7 @@ as its item alone.
 	*certificate*
 		A PEM file with a certificate and its chain, a *glob*(7) pattern, or a list of
 		them. Required. Each client gets the one that fits its server name and key type.
+		See *CERTIFICATES*.
 
 	*key*
 		The private key's PEM file: one for all certificates, or a list with one for each
@@ -215,7 +216,8 @@ as its item alone.
 
 	*alpn*
 		Up to 16 application protocols that the servers speak, the most preferred first,
-		as in *[h2, http/1.1]*.
+		as in *[h2, http/1.1]*. A client that offers only others is refused, and one that
+		offers none is served.
 
 	*min_version* [1.2]
 		The oldest version of TLS to accept: *1.2* or *1.3*.
@@ -405,7 +407,8 @@ listeners:
 	the keys below. *false* undoes a default.
 
 	*ca*
-		A PEM file of the authorities to trust, in place of the system's.
+		A PEM file of the authorities to trust, in place of the system's, which are in
+		OpenSSL's default file or the one that *SSL_CERT_FILE* names.
 
 	*server_name*
 		The name that is sent, and that each server's certificate must have; or an IP
@@ -511,6 +514,91 @@ pools:
     balance: failover
     check: postgres
 ```
+
+# CERTIFICATES
+
+Listeners and pools speak TLS 1.3, and TLS 1.2 with ECDHE and AES-GCM or
+ChaCha20-Poly1305, whatever the system's openssl.cnf allows. There is no 0-RTT data,
+renegotiation or post-handshake authentication.
+
+## Files
+
+A certificate's file holds it and its intermediates, in any order, and may hold the key.
+It is PEM, with any line ends, indentation or byte order mark, or DER for a single
+certificate or key. Without *key*, the key of site.pem is in that file, site.key or
+site.pem.key, and that of fullchain.pem may be in privkey.pem. A pattern passes over
+folders and over files that hold only a key.
+
+Keys are RSA of 2048 bits or more, ECDSA on P-256, P-384 or P-521, Ed25519 or Ed448.
+
+A start, reload or upgrade is refused, with the file's name, if a file cannot be read or is
+cut short, a key is missing, encrypted, weak or not the certificate's, or a file has a
+certificate that is no part of the chain. *culvertd --check* also fails for a certificate
+that has expired, is not valid yet or has the wrong purpose. The daemon only warns of those,
+so that one of them does not keep all the others from serving. A missing intermediate is
+not noticed, since only the client knows its roots.
+
+## Which one a client gets
+
+Those that list its server name, or else those with a wildcard for it (one label deep), or
+else the first of *certificate* and any with the same names. A pattern's files count in
+alphabetical order. The common name counts only in a certificate that lists no host and no
+address.
+
+Among these, valid ones come first, then ECDSA before RSA if the client takes both, and then
+the one that expires last.
+
+## Verification
+
+With *client_ca*, and in a pool unless *verify* is *false*, the peer's chain must be within
+its dates, fit its purpose, and reach a certificate in the CA file: a root, an intermediate
+or the peer's own. A server's must also be for its name, except on a Unix socket without
+*server_name*. Revocation lists and OCSP are not consulted.
+
+## Renewal
+
+No reload is needed. The daemon looks at every certificate, key and CA file once a second,
+or up to every 3 seconds if there are thousands. It sees a file that is rewritten or renamed
+into place, a symbolic link that is pointed elsewhere, as in a Kubernetes secret, and a file
+that begins or ceases to match a pattern. Open connections are not affected.
+
+If the new files are bad, or would replace a valid certificate with one that is not, the old
+one stays in use. The log says why, and *culvert_certificate_renewal_ok* is 0 until that is
+put right. A pattern that matches nothing any more keeps what it had.
+
+## Resumption
+
+Clients resume sessions by ticket for 2 hours, also across reloads and upgrades. The ticket
+key changes every hour and is kept only in memory, so a restart or another instance means a
+full handshake. A ticket is good for one listener and one server name, until the
+certificates in *client_ca* change or the client's own expires. Connections to servers are
+not resumed.
+
+## certbot
+
+Only root can read certbot's keys, and the service runs as *culvert*. The hook
+/usr/share/culvert/certbot-deploy-hook (below /usr/local after *make install*) copies a
+certificate and its key to /etc/culvert/certs/_name_.pem, for that group alone. certbot
+remembers the hook, and runs it at each renewal:
+
+```
+certbot certonly --standalone -d mqtt.example.com \\
+    --deploy-hook /usr/share/culvert/certbot-deploy-hook
+```
+
+```
+listeners:
+  mqtt:
+    listen: ":8883"
+    tls: {certificate: /etc/culvert/certs/*.pem}
+    to: 127.0.0.1:1883
+```
+
+For a certificate that certbot has already, add *--force-renewal* once. The hook takes another
+folder from *CULVERT_CERTIFICATES* and another group from *CULVERT_GROUP*.
+
+Do not use systemd's *LoadCredential=*: it copies a file only when the service starts, so the
+daemon would never see a renewal.
 
 # FAILOVER
 

@@ -44,7 +44,7 @@ Flags beat the file, at every reload too.
 	Set *threads.boss*, *threads.workers*, *control*, *metrics* and *log.level*.
 
 *--check*
-	Report every error in the configuration, then exit. It binds and resolves
+	Report every error in the configuration and its certificates, then exit. It binds and resolves
 	nothing.
 
 *--print-config*

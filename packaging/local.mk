@@ -9,6 +9,7 @@ exampledir = $(docdir)/examples
 
 systemdunit_DATA = packaging/culvert.service
 example_DATA = packaging/culvert.socket $(wildcard $(srcdir)/conf/examples/*.yaml)
+dist_pkgdata_SCRIPTS = packaging/certbot-deploy-hook
 dist_doc_DATA = README.md NEWS docs/comparison.md docs/instances.md
 
 # SOURCE:DESTINATION, for files that are installed under another name.

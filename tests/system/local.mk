@@ -19,6 +19,7 @@ tests_system_tests_SOURCES = \
 	tests/support/databases.c tests/support/databases.h \
 	tests/support/dns.c tests/support/dns.h \
 	tests/support/dns_server.c tests/support/dns_server.h \
+	tests/support/handshakes.c tests/support/handshakes.h \
 	tests/support/harness.c tests/support/harness.h \
 	tests/support/netns.c tests/support/netns.h \
 	tests/support/no_resolver.c \

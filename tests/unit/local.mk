@@ -4,6 +4,7 @@ tests_unit_tests_CPPFLAGS = $(AM_CPPFLAGS) -I$(top_srcdir)/tests $(TEST_CFLAGS) 
 	-DSOURCE_DIR='"$(abs_top_srcdir)"'
 tests_unit_tests_LDADD = $(CULVERT_LIBS) $(TEST_LIBS)
 tests_unit_tests_SOURCES = \
+	tests/support/certificates.c \
 	tests/support/no_resolver.c \
 	tests/support/scratch.c \
 	tests/support/syslog_server.c \
