@@ -87,6 +87,9 @@ void certificates_save(const struct service *service, struct state_writer *write
         save_if_retired(pool->set->tls.traffic, in_force, writer);
         save_if_retired(pool->set->tls.checks, in_force, writer);
     }
+    /* The buffer has grown to hold the largest bundle, and the exec would free it in the pause. */
+    if (writer->fd >= 0 && state_flush(writer) == 0)
+        buffer_free(&writer->out);
 }
 
 int certificates_restore(struct service *service, const struct state_reader *reader,

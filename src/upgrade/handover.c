@@ -56,14 +56,16 @@ int handover_new_file(void) {
     return fd < 0 ? -errno : fd;
 }
 
-/* Reading it instead would hold every buffered byte a third time. */
+/*
+ * Reading it instead would hold every buffered byte a third time. It is not populated, since the
+ * pause has no need of the pages with certificates.
+ */
 int handover_map(int fd, struct state_record *contents) {
     struct stat status;
     if (fstat(fd, &status) < 0)
         return -errno;
     const size_t length = (size_t)status.st_size;
-    const char *data =
-        length > 0 ? mmap(NULL, length, PROT_READ, MAP_PRIVATE | MAP_POPULATE, fd, 0) : NULL;
+    const char *data = length > 0 ? mmap(NULL, length, PROT_READ, MAP_PRIVATE, fd, 0) : NULL;
     if (data == MAP_FAILED)
         return -errno;
     *contents = (struct state_record){data, length};
