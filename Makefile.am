@@ -2,14 +2,14 @@
 
 ARFLAGS = cr
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/src -DSYSCONFDIR='"$(sysconfdir)"' \
-	$(JANSSON_CFLAGS) $(DAEMON_CFLAGS) $(URING_CFLAGS)
+	$(JANSSON_CFLAGS) $(DAEMON_CFLAGS) $(URING_CFLAGS) $(BPF_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla -Wwrite-strings \
 	-Wstrict-prototypes -Wmissing-prototypes -Wold-style-definition -Wcast-qual $(WERROR)
 
 # The programs and the tests all link this library.
 noinst_LIBRARIES = src/libculvert.a
 src_libculvert_a_SOURCES =
-CULVERT_DEPENDENCY_LIBS = $(JANSSON_LIBS) $(DAEMON_LIBS) $(URING_LIBS) -lm
+CULVERT_DEPENDENCY_LIBS = $(JANSSON_LIBS) $(DAEMON_LIBS) $(URING_LIBS) $(BPF_LIBS) -lm
 CULVERT_LIBS = src/libculvert.a $(CULVERT_DEPENDENCY_LIBS)
 
 bin_PROGRAMS =
@@ -27,6 +27,7 @@ include src/config/local.mk
 include src/wire/local.mk
 include src/net/local.mk
 include src/tls/local.mk
+include src/offload/local.mk
 include src/pool/local.mk
 include src/connection/local.mk
 include src/handler/local.mk

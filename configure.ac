@@ -28,6 +28,18 @@ AS_IF([test "$with_liburing" != no],
      AC_DEFINE([HAVE_LIBURING], [1], [Reads and writes can be batched through io_uring.])],
     [AS_IF([test "$with_liburing" = yes], [AC_MSG_ERROR([liburing 2.3 or later is missing])])])])
 
+AC_ARG_WITH([bpf],
+  [AS_HELP_STRING([--without-bpf], [leave out forwarding in the kernel])], [], [with_bpf=auto])
+AC_ARG_VAR([CLANG], [the compiler for the BPF program])
+AC_CHECK_PROGS([CLANG], [clang])
+have_bpf=no
+AS_IF([test "$with_bpf" != no && test -n "$CLANG"],
+  [PKG_CHECK_MODULES([BPF], [libbpf >= 1.0],
+    [have_bpf=yes
+     AC_DEFINE([HAVE_BPF], [1], [The BPF program is built in.])], [:])])
+AS_IF([test "$with_bpf$have_bpf" = yesno], [AC_MSG_ERROR([clang or libbpf 1.0 is missing])])
+AM_CONDITIONAL([HAVE_BPF], [test "$have_bpf" = yes])
+
 PKG_CHECK_MODULES([TEST], [criterion libseccomp], [have_tests=yes], [have_tests=no])
 AM_CONDITIONAL([HAVE_TESTS], [test "$have_tests" = yes])
 
@@ -39,5 +51,7 @@ AC_OUTPUT
 
 AS_IF([test "$have_liburing" = no],
   [AC_MSG_NOTICE([io_uring batching is off: built without liburing])])
+AS_IF([test "$have_bpf" = no],
+  [AC_MSG_NOTICE([offload is off: built without clang and libbpf])])
 AS_IF([test "$have_tests" = no],
   [AC_MSG_NOTICE([make check is off: it needs Criterion and libseccomp])])

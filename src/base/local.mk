@@ -1,6 +1,7 @@
 src_libculvert_a_SOURCES += \
 	src/base/address.c src/base/address.h \
 	src/base/buffer.c src/base/buffer.h \
+	src/base/capabilities.c src/base/capabilities.h \
 	src/base/cidr.c src/base/cidr.h \
 	src/base/clock.h \
 	src/base/counter.h \

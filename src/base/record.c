@@ -75,6 +75,11 @@ void record_number(struct record *record, const char *key, uint64_t number) {
     put_digits(record->out, number, 1);
 }
 
+void record_flag(struct record *record, const char *key, bool flag) {
+    put_key(record, key);
+    buffer_puts(record->out, flag ? "true" : "false");
+}
+
 void record_seconds(struct record *record, const char *key, nanos duration) {
     if (duration < 0) {
         record_text(record, key, NULL);

@@ -21,6 +21,7 @@ void record_end(struct record *record);
 /* Keys are constants that need no escaping. NULL text and a negative duration mean "unset". */
 void record_text(struct record *record, const char *key, const char *text);
 void record_number(struct record *record, const char *key, uint64_t number);
+void record_flag(struct record *record, const char *key, bool flag);
 void record_seconds(struct record *record, const char *key, nanos duration);
 
 /* The wall-clock time, as 2027-01-02T03:04:05.678Z. Returns `text`. */

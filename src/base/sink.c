@@ -11,6 +11,7 @@
 #include <syslog.h>
 
 #include "base/address.h"
+#include "base/capabilities.h"
 
 /* The limit on unwritten bytes. A buffer has room for a full backlog beside a few newer lines. */
 #define SINK_CAPACITY MIB
@@ -155,6 +156,7 @@ static void write_batch(struct sink *sink) {
 
 static void *run_writer(void *argument) {
     struct sink *sink = argument;
+    capabilities_drop_bpf();
     pthread_mutex_lock(&sink->lock);
     for (;;) {
         sink->writer_idle = true;

@@ -32,6 +32,7 @@ enum state_kind {
     STATE_END = 21, /* a state that was cut short lacks it */
     STATE_CERTIFICATES = 22,
     STATE_TICKET_KEY = 23,
+    STATE_OFFLOAD = 24,
     STATE_KINDS,
 };
 

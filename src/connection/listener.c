@@ -145,7 +145,7 @@ int listener_set_stats(struct listener *listener, struct listeners *listeners,
     snprintf(values.name, sizeof values.name, "%s", config->name);
     values.is_echo = config->mode == MODE_ECHO;
     values.logs_idle = config->on_idle == ON_IDLE_LOG;
-    values.offloads = config->offload;
+    values.offloads = config->offload && config->mode != MODE_ECHO;
     values.bandwidth = config->limits.bandwidth;
     values.idle = config->timeouts.idle;
     values.read_idle = config->timeouts.read_idle;

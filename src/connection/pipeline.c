@@ -104,6 +104,11 @@ static bool is_involved(const struct connection *connection, size_t row) {
     return row == connection->stage || (connection->holders >> row & 1);
 }
 
+bool pipeline_closing(struct connection *connection, bool orderly) {
+    const struct handler *handler = active_handler(connection);
+    return handler->closing ? handler->closing(connection, orderly) : orderly;
+}
+
 void pipeline_closed(struct connection *connection) {
     for (size_t i = 0; i < handler_count; i++)
         if (is_involved(connection, i) && handler_table[i]->closed)

@@ -30,6 +30,9 @@ struct handler {
     const char *(*state_name)(const struct connection *connection); /* for `connections` */
     bool (*can_move)(const struct connection *connection);          /* to another worker */
 
+    /* While it is active, before the sockets close. Returns whether they may do so in order. */
+    bool (*closing)(struct connection *connection, bool orderly);
+
     /* While it is active, or holds something. `restore` must check all that it counts on. */
     void (*closed)(struct connection *connection);
     void (*save)(const struct connection *connection, struct state_writer *writer);
@@ -71,6 +74,7 @@ void pipeline_timeout(struct connection *connection);
 const char *pipeline_state_name(const struct connection *connection);
 bool pipeline_can_move(const struct connection *connection);
 void pipeline_reconcile(struct connection *connection);
+bool pipeline_closing(struct connection *connection, bool orderly);
 void pipeline_closed(struct connection *connection);
 void pipeline_save(const struct connection *connection, struct state_writer *writer, uint8_t tag);
 int pipeline_restore(struct connection *connection, struct state_record record, uint8_t tag,

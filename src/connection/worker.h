@@ -37,6 +37,7 @@ struct workers {
     struct worker *each;
     size_t count;
     struct blocklist blocklist;
+    struct offload *offload;
     struct sink *_Atomic access_log; /* NULL while it is off */
     pump_report *report;
 

@@ -2,6 +2,7 @@
 #include "base/record.h"
 #include "connection/pipeline.h"
 #include "control/control.h"
+#include "handler/offloaded.h"
 
 struct listing {
     struct connection_visit visit;
@@ -46,6 +47,7 @@ static const char *stalled_side(const struct connection *connection) {
 
 static void list_if_matching(struct connection_visit *visit, struct connection *connection) {
     struct listing *listing = container_of(visit, struct listing, visit);
+    const bool is_offloaded = offloaded_refresh(connection);
     if (!matches(listing, connection))
         return;
     if (listing->count++ > 0)
@@ -66,6 +68,7 @@ static void list_if_matching(struct connection_visit *visit, struct connection *
     record_number(&row, "bytes_in", connection_bytes_in(connection));
     record_number(&row, "bytes_out", connection_bytes_out(connection));
     record_text(&row, "stalled", stalled_side(connection));
+    record_flag(&row, "offloaded", is_offloaded);
     record_end(&row);
     if (listing->kills)
         connection_close(connection, CLOSED_KILLED);

@@ -43,11 +43,12 @@ static void begin_sample(const struct writer *writer, const char *name, const ch
     buffer_puts(out, suffix);
     buffer_append(out, writer->labels.data, writer->labels.length);
     if (label) {
+        buffer_puts(out, writer->labels.length > 0 ? "," : "{");
         buffer_puts(out, label);
         buffer_puts(out, value);
         buffer_puts(out, "\"");
     }
-    buffer_puts(out, writer->labels.length > 0 ? "} " : " ");
+    buffer_puts(out, label || writer->labels.length > 0 ? "} " : " ");
 }
 
 static void end_sample(const struct writer *writer, uint64_t number) {
@@ -61,7 +62,7 @@ static void write_histogram(const struct writer *writer, const struct family *fa
     uint64_t count = 0;
     for (size_t i = 0; i <= HISTOGRAM_BUCKETS; i++) {
         count += values[i];
-        begin_sample(writer, family->name, "_bucket", ",le=\"", family->bounds[i]);
+        begin_sample(writer, family->name, "_bucket", "le=\"", family->bounds[i]);
         end_sample(writer, count);
     }
     begin_sample(writer, family->name, "_sum", NULL, NULL);
@@ -91,8 +92,16 @@ static void write_row(struct writer *writer, const struct family *family, const 
         for (size_t i = 0; i < NAMED_COUNTERS; i++) {
             if (!counter_table[i].group || strcmp(counter_table[i].group, family->group) != 0)
                 continue;
-            begin_sample(writer, family->name, "", ",reason=\"", counter_table[i].name);
+            begin_sample(writer, family->name, "", "reason=\"", counter_table[i].name);
             end_sample(writer, counters->values[i]);
+        }
+    } else if (family->field->type == FIELD_REASONS) {
+        const struct reason_counts *reasons = value;
+        for (size_t i = 0; i < reasons->count; i++) {
+            if (!reasons->names[i])
+                continue;
+            begin_sample(writer, family->name, "", "reason=\"", reasons->names[i]);
+            end_sample(writer, reasons->counts[i]);
         }
     } else {
         begin_sample(writer, family->name, "", NULL, NULL);

@@ -151,6 +151,20 @@ static void add_certificates(struct stats *stats, struct certificate_source *sou
     }
 }
 
+static void add_offload(struct stats *stats, const struct offload *offload) {
+    stats->offload = (struct offload_stats){
+        .available = offload->status == OFFLOAD_READY,
+        .problem = offload->problem[0] ? copy_text(stats, offload->problem) : NULL,
+        .loader_pid = (uint64_t)offload->loader.pid,
+        .connections = offload->forwarded,
+        .handed_over = offload->handed_over,
+        .kept = {kept_reason_names, arena_new(&stats->arena, KEPT_REASONS, sizeof(uint64_t)),
+                 KEPT_REASONS},
+    };
+    for (size_t i = 0; stats->offload.kept.counts && i < KEPT_REASONS; i++)
+        stats->offload.kept.counts[i] = offload->kept[i];
+}
+
 int stats_gather(struct stats *stats, struct service *service) {
     const struct workers *workers = &service->workers;
     *stats = (struct stats){
@@ -176,6 +190,7 @@ int stats_gather(struct stats *stats, struct service *service) {
     stats->snapshots = listeners_count_generations(&service->listeners);
     add_listeners(stats, service->snapshot, &service->listeners);
 
+    add_offload(stats, &service->offload);
     add_loop(stats, service->loop, "main", 0);
     for (size_t i = 0; i < group_size(service->boss_group); i++)
         add_loop(stats, group_loop(service->boss_group, i), "boss", 0);

@@ -11,6 +11,13 @@
 struct selector;
 struct service;
 
+/* An object in the JSON, and one metric with the label `reason`. A NULL name is left out. */
+struct reason_counts {
+    const char *const *names;
+    uint64_t *counts;
+    size_t count;
+};
+
 struct listener_row {
     const char *name;
     const char *mode;
@@ -58,6 +65,12 @@ struct stats {
         bool io_uring, splice;
         uint64_t batched_calls, plain_calls, copied_bytes, spliced_bytes;
     } io;
+    struct offload_stats {
+        bool available;
+        const char *problem; /* may be NULL */
+        uint64_t loader_pid, connections, handed_over;
+        struct reason_counts kept;
+    } offload;
     struct log_stats {
         uint64_t dropped, access_dropped;
     } log;

@@ -7,7 +7,8 @@
 #define FIELD(owner, member)                                                                       \
     MEMBER(owner, member), .type = _Generic(((struct owner *)NULL)->member,                        \
         uint64_t: FIELD_NUMBER, nanos: FIELD_SECONDS, bool: FIELD_FLAG, const char *: FIELD_TEXT,  \
-        const char **: FIELD_TEXT_LIST, struct totals: FIELD_COUNTERS)
+        const char **: FIELD_TEXT_LIST, struct totals: FIELD_COUNTERS,                             \
+        struct reason_counts: FIELD_REASONS)
 /* clang-format on */
 #define OBJECT(member, table) MEMBER(stats, member), .type = FIELD_OBJECT, .fields = (table)
 #define ROWS(member, row, table)                                                                   \
@@ -95,6 +96,20 @@ static const struct field io_fields[] = {
     {0},
 };
 
+static const struct field offload_fields[] = {
+    {FIELD(offload_stats, available),
+     METRIC("offload_available", "Whether the kernel can forward")},
+    {FIELD(offload_stats, problem)},
+    {FIELD(offload_stats, loader_pid)},
+    {FIELD(offload_stats, connections),
+     METRIC("offload_connections", "Connections that the kernel forwards")},
+    {FIELD(offload_stats, handed_over),
+     METRIC("offload_handed_over_total", "Connections that the kernel has taken")},
+    {FIELD(offload_stats, kept),
+     METRIC("offload_kept_total", "Connections that stayed on sockets")},
+    {0},
+};
+
 static const struct field log_fields[] = {
     {FIELD(log_stats, dropped),
      METRIC("log_dropped_lines_total", "Log lines that could not be written")},
@@ -125,6 +140,7 @@ const struct field stats_fields[] = {
      METRIC("certificate_renewal_ok", "Whether every changed certificate file could be taken")},
     {OBJECT(buffers, buffer_fields)},
     {OBJECT(io, io_fields)},
+    {OBJECT(offload, offload_fields)},
     {OBJECT(log, log_fields)},
     {FIELD(stats, moved_connections),
      METRIC("moved_connections_total", "Connections moved from a busy worker to an idle one")},

@@ -14,6 +14,7 @@ enum field_type {
     FIELD_TEXT_LIST,
     FIELD_LINES,    /* text that keeps its line breaks, and is left out if NULL */
     FIELD_COUNTERS, /* stands for all of counter_table and histogram_table */
+    FIELD_REASONS,
     FIELD_OBJECT,
     FIELD_ROWS, /* a struct buffer of objects */
 };

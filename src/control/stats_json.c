@@ -59,6 +59,16 @@ static void put_counters(struct buffer *out, const struct totals *counters) {
     }
 }
 
+static void put_reasons(struct buffer *out, const struct reason_counts *reasons) {
+    for (size_t i = 0, written = 0; i < reasons->count; i++) {
+        if (!reasons->names[i])
+            continue;
+        put_key(out, written++ == 0, reasons->names[i]);
+        stats_put_number(out, reasons->counts[i]);
+    }
+    buffer_puts(out, "}");
+}
+
 void stats_put_value(struct buffer *out, const struct field *field, const void *object) {
     const void *value = field_value(field, object);
     if (field->type == FIELD_NUMBER) {
@@ -69,6 +79,8 @@ void stats_put_value(struct buffer *out, const struct field *field, const void *
         buffer_puts(out, *(const bool *)value ? "true" : "false");
     } else if (field->type == FIELD_TEXT) {
         put_text(out, *(const char *const *)value);
+    } else if (field->type == FIELD_REASONS) {
+        put_reasons(out, value);
     } else if (field->type == FIELD_LINES) {
         cleanup_json json_t *lines = json_paragraph(*(const char *const *)value);
         json_write(out, lines);

@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 
 #include "daemon/daemon.h"
+#include "offload/loader.h"
 #include "upgrade/rehearsal_child.h"
 
 /* A socket that landed on a closed standard descriptor would get the log's lines. */
@@ -46,6 +47,8 @@ int main(int argc, char *argv[]) {
     static struct daemon daemon;
     cleanup_buffer struct buffer text = {0};
     fill_standard_descriptors();
+    if (argc == 2 && strcmp(argv[1], LOADER_FLAG) == 0)
+        return loader_run();
     /* After an exec by descriptor, the kernel's name for the process is a number. */
     prctl(PR_SET_NAME, "culvertd");
 

@@ -7,6 +7,7 @@
 #include "connection/pipeline.h"
 #include "connection/worker.h"
 #include "net/socket.h"
+#include "offload/offer.h"
 #include "pool/balance.h"
 #include "pool/failover.h"
 #include "wire/proxy.h"
@@ -118,6 +119,8 @@ static int open_socket(struct dial *dial) {
     const int result = server->is_unix ? 0
                                        : socket_tune(fd)
                                              ?: socket_set_option(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, 1);
+    if (connection->terms->offloads && !server->is_unix)
+        offer_match_segment_size(connection_channel(connection, CLIENT)->fd, fd);
     return result ?: source_connect(fd, address, &dial->request.source)
                   ?: connection_watch(connection, SERVER);
 }

@@ -1,6 +1,7 @@
 #include "handler/idle.h"
 
 #include "connection/worker.h"
+#include "handler/offloaded.h"
 #include "net/socket.h"
 
 #define TIMEOUT_COUNT 6
@@ -42,7 +43,8 @@ static void finish_if_quiet(struct connection *connection, const struct timeout 
     for (enum side side = CLIENT; side <= SERVER; side++) {
         const struct channel *channel = connection_channel(connection, side);
         if (channel->fd >= 0 &&
-            (channel->output || channel_has_undelivered(channel) || channel_has_unread(channel)))
+            (channel->output || channel_has_undelivered(channel) || channel_has_unread(channel) ||
+             offloaded_has_undelivered(connection, side)))
             return;
     }
     connection_finish(connection, timeout->reason);
@@ -61,7 +63,9 @@ static void check_peers(struct connection *connection, const struct timeout *tim
     }
 }
 
-void idle_start_keepalive(struct connection *connection) {
+/* The client's socket has it from its listener. */
+static void start_keepalive(struct connection *connection, const struct timeout *timeout) {
+    (void)timeout;
     const struct channel *server = connection_channel(connection, SERVER);
     if (server->fd < 0 || server->is_unix)
         return;
@@ -71,14 +75,10 @@ void idle_start_keepalive(struct connection *connection) {
                             strerror(-result));
 }
 
-static void start_keepalive(struct connection *connection, const struct timeout *timeout) {
-    (void)timeout;
-    idle_start_keepalive(connection);
-}
-
 static bool lacks_keepalive(const struct connection *connection) {
     const struct relay *relay = pipeline_context(connection);
     return connection->terms->keepalive > 0 && !connection->terms->is_echo &&
+           relay->offload != OFFER_TAKEN &&
            relay->idle_seen_at < connection->started + KEEPALIVE_DELAY;
 }
 

@@ -10,9 +10,3 @@ nanos idle_deadline(const struct connection *connection);
 
 /* Acts on the timeouts that have run out. It may close the connection, or find a side dead. */
 void idle_check(struct connection *connection);
-
-/*
- * Sets keepalive on the server's socket; the client's has it from its listener. idle_check() does
- * this once the connection has lasted a second, and doing it twice is harmless.
- */
-void idle_start_keepalive(struct connection *connection);

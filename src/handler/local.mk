@@ -3,6 +3,7 @@ src_libculvert_a_SOURCES += \
 	src/handler/dial.c \
 	src/handler/idle.c src/handler/idle.h \
 	src/handler/listener_limits.c \
+	src/handler/offloaded.c src/handler/offloaded.h \
 	src/handler/paced_drain.c src/handler/paced_drain.h \
 	src/handler/preread.c src/handler/preread.h \
 	src/handler/proxy_header.c \

@@ -1,6 +1,7 @@
 #include "handler/paced_drain.h"
 
 #include "connection/worker.h"
+#include "handler/offloaded.h"
 #include "pool/server.h"
 
 /* A reply counts as whole once the server has been silent for this long. */
@@ -27,10 +28,13 @@ void paced_drain_hold(struct connection *connection) {
     struct relay *relay = pipeline_context(connection);
     if (!has_turn(connection))
         relay->hold = HOLD_NONE;
+    const bool kernel_holds_request =
+        relay->offload == OFFER_TAKEN &&
+        offloaded_hold_requests(connection, has_turn(connection) && relay->hold != HOLD_OVER);
     if (!has_turn(connection) || awaits_reply(connection))
         return;
     struct channel *client = connection_channel(connection, CLIENT);
-    if (relay->hold == HOLD_NONE && channel_has_unread(client)) {
+    if (relay->hold == HOLD_NONE && (kernel_holds_request || channel_has_unread(client))) {
         relay->hold = HOLD_ON;
         client->read_at = worker_now(connection->worker);
     } else if (hold_ends(connection) <= worker_now(connection->worker)) {
@@ -59,7 +63,8 @@ static bool is_between_exchanges(struct connection *connection) {
     const struct channel *server = connection_channel(connection, SERVER);
     return !awaits_reply(connection) &&
            worker_now(connection->worker) - server->read_at >= REPLY_GAP && !client->output &&
-           !server->output && !channel_has_unread(server) && !channel_has_undelivered(client);
+           !server->output && !channel_has_unread(server) && !channel_has_undelivered(client) &&
+           !offloaded_has_undelivered(connection, CLIENT);
 }
 
 void paced_drain_check(struct connection *connection) {

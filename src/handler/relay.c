@@ -14,6 +14,7 @@
 
 #include "connection/worker.h"
 #include "handler/idle.h"
+#include "handler/offloaded.h"
 #include "handler/paced_drain.h"
 #include "handler/throttle.h"
 
@@ -30,9 +31,12 @@ static const struct state_field relay_fields[] = {
     STATE_FLAG(HANDLER_FIRST_TAG + 5, may_be_undelivered),
     STATE_FLAG(HANDLER_FIRST_TAG + 6, client_spoke_last),
     STATE_ENUM(HANDLER_FIRST_TAG + 7, hold, HOLD_OVER),
+    STATE_ENUM(HANDLER_FIRST_TAG + 8, offload, OFFER_TAKEN),
     {0},
 };
 #undef OBJECT
+
+#define TAG_OFFLOADED (HANDLER_FIRST_TAG + 9)
 
 static struct relay *relay_of(const struct connection *connection) {
     return pipeline_context(connection);
@@ -138,7 +142,8 @@ static void wake_pump(struct connection *connection) {
         return;
     throttle_update(connection);
     paced_drain_hold(connection);
-    pump_wake(&connection->worker->pump, &connection->io);
+    if (relay_of(connection)->offload != OFFER_TAKEN)
+        pump_wake(&connection->worker->pump, &connection->io);
 }
 
 static struct connection *connection_of(const struct pump_result *result) {
@@ -173,13 +178,17 @@ void relay_on_moved(const struct pump_result *results, size_t count) {
         struct connection *connection = connection_of(&results[i]);
         if (!connection->is_closed)
             pass_endings(connection);
+        if (connection->terms->offloads && results[i].read > 0 && !connection->is_closed)
+            offloaded_note_traffic(connection);
         wake_pump(connection);
     }
 }
 
 static void on_ready(struct connection *connection, enum side side) {
+    const bool is_forwarded =
+        relay_has_record(relay_of(connection)) && offloaded_refresh(connection);
     wake_pump(connection);
-    if (connection_channel(connection, side)->error != 0)
+    if (is_forwarded || connection_channel(connection, side)->error != 0)
         pass_endings(connection);
 }
 
@@ -225,6 +234,7 @@ static void check_survivor(struct connection *connection, enum side dead) {
 
 static void on_timeout(struct connection *connection) {
     const struct relay *relay = pipeline_context(connection);
+    offloaded_refresh(connection);
     throttle_update(connection);
     if (relay->state == RELAY_RESETTING)
         check_survivor(connection, relay->first_dead);
@@ -244,21 +254,27 @@ static const char *state_name(const struct connection *connection) {
 }
 
 static bool can_move(const struct connection *connection) {
-    return relay_of(connection)->state != RELAY_RESETTING;
+    return relay_of(connection)->state != RELAY_RESETTING &&
+           !relay_has_record(relay_of(connection));
 }
 
 static void on_closed(struct connection *connection) {
     pump_forget(&connection->worker->pump, &connection->io);
 }
 
+static void save(const struct connection *connection, struct state_writer *writer) {
+    offloaded_save(connection, writer, TAG_OFFLOADED);
+}
+
 static int restore(struct connection *connection, struct state_record record,
                    const struct state_reader *reader) {
-    (void)record, (void)reader;
     const bool has_server = connection->server && connection_channel(connection, SERVER)->fd >= 0;
     if (connection->setup || has_server == connection->terms->is_echo)
         return -EBADMSG;
-    wake_pump(connection);
-    return 0;
+    const int result = offloaded_restore(connection, state_find(record, TAG_OFFLOADED), reader);
+    if (result == 0)
+        wake_pump(connection);
+    return result;
 }
 
 const struct handler relay_handler = {
@@ -271,6 +287,8 @@ const struct handler relay_handler = {
     .timeout = on_timeout,
     .state_name = state_name,
     .can_move = can_move,
+    .closing = offloaded_close,
     .closed = on_closed,
+    .save = save,
     .restore = restore,
 };

@@ -1,4 +1,6 @@
-/* The last handler, for proxy and echo alike. idle.c, throttle.c and paced_drain.c are its parts.
+/*
+ * The last handler, for proxy and echo alike. Its parts are idle.c, throttle.c, paced_drain.c and
+ * offloaded.c.
  */
 #pragma once
 
@@ -18,16 +20,33 @@ enum hold {
     HOLD_OVER,
 };
 
+/* Of the connection to the kernel, to be forwarded there. */
+enum offer {
+    OFFER_NOT_YET,
+    OFFER_POSTPONED,
+    OFFER_NOT_POSSIBLE,
+    OFFER_MADE,
+    OFFER_TAKEN,
+};
+
 struct relay {
-    nanos idle_seen_at;  /* idle periods up to here have been dealt with */
-    nanos paid_until[2]; /* against the bandwidth limit, by source */
+    nanos idle_seen_at; /* idle periods up to here have been dealt with */
+    union {
+        nanos paid_until[2]; /* against the bandwidth limit, by source */
+        uint32_t slot;       /* of its record in the kernel, which rules out such a limit */
+    };
     bool is_throttled[2];
     bool may_be_undelivered; /* bytes were written since the send queues were last seen empty */
     bool client_spoke_last;
     uint8_t hold;       /* enum hold */
     uint8_t state;      /* enum relay_state */
     uint8_t first_dead; /* enum side, in RELAY_RESETTING */
+    uint8_t offload;    /* enum offer */
 };
+
+static inline bool relay_has_record(const struct relay *relay) {
+    return relay->offload >= OFFER_MADE;
+}
 
 /* No event says that a send queue has emptied, so it is polled: often at first, then less so. */
 static inline nanos relay_delivery_poll(nanos quiet) {

@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include "base/capabilities.h"
+
 struct blocking {
     const char *thread_name;
     size_t max_threads;
@@ -26,6 +28,7 @@ struct blocking *blocking_new(const char *thread_name, size_t max_threads) {
 
 static void *run_jobs(void *argument) {
     struct blocking *blocking = argument;
+    capabilities_drop_bpf();
     pthread_mutex_lock(&blocking->lock);
     for (;;) {
         while (TAILQ_EMPTY(&blocking->jobs))

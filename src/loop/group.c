@@ -4,6 +4,8 @@
 #include <pthread.h>
 #include <stdio.h>
 
+#include "base/capabilities.h"
+
 struct member {
     struct group *group;
     struct loop *loop;
@@ -70,6 +72,7 @@ struct loop *group_loop(const struct group *group, size_t index) {
 /* An inherited epoll set reports each edge only once, so no loop may turn before its time. */
 static void *run_member(void *argument) {
     struct member *member = argument;
+    capabilities_drop_bpf();
     pthread_barrier_wait(&member->group->barrier);
     loop_run(member->loop);
     return NULL;

@@ -6,7 +6,10 @@
 #include <string.h>
 
 #define KEEPALIVE_PROBES 3
-#define KEEPALIVE_MAX_SECONDS 32767 /* the kernel's limit */
+
+/* The kernel's limits. */
+#define KEEPALIVE_MAX_SECONDS 32767
+#define KEEPALIVE_MAX_PROBES 127
 #define CONGESTION_NAME_SIZE 16
 
 int socket_open(const struct address *address) {
@@ -24,15 +27,32 @@ int socket_set_abortive(int fd, bool abortive) {
 }
 
 /* Set last, TCP_KEEPIDLE takes the silence so far off the timer that SO_KEEPALIVE has started. */
-int socket_set_keepalive(int fd, nanos period) {
-    const int seconds = (int)MIN(howmany(period, SECOND), KEEPALIVE_MAX_SECONDS);
+static int keepalive_seconds(nanos period) {
+    return (int)MIN(howmany(period, SECOND), KEEPALIVE_MAX_SECONDS);
+}
+
+static int set_probes(int fd, nanos period, int count) {
+    const int seconds = keepalive_seconds(period);
     const int interval = howmany(seconds, KEEPALIVE_PROBES);
     if (seconds == 0)
         return socket_set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 0);
     return socket_set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, interval)
-        ?: socket_set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES)
+        ?: socket_set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, count)
         ?: socket_set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1)
         ?: socket_set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, seconds);
+}
+
+int socket_set_keepalive(int fd, nanos period) {
+    return set_probes(fd, period, KEEPALIVE_PROBES);
+}
+
+int socket_probe_without_timeout(int fd, nanos period) {
+    return set_probes(fd, period, KEEPALIVE_MAX_PROBES);
+}
+
+nanos socket_keepalive_timeout(nanos period) {
+    const nanos seconds = keepalive_seconds(period);
+    return (seconds + KEEPALIVE_PROBES * howmany(seconds, KEEPALIVE_PROBES)) * SECOND;
 }
 
 int socket_tune(int fd) {

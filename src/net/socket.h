@@ -22,7 +22,13 @@ int socket_tune(int fd);
  */
 int socket_set_keepalive(int fd, nanos period);
 
-/* Both of those, for a listening socket: its clients inherit them at no cost. */
+/* The silence after which that gives up. */
+nanos socket_keepalive_timeout(nanos period);
+
+/* The same probes, for a caller that decides itself when to give up. Returns 0 or -errno. */
+int socket_probe_without_timeout(int fd, nanos period);
+
+/* socket_tune() and keepalive, for a listening socket: its clients inherit them at no cost. */
 int socket_tune_for_clients(int fd, nanos keepalive);
 
 /* Whether a close resets the peer and discards what is unsent. Returns 0 or -errno. */

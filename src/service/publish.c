@@ -102,12 +102,22 @@ static void replace_listeners_and_pools(struct service *service, const struct sn
     }
 }
 
+static void configure_offload(struct service *service) {
+    const struct snapshot *snapshot = service->snapshot;
+    bool is_wanted = false;
+    for (size_t i = 0; i < snapshot->listener_count; i++)
+        is_wanted |= snapshot->listeners[i]->terms->offloads;
+    offload_configure(&service->offload, is_wanted,
+                      service_config(service)->tuning.offload_connections);
+}
+
 void service_publish(struct service *service, struct snapshot *snapshot, struct change *change) {
     *change = (struct change){.done = change->done, .service = service, .old = service->snapshot};
     service->snapshot = snapshot;
     set_logs(service, change->old);
     replace_listeners_and_pools(service, change->old);
     service_update_limit(service);
+    configure_offload(service);
     if (!service->pools.running)
         pools_start(&service->pools);
     reconcile_start(service);

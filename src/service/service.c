@@ -51,6 +51,8 @@ void service_init(struct service *service, struct loop *loop) {
         .workers.limit.has_room = resume_accepting, .loop = loop, .started = clock_now()};
     pools_init(&service->pools, loop, &hooks);
     listeners_init(&service->listeners, loop);
+    offload_init(&service->offload, loop);
+    service->workers.offload = &service->offload;
     blocklist_init(&service->workers.blocklist, loop);
     TAILQ_INIT(&service->operations);
 }

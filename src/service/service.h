@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "offload/offload.h"
 #include "service/reconcile.h"
 #include "service/renewal.h"
 #include "service/snapshot.h"
@@ -33,6 +34,7 @@ struct service {
     size_t boss_count;
     struct blocking *files;
     struct pools pools;
+    struct offload offload;
     struct listeners listeners;
     struct listen_sockets sockets;
     struct admin_server *admin;                      /* may be NULL for a check */

@@ -64,6 +64,7 @@ void service_save_traffic(struct service *service, struct state_writer *writer) 
     listeners_save_counters(&service->listeners, writer);
     if (writer->is_rehearsal)
         workers_park(&service->workers);
+    offload_save(&service->offload, writer);
     workers_save(&service->workers, writer);
     if (writer->is_rehearsal) {
         workers_unpark(&service->workers);
@@ -146,6 +147,7 @@ int service_restore(struct service *service, struct state_reader *reader, struct
         ?: listeners_restore(&service->listeners, &service->pools, reader)
         ?: certificates_restore(service, reader, &certificates)
         ?: ticket_keys_restore(reader)
+        ?: offload_restore(&service->offload, reader)
         ?: workers_restore(&service->workers, service->keeps_worker_loops, &service->pools, reader)
         ?: restore_snapshot(service, reader, certificates, made);
 }
