@@ -1,5 +1,6 @@
 #include <errno.h>
 #include <fcntl.h>
+#include <openssl/crypto.h>
 #include <stdio.h>
 #include <sys/prctl.h>
 
@@ -51,6 +52,9 @@ int main(int argc, char *argv[]) {
         return loader_run();
     /* After an exec by descriptor, the kernel's name for the process is a number. */
     prctl(PR_SET_NAME, "culvertd");
+
+    /* A thread may still be reading certificates at the exit. */
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
 
     daemon.upgrades.argv = argv;
     daemon.flags = flags_parse(argc, argv, &text);

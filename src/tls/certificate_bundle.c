@@ -109,7 +109,7 @@ struct certificate_bundle *bundle_builder_finish(struct bundle_builder *builder,
     if (builder->index.failed || writer->out.failed ||
         !SHA256((const uint8_t *)writer->out.data, writer->out.length, digest))
         return NULL;
-    if (certificate_bundle_all(previous).data &&
+    if (previous && certificate_bundle_all(previous).data &&
         memcmp(previous->digest, digest, sizeof digest) == 0)
         return certificate_bundle_get(previous);
     qsort(builder->index.data, builder->index.length / sizeof(struct index_row),

@@ -37,7 +37,7 @@ struct certificate_bundle *certificate_bundle_borrow(struct state_record bytes);
 
 /* The bundle may be NULL for all of the following, and then has no certificates. */
 struct certificate_bundle *certificate_bundle_get(struct certificate_bundle *bundle);
-void certificate_bundle_put(struct certificate_bundle **bundle);
+void certificate_bundle_put(struct certificate_bundle **pointer);
 
 /* Makes its bytes its own, and returns them. Without the memory for that, it ends up empty. */
 struct state_record certificate_bundle_detach(struct certificate_bundle *bundle);

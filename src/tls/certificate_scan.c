@@ -1,5 +1,6 @@
 #include "tls/certificate_scan.h"
 
+#include <dirent.h>
 #include <fnmatch.h>
 #include <glob.h>
 #include <limits.h>
@@ -42,9 +43,31 @@ static int on_glob_error(const char *folder, int error) {
     return error != ENOENT && error != ENOTDIR;
 }
 
+/* Nor must a file in a folder that cannot be entered, which glob() passes over without a word. */
+static int lstat_or_forbidden(const char *path, struct stat *status) {
+    *status = (struct stat){0};
+    return lstat(path, status) == 0 || errno == EACCES ? 0 : -1;
+}
+
+static void *open_folder(const char *path) {
+    return opendir(path);
+}
+
+static struct dirent *read_folder(void *folder) {
+    return readdir(folder);
+}
+
+static void close_folder(void *folder) {
+    closedir(folder);
+}
+
 static void visit_matches(struct found_file pattern, file_visitor *visit, void *argument) {
-    cleanup(globfree) glob_t matches = {0};
-    const int result = glob(pattern.path, GLOB_MARK, on_glob_error, &matches);
+    cleanup(globfree) glob_t matches = {.gl_opendir = open_folder,
+                                        .gl_readdir = read_folder,
+                                        .gl_closedir = close_folder,
+                                        .gl_stat = stat,
+                                        .gl_lstat = lstat_or_forbidden};
+    const int result = glob(pattern.path, GLOB_MARK | GLOB_ALTDIRFUNC, on_glob_error, &matches);
     pattern.error = result == GLOB_ABORTED ? -errno : result == GLOB_NOSPACE ? -ENOMEM : -ENOENT;
     bool has_any = false;
     for (size_t i = 0; result == 0 && i < matches.gl_pathc; i++) {

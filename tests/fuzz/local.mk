@@ -3,6 +3,7 @@
 # To add a target, write tests/fuzz/NAME.c and name it below. It is linked against the whole
 # library. A dictionary NAME.dict and a folder NAME.seeds beside it are used if they exist.
 FUZZ_TARGETS =
+FUZZ_TARGETS += certificate
 FUZZ_TARGETS += config
 FUZZ_TARGETS += exchange
 FUZZ_TARGETS += hello
