@@ -170,6 +170,14 @@ as its item alone.
 	*max_pending_tasks* [65536]
 		Tasks that may wait for one thread before accepting pauses.
 
+	*rebalance_interval* [250ms]
+		How often workers compare their loads. One that has worked for at least an
+		eighth of three intervals in a row, and twice as much as another, moves live
+		connections to that one, unnoticed by either end. Both then pause for 2
+		intervals, and for twice as long after each further move, up to 128.
+		Connections that are being set up, or that the kernel forwards, stay where they
+		are. *off* moves none.
+
 	*io_uring* [auto]
 		Batch reads and writes through io_uring. *auto* uses plain system calls
 		where the kernel refuses it, *on* fails there, and *off* never tries.

@@ -249,6 +249,7 @@ struct tuning_config {
     enum feature io_uring;
     enum feature splice; /* auto or off */
     unsigned offload_connections;
+    nanos rebalance_interval;
 };
 
 struct config {

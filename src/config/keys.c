@@ -233,6 +233,7 @@ static const struct key tuning_keys[] = {
     {NUMBER(io_ratio, 1, 100), .initial = "50"},
     {NUMBER(reads_per_turn, 1, 65536), .initial = "16"},
     {NUMBER(max_pending_tasks, 1, COUNT_MAX), .initial = "65536"},
+    {SCALAR(rebalance_interval, duration), .initial = "250ms"},
     {WORD(io_uring, "auto", "off", "on"), .initial = "auto"},
     {WORD(splice, "auto", "off"), .initial = "auto"},
     {NUMBER(offload_connections, 1, 1048576), .initial = "65536"},

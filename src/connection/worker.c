@@ -53,6 +53,7 @@ int workers_init(struct workers *workers, struct group *group, size_t pipes_each
 void worker_tune(struct worker *worker, const struct tuning_config *tuning) {
     loop_tune(worker->loop, tuning->io_ratio, tuning->max_pending_tasks);
     pump_tune(&worker->pump, tuning);
+    worker->rebalancer.interval = worker->workers->count > 1 ? tuning->rebalance_interval : 0;
 }
 
 void workers_park(struct workers *workers) {

@@ -12,13 +12,19 @@
 static struct culvertd *daemons;
 static unsigned daemon_count;
 
+static const char *tuning_keys = "";
+
+void culvertd_set_tuning(const char *keys) {
+    tuning_keys = keys;
+}
+
 static void write_config(const struct culvertd *daemon, const char *yaml) {
     const struct data_path path = harness_data_path();
-    if (path.splice && path.io_uring)
+    if (path.splice && path.io_uring && !tuning_keys[0])
         file_write(daemon->config_path, "%s", yaml);
     else
-        file_write(daemon->config_path, "%s\ntuning: {splice: %s, io_uring: %s}\n", yaml,
-                   path.splice ? "auto" : "off", path.io_uring ? "auto" : "off");
+        file_write(daemon->config_path, "%s\ntuning: {splice: %s, io_uring: %s, %s}\n", yaml,
+                   path.splice ? "auto" : "off", path.io_uring ? "auto" : "off", tuning_keys);
 }
 
 void culvertd_set_hosts(const struct culvertd *daemon, const char *hosts) {

@@ -27,6 +27,9 @@ struct culvertd {
     struct culvertd *next;
 };
 
+/* More of the `tuning` keys, in flow style, for every file that the test writes from now on. */
+void culvertd_set_tuning(const char *keys);
+
 /* Each returns once the daemon is ready. */
 printf_like(1, 2) struct culvertd *culvertd_start(const char *yaml, ...);
 printf_like(2, 3) struct culvertd *culvertd_start_with(const struct culvertd_options *options,

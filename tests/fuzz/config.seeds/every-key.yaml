@@ -5,7 +5,7 @@ control: /run/c.sock
 metrics: ":9390"
 log: {level: debug, format: json, access: /var/log/access.log}
 shutdown: {delay: 1s, quiet_period: 2s, timeout: 3s}
-tuning: {io_ratio: 70, reads_per_turn: 4, max_pending_tasks: 99, io_uring: on, splice: off, offload_connections: 77}
+tuning: {io_ratio: 70, reads_per_turn: 4, max_pending_tasks: 99, rebalance_interval: 1s, io_uring: on, splice: off, offload_connections: 77}
 x-slow: &slow {connect: 4s, queue: 5s, handshake: 6s}
 defaults:
   deny: [10.9.0.0/16]

@@ -5,6 +5,7 @@
 #define FIRST_BOSSES 1
 #define FIRST_WORKERS 2
 #define STEPS_WHILE_FROZEN 30
+#define ROUNDS_PER_BURST 16
 #define STEPS_PER_HAZARD 10
 #define LONGEST_HAZARD_DELAY_MS 16
 #define SHORTEST_TIMEOUT_MS 20
@@ -28,6 +29,19 @@ static void do_write(const struct step *step) {
 /* Its peer reads only now and then, so this soon leaves the daemon with unsent bytes. */
 static void do_flood(const struct step *step) {
     end_write(step->end, 8 * MIB);
+}
+
+/* Many connections are active at once, which makes the daemon move some between its workers. */
+static void do_burst(const struct step *step) {
+    for (int round = 0; round < ROUNDS_PER_BURST; round++) {
+        for (size_t i = 0; i < MODEL_CONNECTIONS; i++) {
+            struct end *pair = step->model->connections[i];
+            if (pair->may_be_cut) /* its timeout must still get the chance to run out */
+                continue;
+            end_write(&pair[round % 2], 1 + step->size % KIB);
+            end_read(&pair[round % 2], 64 * KIB);
+        }
+    }
 }
 
 static void do_read(const struct step *step) {
@@ -234,7 +248,7 @@ static const struct action {
     {do_half_close, 30, false}, {do_close, 15, false}, {do_abort, 25, false},
     {do_catch_up, 80, true},    {do_pause, 200, true}, {do_connect, 400, true},
     {do_finish, 30, true},      {do_reload, 6, true},  {do_upgrade, 3, true},
-    {do_kill, 3, true},         {do_freeze, 10, true},
+    {do_kill, 3, true},         {do_freeze, 10, true}, {do_burst, 25, false},
 };
 
 static const struct action *draw_action(uint64_t *random) {
@@ -260,6 +274,7 @@ static void take_step(struct model *model, bool may_wait) {
 
 struct model *model_start(uint64_t seed, struct model_options options) {
     const struct rig *rig = options.rig;
+    culvertd_set_tuning("rebalance_interval: 0.1ms"); /* so that any burst may move connections */
     struct model *model = allocate(sizeof *model);
     *model = (struct model){
         .options = options,

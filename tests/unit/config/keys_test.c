@@ -13,6 +13,7 @@ Test(config_keys, defaults) {
         "log:\n  level: info\n  format: text\n  access: off\n"
         "shutdown:\n  delay: off\n  quiet_period: off\n  timeout: 15s\n"
         "tuning:\n  io_ratio: 50\n  reads_per_turn: 16\n  max_pending_tasks: 65536\n"
+        "  rebalance_interval: 250ms\n"
         "  io_uring: auto\n  splice: auto\n  offload_connections: 65536\n"
         "listeners:\n  a:\n    listen:\n      - 1\n    mode: proxy\n    protocol: tls\n"
         "    to:\n      servers:\n"
@@ -41,7 +42,7 @@ Test(config_keys, daemon_fields) {
     cr_assert_arr_eq(&config->shutdown, (&(struct shutdown_config){SECOND, 2 * SECOND, 3 * SECOND}),
                      sizeof config->shutdown);
     cr_assert_arr_eq(&config->tuning,
-                     (&(struct tuning_config){70, 4, 99, FEATURE_ON, FEATURE_OFF, 77}),
+                     (&(struct tuning_config){70, 4, 99, FEATURE_ON, FEATURE_OFF, 77, SECOND}),
                      sizeof config->tuning);
 }
 
