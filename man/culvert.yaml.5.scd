@@ -202,7 +202,8 @@ as its item alone.
 	them, and takes neither.
 
 *protocol* [tls]
-	What clients start with: *tls*, *postgres* or *http*.
+	What clients start with, and so where *routes* finds a name: *tls*, *postgres* (see
+	*ROUTING POSTGRESQL*) or *http* (see *ROUTING HTTP*).
 
 *tls*
 	TLS termination: a map of the keys below. The servers then get plain text, unless
@@ -235,15 +236,31 @@ as its item alone.
 	pool's keys. A pool written here has the listener's name.
 
 *routes*
-	SNI routing: a map from TLS server names to anything that *to* takes. TLS is
-	passed through, not terminated. An exact name wins, then the longest wildcard
+	SNI routing: a map from server names to anything that *to* takes, to a route with the
+	keys below, or to a list of up to 16 routes. TLS is passed through unless the listener
+	has *tls*. An exact name wins, then the longest wildcard
 	(*"\*.example.com"* matches at any depth), then the catch-all *"\*"*, which
 	takes any ClientHello. Letter case and a final dot do not matter. Where there is
 	no *"\*"*, a route named *default*, *\_* or *\_default\_* is the catch-all.
 
 	A client that matches no route, does not speak TLS, or stays silent until the
-	handshake timeout goes to *to*; without that it is reset. A pool written in a
-	route is named _listener_:_route_.
+	handshake timeout goes to *to*; without that it is reset. A listener with *tls* serves
+	no client in plain text.
+
+	Of a name's routes, the first that fits takes the client. If none does, the next best
+	name is tried. A pool written in a route is named _listener_:_name_, and with *alpn*
+	_listener_:_name_:_n_, by its place in the list.
+
+	*to*
+		As the listener's. Required.
+
+	*alpn*
+		A protocol, or a list of up to 16. The route fits only a client that offers one of
+		them. Where TLS is terminated, the first that the client offers is chosen.
+
+	*passthrough* [false]
+		Leave TLS to the server, though the listener has *tls*. Its *client_ca* does not
+		apply then, and the pool cannot have *tls*.
 
 *timeouts*
 	A timeout ends a connection with a reset, so that a cut stream never looks
@@ -259,7 +276,7 @@ as its item alone.
 		goes on trying past *retries*. *off* is no limit.
 
 	*handshake* [5s]
-		In total, for a client's PROXY header and ClientHello.
+		In total, for a client's PROXY header, ClientHello and other bytes that routes go by.
 
 	*idle* [1h]
 		No progress in either direction. *culvertd --idle* sets it for every
@@ -334,6 +351,70 @@ listeners:
     deny: [192.0.2.0/24]
     limits: {per_source: 100, accept_rate: 500/s}
 ```
+
+This listener terminates TLS for all but one name, and leaves certificate challenges to
+an ACME client:
+
+```
+listeners:
+  front:
+    listen: ":443"
+    tls: {certificate: /etc/culvert/certs/*.pem}
+    routes:
+      git.example.com: {to: 10.0.1.7:443, passthrough: true}
+      "*":
+        - {to: 127.0.0.1:8443, alpn: acme-tls/1, passthrough: true}
+        - {to: 10.0.1.9:80}
+```
+
+# ROUTING POSTGRESQL
+
+With *protocol: postgres*, the name is the host that the client was given, which libpq 14
+and later send in TLS. Culvert answers the SSLRequest and reads the ClientHello; direct TLS
+(*sslnegotiation=direct*) works too. It declines GSSAPI encryption, which has no name, and
+clients go on to TLS.
+
+*Passed through*
+	Without *tls*, or on a *passthrough* route, the server has the client's TLS. It needs
+	*ssl = on*, and for direct TLS version 17. Client certificates and SCRAM's channel
+	binding work as without a proxy.
+
+*Terminated*
+	With *tls*, a client without TLS gets an error, and *tls.alpn* defaults to postgresql. If
+	the pool has *tls* too, a server offers channel binding, which clients use by default.
+	Their login then fails unless the listener and the server have the same certificate, or
+	they set *channel_binding=disable*.
+
+*Plain text*
+	It has no name, so it goes to *to*, or gets an error that says so. But clients retry in
+	plain text when TLS or the login fails (*sslmode=prefer*, the default). Lest they end up
+	in another cluster, an address cannot use plain text for 2s after it takes a route, or
+	after such a connection ends within two minutes. Leave out *to* unless a mistyped name,
+	an IP address and plain text should all reach that cluster.
+
+*Cancelling a query*
+	The request that psql sends for Ctrl-C has no name either. It goes, in plain text, to each
+	server that the client's address has a session with on this listener. The others ignore it,
+	though they see its key. This also works without *routes*, for a pool of several servers. A
+	request that is sent in TLS is routed and balanced like a session.
+
+With neither *routes* nor *tls*, the server negotiates for itself. If only the pool has
+*tls*, clients are told to use plain text, and culvert encrypts it.
+
+# ROUTING HTTP
+
+With *protocol: http*, the name is the Host of a connection's first HTTP/1 request, without
+its port; a host in the request line overrides it. No byte is changed or added, so use
+*send_proxy* to pass on the client's address. Later requests on the connection go to the same
+server whatever their Host, so routes are no access control, and do not suit a client that
+is itself a proxy and reuses connections across hosts.
+
+A request without a host takes the route *"\*"*, and another protocol goes to *to*. A client
+is reset if its request is malformed, has two Hosts, has more than 64 KiB before its body, or
+has not come by the handshake timeout.
+
+With *tls*, routes that have *alpn* or *passthrough* go by the ClientHello. For the others TLS
+is terminated and the Host decides; without one, as in HTTP/2, the TLS server name does.
 
 # POOLS
 
@@ -720,7 +801,7 @@ ip -6 route add local default dev lo table 100
 *defaults*
 	Listener keys that every listener starts from, also those of included files and
 	flags. Maps merge key by key and lists replace, except that *deny* lists are
-	concatenated. Echo listeners ignore *to* and *routes*.
+	concatenated. Echo listeners ignore *to*, *routes* and *protocol*.
 
 	It also takes every pool key but *servers*, for named pools and those written in
 	place. A check inherits only what fits its kind, so a password never goes to

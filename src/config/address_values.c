@@ -40,6 +40,8 @@ static int check_is_path(const struct reading *reading, const char *hint) {
     const char *text = reading->node->text;
     if (text[0] == '/' || text[0] == '.')
         return 0;
+    if (strstr(text, PEM_START))
+        return invalid(reading->errors, "expected the path of a PEM file, and not its contents");
     const char *kind = NULL;
     if (strstr(text, "://"))
         kind = "a URL";

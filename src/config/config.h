@@ -14,6 +14,7 @@
 
 #define CONFIG_MAX_ALPN 16 /* protocols in one list */
 #define CONFIG_MAX_RETRIES 16
+#define CONFIG_MAX_ROUTES 16 /* of one name */
 #define CONFIG_MAX_SOURCES 256
 #define CONFIG_MAX_WEIGHT 1000
 
@@ -142,8 +143,18 @@ struct listen_config {
 };
 
 struct route_config {
+    const struct pool_config *to;
+    size_t alpn_count; /* 0 for any client */
+    const char **alpn;
+    bool passthrough;
+    struct origin origin;
+};
+
+/* The routes for one server name. The first that fits a client takes it. */
+struct name_routes {
     const char *name; /* "api.example.com", "*.example.com" or "*": lower case, no final dot */
-    const struct pool_config *pool;
+    size_t count;
+    struct route_config *items;
 };
 
 struct timeouts_config {
@@ -207,8 +218,8 @@ struct listener_config {
     enum listener_protocol protocol;
     struct listener_tls_config tls;
     const struct pool_config *to; /* NULL for echo, and for routes without a fallback */
-    size_t route_count;
-    struct route_config *routes;
+    size_t route_count;           /* of names */
+    struct name_routes *routes;
     struct timeouts_config timeouts;
     enum on_idle on_idle;
     nanos keepalive;
@@ -218,6 +229,13 @@ struct listener_config {
     struct limits_config limits;
     bool offload;
 };
+
+#define for_each_route(route, listener)                                                            \
+    for (size_t route##_name = 0; route##_name < (listener)->route_count; route##_name++)          \
+        for (struct route_config *route = (listener)->routes[route##_name].items;                  \
+             route && route < (listener)->routes[route##_name].items +                             \
+                                  (listener)->routes[route##_name].count;                          \
+             (route)++)
 
 struct threads_config {
     unsigned boss;

@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "config/routes.h"
 #include "config/scalars.h"
 
 /* After this many lines about one list or map, its other changes are only counted. */
@@ -45,12 +46,14 @@ static void start_line(struct differ *differ, const char *words) {
     differ->lines++;
 }
 
-/* Replaces `text` with a scalar's value or a target's name; without `object`, with nothing. */
+/* Replaces `text` with a value, a target's name or a name's routes; without `object`, nothing. */
 static void format_value(struct differ *differ, const struct key *key, const void *object,
                          struct buffer *text) {
     buffer_clear(text);
     if (object && key->shape == SHAPE_TARGET)
         buffer_puts(text, key_target(key, object)->name);
+    else if (object && key == &name_routes_key)
+        routes_format(object, text);
     else if (object)
         key->type->format(key, key_field(key, object), text);
     differ->out_of_memory |= text->failed;
@@ -113,7 +116,7 @@ static void diff_item(struct differ *differ, struct collection *collection, cons
         buffer_puts(differ->out, "\n");
     } else if (key->item->shape == SHAPE_SECTION) {
         diff_keys(differ, key->item, before, after);
-    } else if (key->item->shape == SHAPE_TARGET) {
+    } else if (key->item == &name_routes_key) {
         diff_value(differ, key->item, before, after);
     }
     truncate_to(&differ->subject, outer);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "config/routes.h"
 #include "config/rules.h"
 #include "config/scalars.h"
 
@@ -34,7 +35,7 @@
 
 _Static_assert(offsetof(struct listener_config, name) == 0 &&
                    offsetof(struct pool_config, name) == 0 &&
-                   offsetof(struct route_config, name) == 0,
+                   offsetof(struct name_routes, name) == 0,
                "the items of a map begin with their name");
 
 #define OBJECT struct server_config
@@ -123,8 +124,28 @@ static const struct key pool_keys[] = {
 const struct key pool_key = {"pool", SHAPE_SECTION, KEY_SHORTHAND, .keys = pool_keys,
                              .rule = rule_pool};
 
-static const struct key route_key = {"route", SHAPE_TARGET, KEY_REQUIRED,
-                                     offsetof(struct route_config, pool), .item = &pool_key};
+static const struct key alpn_key = {"alpn", .type = &scalar_alpn};
+
+#define OBJECT struct route_config
+static const struct key route_keys[] = {
+    {FIELD(to), .shape = SHAPE_TARGET, .traits = KEY_REQUIRED, .item = &pool_key},
+    {ARRAY(alpn, alpn_count, SHAPE_LIST, alpn_key), .rule = rule_alpn},
+    {SCALAR(passthrough, boolean), .initial = "false"},
+    {0},
+};
+#undef OBJECT
+
+const struct key route_key = {"route", SHAPE_SECTION, KEY_SHORTHAND, .keys = route_keys,
+                              .rule = rule_route};
+
+const struct key name_routes_key = {"route",
+                                    SHAPE_LIST,
+                                    KEY_REQUIRED,
+                                    offsetof(struct name_routes, items),
+                                    .count_offset = offsetof(struct name_routes, count),
+                                    .item = &route_key,
+                                    .item_size = sizeof(struct route_config),
+                                    .rule = rule_name_routes};
 
 static const struct key listen_key = {"listen", .offset = offsetof(struct listen_config, address),
                                       .type = &scalar_listen_address, .rule = rule_listen};
@@ -154,7 +175,6 @@ static const struct key limits_keys[] = {
 
 static const struct key certificate_key = {"certificate", .type = &scalar_path};
 static const struct key private_key_key = {"key", .type = &scalar_path};
-static const struct key alpn_key = {"alpn", .type = &scalar_alpn};
 
 static const struct synonym version_synonyms[] = {
     {"TLSv1.2", MIN_VERSION_1_2},
@@ -185,7 +205,7 @@ static const struct key listener_keys[] = {
      .initial = "tls"},
     {SWITCHED_SECTION(tls, listener_tls_keys), .rule = rule_listener_tls},
     {FIELD(to), .shape = SHAPE_TARGET, .item = &pool_key},
-    {ARRAY(routes, route_count, SHAPE_MAP, route_key), .name_rule = rule_route_name,
+    {ARRAY(routes, route_count, SHAPE_MAP, name_routes_key), .name_rule = rule_route_name,
      .rule = rule_routes},
     {SECTION(timeouts, timeouts_keys)},
     {WORD(on_idle, "close", "log"), .initial = "close"},

@@ -71,9 +71,11 @@ struct items {
     size_t size;
 };
 
-extern const struct key config_key;   /* a section over struct config */
-extern const struct key listener_key; /* a section over struct listener_config */
-extern const struct key pool_key;     /* a section over struct pool_config */
+extern const struct key config_key;      /* a section over struct config */
+extern const struct key listener_key;    /* a section over struct listener_config */
+extern const struct key route_key;       /* a section over struct route_config */
+extern const struct key name_routes_key; /* a list of those, in struct name_routes */
+extern const struct key pool_key;        /* a section over struct pool_config */
 
 /* The key called `name` in a section, or NULL. */
 const struct key *key_find(const struct key *section, const char *name);

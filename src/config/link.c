@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "config/read.h"
+#include "config/routes.h"
 #include "config/syntax.h"
 
 /* Each suggestion looks at every pool, so a file with thousands of bad names gets only a few. */
@@ -64,14 +65,26 @@ static const struct pool_config *link_target(struct linker *linker,
     return pool;
 }
 
+/* The route for any protocol has no number, so its pool keeps its name when others are added. */
+static void link_routes(struct linker *linker, const char *listener,
+                        const struct name_routes *routes) {
+    for (size_t i = 0; i < routes->count; i++) {
+        struct route_config *route = &routes->items[i];
+        char name[HOST_MAX + sizeof ":18446744073709551615"];
+        snprintf(name, sizeof name, "%.*s:%zu", HOST_MAX, routes->name, i + 1);
+        route->to =
+            link_target(linker, route->to, listener, route->alpn_count > 0 ? name : routes->name);
+    }
+}
+
 void link_pools(struct loader *loader) {
     struct config *config = loader->config;
     size_t count = config->pool_count;
     for (size_t i = 0; i < config->listener_count; i++) {
         const struct listener_config *listener = &config->listeners[i];
         count += listener->to && listener->to->in_place;
-        for (size_t j = 0; j < listener->route_count; j++)
-            count += listener->routes[j].pool && listener->routes[j].pool->in_place;
+        for_each_route (route, listener)
+            count += route->to && route->to->in_place;
     }
     struct pool_config *pools = arena_new(loader->store, count, sizeof *pools);
     struct linker linker = {
@@ -93,8 +106,8 @@ void link_pools(struct loader *loader) {
         struct listener_config *listener = &config->listeners[i];
         listener->to = link_target(&linker, listener->to, listener->name, NULL);
         for (size_t j = 0; j < listener->route_count; j++)
-            listener->routes[j].pool = link_target(&linker, listener->routes[j].pool,
-                                                   listener->name, listener->routes[j].name);
+            link_routes(&linker, listener->name, &listener->routes[j]);
+        routes_check(loader, listener);
     }
     names_free(&linker.by_name);
 }

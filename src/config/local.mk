@@ -17,6 +17,7 @@ src_libculvert_a_SOURCES += \
 	src/config/part.c src/config/part.h \
 	src/config/print.c \
 	src/config/read.c src/config/read.h \
+	src/config/routes.c src/config/routes.h \
 	src/config/rules.c src/config/rules.h \
 	src/config/scalars.c src/config/scalars.h \
 	src/config/syntax.c src/config/syntax.h

@@ -4,30 +4,16 @@
 #include <string.h>
 
 #include "config/read.h"
+#include "config/routes.h"
 #include "config/scalars.h"
-
-/* The map that a short form stands for: {key: value}, or {} without a key. */
-static const struct node *as_map(struct loader *loader, const char *key, const struct node *value) {
-    struct node *name = arena_new(&loader->scratch, 1, sizeof *name);
-    cleanup_buffer struct buffer pairs = {0};
-    if (name && key) {
-        *name = (struct node){.origin = value->origin,
-                              .source = value->source,
-                              .kind = NODE_SCALAR,
-                              .text = key,
-                              .length = strlen(key)};
-        children_add_pair(&pairs, name, value);
-    }
-    return node_new(loader, value, NODE_MAP, &pairs) ?: value;
-}
 
 /* Writes out `tls: true` and `check: postgres`, so that they merge as maps do. */
 static const struct node *expand_switch(struct loader *loader, const struct key *section,
                                         const struct node *node) {
     if (node_is_on(node))
-        return as_map(loader, NULL, node);
+        return node_wrap(loader, NULL, node);
     const struct key *first = &section->keys[0];
-    return first->words && key_word_value(first, node) >= 0 ? as_map(loader, first->name, node)
+    return first->words && key_word_value(first, node) >= 0 ? node_wrap(loader, first->name, node)
                                                             : node;
 }
 
@@ -111,13 +97,15 @@ static bool inherits(const struct key *key, const struct node *inherited, const 
     if (key && strcmp(key->name, "tls") == 0)
         return tls_inherits(own, name);
     /* An echo listener ignores the defaults that say where clients go. */
-    return key != &listener_key || !IS_ONE_OF(name, "to", "routes") ||
+    return key != &listener_key || !IS_ONE_OF(name, "to", "routes", "protocol") ||
            !node_is_word(node_get(own, "mode") ?: node_get(inherited, "mode"), "echo");
 }
 
 static const struct key *inner_key(const struct key *key, const char *name) {
     if (!key)
         return NULL;
+    if (key == &name_routes_key)
+        return key_find(&route_key, name) ?: key_find(&pool_key, name);
     return key->shape == SHAPE_MAP ? key->item : key_find(key->item ?: key, name);
 }
 
@@ -141,7 +129,8 @@ static const struct node *merge(struct loader *loader, const struct key *key,
     if (own->kind == NODE_NULL && key && key->shape == SHAPE_SECTION &&
         !(key->traits & KEY_NOT_NULL))
         return inherited;
-    if (own->kind != NODE_MAP)
+    if (own->kind != NODE_MAP ||
+        (key == &name_routes_key && node_is_route(own) != node_is_route(inherited)))
         return own;
 
     const struct pair *end = inherited->pairs + inherited->length;
@@ -169,7 +158,7 @@ const struct node *merge_pool_defaults(struct loader *loader, const struct node 
     if (!defaults || loader_count_values(loader, &pool->origin, defaults->weight) < 0)
         return pool;
     return merge(loader, &pool_key, defaults,
-                 pool->kind == NODE_MAP ? pool : as_map(loader, "servers", pool));
+                 pool->kind == NODE_MAP ? pool : node_wrap(loader, "servers", pool));
 }
 
 /* Listeners and pools both have `tls`. It is the pools' if it is true, or has a key of theirs. */

@@ -70,3 +70,17 @@ void children_add_item(struct buffer *children, const struct node *item) {
 void children_add_pair(struct buffer *children, const struct node *key, const struct node *value) {
     buffer_append(children, &(struct pair){key, value}, sizeof(struct pair));
 }
+
+const struct node *node_wrap(struct loader *loader, const char *key, const struct node *value) {
+    struct node *name = arena_new(&loader->scratch, 1, sizeof *name);
+    cleanup_buffer struct buffer pairs = {0};
+    if (name && key) {
+        *name = (struct node){.origin = value->origin,
+                              .source = value->source,
+                              .kind = NODE_SCALAR,
+                              .text = key,
+                              .length = strlen(key)};
+        children_add_pair(&pairs, name, value);
+    }
+    return node_new(loader, value, NODE_MAP, &pairs) ?: value;
+}

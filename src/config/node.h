@@ -69,6 +69,9 @@ const char *node_describe(const struct node *node);
 struct node *node_new(struct loader *loader, const struct node *like, enum node_kind kind,
                       const struct buffer *children);
 
+/* The map that a short form stands for: {key: value}, or {} without a key. */
+const struct node *node_wrap(struct loader *loader, const char *key, const struct node *value);
+
 /* Appends to the children of a future list, or of a future map. */
 void children_add_item(struct buffer *children, const struct node *item);
 void children_add_pair(struct buffer *children, const struct node *key, const struct node *value);

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "config/read.h"
+#include "config/routes.h"
 #include "config/scalars.h"
 
 #define TAG_ENTRY 1
@@ -21,6 +22,8 @@ static bool is_in_part(const struct key *section, const struct key *key) {
 
 static void save_entry(struct state_writer *writer, uint8_t tag, const char *name,
                        const struct key *key, const void *object) {
+    if (key == &name_routes_key && routes_are_short(object))
+        return save_entry(writer, tag, name, route_key.keys, key_items(key, object).first);
     const size_t entry = state_begin(writer, tag);
     buffer_append(&writer->out, name, strlen(name) + 1);
     if (key->shape == SHAPE_SECTION) {
@@ -78,11 +81,23 @@ static int restore_item(struct loader *loader, const struct key *key, bool is_na
     return restore_value(loader, key, body_of(entry), item);
 }
 
+/* A route with nothing but `to` is saved as its pool's name, which never starts like an entry. */
+static int restore_short_route(struct loader *loader, struct state_record pool,
+                               struct name_routes *routes) {
+    routes->items = arena_new(loader->store, 1, sizeof *routes->items);
+    routes->count = 1;
+    return routes->items ? restore_value(loader, route_key.keys, pool, routes->items) : -ENOMEM;
+}
+
 static int restore_items(struct loader *loader, const struct key *key, struct state_record entries,
                          void *object) {
+    if (key == &name_routes_key && (entries.length == 0 || entries.data[0] != TAG_ENTRY))
+        return restore_short_route(loader, entries, object);
     size_t count = 0;
     state_for_each (entry, entries, TAG_ENTRY)
         count++;
+    if (key == &name_routes_key && count == 0)
+        return -EBADMSG;
     char *item = arena_new(loader->store, count, key->item_size);
     if (!item)
         return -ENOMEM;
@@ -100,6 +115,8 @@ static int restore_items(struct loader *loader, const struct key *key, struct st
 static int restore_value(struct loader *loader, const struct key *key, struct state_record body,
                          void *object) {
     void *field = (char *)object + key->offset;
+    if (!body.data && key == route_key.keys)
+        return -EBADMSG;
     if (!body.data) { /* it is unset, or newer than the release that saved the part */
         read_key(loader, key, NULL, object);
         return 0;

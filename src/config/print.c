@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "config/routes.h"
 #include "config/scalars.h"
 
 #define INDENT 2
@@ -74,7 +75,7 @@ static void print_scalar(struct printer *printer, const struct key *key, const v
 }
 
 static void start_line(struct printer *printer, unsigned indent) {
-    static const char spaces[] = "                ";
+    static const char spaces[] = "                        ";
     buffer_append(printer->out, spaces, MIN(indent, sizeof spaces - 1));
 }
 
@@ -126,11 +127,26 @@ static void print_keys(struct printer *printer, const struct key *section, const
         }
 }
 
+/* A route may hold a whole pool, so it takes several lines. */
+static void print_routes(struct printer *printer, const struct name_routes *routes,
+                         unsigned indent) {
+    if (routes_are_short(routes))
+        return print_value(printer, route_key.keys, routes->items, indent);
+    buffer_puts(printer->out, ":\n");
+    for (size_t i = 0; i < routes->count; i++) {
+        start_line(printer, indent);
+        buffer_puts(printer->out, "-\n");
+        print_keys(printer, &route_key, &routes->items[i], indent + INDENT);
+    }
+}
+
 /* Prints all that follows a key's name. `indent` is for the lines below it. */
 static void print_value(struct printer *printer, const struct key *key, const void *object,
                         unsigned indent) {
     if (key->shape == SHAPE_TARGET && key_target(key, object)->in_place)
         return print_value(printer, key->item, key_target(key, object), indent);
+    if (key == &name_routes_key)
+        return print_routes(printer, object, indent);
     buffer_puts(printer->out, ":");
     if (key->shape == SHAPE_LIST)
         return print_list(printer, key->item, key_items(key, object), indent);

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "config/build.h"
+#include "config/routes.h"
 #include "config/scalars.h"
 #include "config/syntax.h"
 
@@ -18,7 +19,10 @@ static void *field_of(const struct key *key, void *object) {
  * an unknown key, or into more of the value on the line above.
  */
 static int quotable_length(const char *text) {
-    const size_t limit = MIN(strcspn(text, "?") + (strchr(text, '?') != NULL), QUOTE_MAX);
+    size_t limit = MIN(strcspn(text, "?") + (strchr(text, '?') != NULL), QUOTE_MAX);
+    const char *pem = strstr(text, PEM_START);
+    if (pem)
+        limit = MIN(limit, (size_t)(pem - text) + strlen(PEM_START));
     for (size_t at = 0; at < limit; at += strcspn(text + at, " \n") + 1) {
         char word[QUOTE_MAX + 1] = "";
         const size_t length = MIN(strcspn(text + at, ": \n"), limit - at);
@@ -293,6 +297,8 @@ void read_key(struct loader *loader, const struct key *key, const struct node *n
         return read_null(loader, key, node, field);
     if (key == &pool_key)
         node = merge_pool_defaults(loader, node);
+    if (key == &name_routes_key)
+        node = routes_expand(loader, node);
 
     if (key->traits & KEY_SWITCHED)
         *(bool *)((char *)object + key->switch_offset) = true;

@@ -57,6 +57,12 @@ void rule_listen(struct loader *loader, const struct node *node, void *field) {
     container_of(field, struct listen_config, address)->origin = node->origin;
 }
 
+void rule_route(struct loader *loader, const struct node *node, void *field) {
+    struct route_config *route = field;
+    (void)loader;
+    route->origin = node->origin;
+}
+
 void rule_server(struct loader *loader, const struct node *node, void *field) {
     struct server_config *server = field;
     (void)loader;
@@ -74,6 +80,9 @@ void rule_listener(struct loader *loader, const struct node *node, void *field) 
                 loader_error(loader, &node_get(node, refused[i])->origin,
                              "an echo listener takes no \"%s\"; remove it, or \"mode: echo\"",
                              refused[i]);
+        if (listener->protocol != PROTOCOL_TLS)
+            loader_error(loader, &node_get(node, "protocol")->origin,
+                         "an echo listener takes no \"protocol\"; remove it, or \"mode: echo\"");
     } else if (surely_proxy && !listener->to && listener->route_count == 0) {
         loader_error(loader, &node->origin,
                      "listener \"%.80s\" has nowhere to send clients; give it \"to\" or "
@@ -85,6 +94,13 @@ void rule_listener(struct loader *loader, const struct node *node, void *field) 
 void rule_listener_tls(struct loader *loader, const struct node *node, void *field) {
     struct listener_tls_config *tls = field;
     tls->origin = (node_get(node, "certificate") ?: node)->origin;
+    /* A client that starts with TLS directly insists on this protocol. */
+    static const char *postgres_alpn[] = {"postgresql"};
+    if (tls->enabled && tls->alpn_count == 0 &&
+        container_of(tls, struct listener_config, tls)->protocol == PROTOCOL_POSTGRES) {
+        tls->alpn = postgres_alpn;
+        tls->alpn_count = ARRAY_SIZE(postgres_alpn);
+    }
     if (tls->certificate_count == 0 && (node->kind == NODE_MAP || node_is_on(node)))
         loader_error(loader, &tls->origin,
                      "a listener needs a certificate to end TLS: write tls: {certificate: FILE}. "

@@ -11,6 +11,7 @@ void rule_listen(struct loader *loader, const struct node *node, void *field);
 void rule_listener(struct loader *loader, const struct node *node, void *field);
 void rule_listener_tls(struct loader *loader, const struct node *node, void *field);
 void rule_alpn(struct loader *loader, const struct node *node, void *field);
+void rule_route(struct loader *loader, const struct node *node, void *field);
 void rule_routes(struct loader *loader, const struct node *node, void *field);
 void rule_server(struct loader *loader, const struct node *node, void *field);
 void rule_check(struct loader *loader, const struct node *node, void *field);

@@ -6,6 +6,9 @@
 /* Stands for "auto". Only `timeouts.queue` keeps it once the settings are loaded. */
 #define DURATION_AUTO QUEUE_AUTO
 
+/* What follows this may be a private key, so no error quotes it. */
+#define PEM_START "-----BEGIN"
+
 /* The value being parsed. */
 struct reading {
     struct loader *loader;

@@ -55,7 +55,7 @@ static void free_listener(struct task *task) {
     terms_put(listener->terms);
     pool_put(listener->to);
     struct route *table = listener->routes;
-    for (size_t i = 0; table && i < listener->config->route_count; i++)
+    for (size_t i = 0; table && i < listener->route_count; i++)
         pool_put(table[i].pool);
     if (table && hash_added(table))
         HASH_CLEAR(hh, table);
@@ -79,16 +79,25 @@ static int build_set(const struct cidr_list *list, struct cidr_set **set) {
 
 static int build_routes(struct listener *listener) {
     const struct listener_config *config = listener->config;
-    if (config->route_count == 0)
+    size_t count = 0;
+    for (size_t i = 0; i < config->route_count; i++)
+        count += config->routes[i].count;
+    if (count == 0)
         return 0;
-    listener->routes = calloc(config->route_count, sizeof listener->routes[0]);
+    listener->routes = calloc(count, sizeof listener->routes[0]);
     if (!listener->routes)
         return -ENOMEM;
     struct route *table = NULL;
     for (size_t i = 0; i < config->route_count; i++) {
-        struct route *route = &listener->routes[i];
-        HASH_ADD_KEYPTR(hh, table, config->routes[i].name, strlen(config->routes[i].name), route);
-        if (!hash_added(route))
+        const struct name_routes *named = &config->routes[i];
+        struct route *first = &listener->routes[listener->route_count];
+        for (size_t j = 0; j < named->count; j++) {
+            first[j] = (struct route){.config = &named->items[j], .is_last = j + 1 == named->count};
+            listener->routes_by_alpn |= named->items[j].alpn_count > 0;
+        }
+        listener->route_count += named->count;
+        HASH_ADD_KEYPTR(hh, table, named->name, strlen(named->name), first);
+        if (!hash_added(first))
             return -ENOMEM;
     }
     return 0;
@@ -124,8 +133,8 @@ static int link_pool(const struct pools *pools, const struct pool_config *config
 int listener_link_pools(struct listener *listener, const struct pools *pools) {
     const struct listener_config *config = listener->config;
     int result = config->to ? link_pool(pools, config->to, &listener->to) : 0;
-    for (size_t i = 0; i < config->route_count && result == 0; i++)
-        result = link_pool(pools, config->routes[i].pool, &listener->routes[i].pool);
+    for (size_t i = 0; i < listener->route_count && result == 0; i++)
+        result = link_pool(pools, listener->routes[i].config->to, &listener->routes[i].pool);
     return result;
 }
 
@@ -177,19 +186,36 @@ void listener_publish(struct listener *listener) {
     strcpy(terms->stats->name, terms->name);
 }
 
-static struct pool *find_route(const struct listener *listener, const char *name) {
-    const struct route *route;
-    HASH_FIND_STR(listener->routes, name, route);
-    return route ? route->pool : NULL;
+const char *route_protocol(const struct route *route, const struct hello_alpn *offered) {
+    for (size_t i = 0; i < route->config->alpn_count; i++)
+        if (hello_offers(offered, route->config->alpn[i]))
+            return route->config->alpn[i];
+    return NULL;
 }
 
-struct pool *listener_route(const struct listener *listener, const char *server_name) {
-    struct pool *pool = find_route(listener, server_name);
+static bool route_fits(const struct route *route, const struct hello_alpn *offered) {
+    if (route->config->alpn_count == 0)
+        return offered || !route->config->passthrough;
+    return offered && route_protocol(route, offered);
+}
+
+static const struct route *find_route(const struct listener *listener, const char *name,
+                                      const struct hello_alpn *offered) {
+    const struct route *route;
+    HASH_FIND_STR(listener->routes, name, route);
+    while (route && !route_fits(route, offered))
+        route = route->is_last ? NULL : route + 1;
+    return route;
+}
+
+const struct route *listener_route(const struct listener *listener, const char *server_name,
+                                   const struct hello_alpn *offered) {
+    const struct route *route = find_route(listener, server_name, offered);
     char pattern[HOST_MAX + 2] = "*";
     const char *dot = server_name;
-    while (!pool && *dot && (dot = strchr(dot + 1, '.'))) {
+    while (!route && *dot && (dot = strchr(dot + 1, '.'))) {
         memcpy(pattern + 1, dot, strlen(dot) + 1);
-        pool = find_route(listener, pattern);
+        route = find_route(listener, pattern, offered);
     }
-    return pool ? pool : find_route(listener, "*");
+    return route ?: find_route(listener, "*", offered);
 }

@@ -7,6 +7,7 @@
 #include "connection/listener_stats.h"
 #include "loop/reference.h"
 #include "pool/pool.h"
+#include "wire/hello.h"
 
 /* All the settings that still matter once a connection relays. */
 struct terms {
@@ -31,8 +32,10 @@ struct terms {
 };
 
 struct route {
+    const struct route_config *config;
     struct pool *pool;
-    UT_hash_handle hh;
+    bool is_last;      /* of its name's, which follow one another */
+    UT_hash_handle hh; /* in the first of them */
 };
 
 struct listener {
@@ -45,6 +48,8 @@ struct listener {
     struct tls_context *tls;
     struct pool *to;
     struct route *routes; /* an array, and the head of a table by name */
+    size_t route_count;
+    bool routes_by_alpn;
 
     struct reference reference;
     struct config_part *settings;
@@ -84,8 +89,15 @@ void listener_set_terms(struct listener *listener, struct terms *terms);
 /* Makes it the version in force, in the present generation. */
 void listener_publish(struct listener *listener);
 
-/* Any thread. The exact name, then the longest wildcard, then "*". NULL if none matches. */
-struct pool *listener_route(const struct listener *listener, const char *server_name);
+/*
+ * Any thread. The first route that fits, of the exact name, then of the longest wildcard, then of
+ * "*"; or NULL. `offered` is NULL once it is too late to pass TLS through or to choose a protocol.
+ */
+const struct route *listener_route(const struct listener *listener, const char *server_name,
+                                   const struct hello_alpn *offered);
+
+/* Any thread. The first of the route's protocols that the client offers, or NULL. */
+const char *route_protocol(const struct route *route, const struct hello_alpn *offered);
 
 /* A copy of `values` with one reference. Returns NULL when out of memory. */
 struct terms *terms_new(struct listeners *listeners, const struct terms *values,

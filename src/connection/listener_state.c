@@ -34,7 +34,8 @@ enum {
 enum {
     COUNTERS_STATS = 1,
     COUNTERS_PAID_UNTIL = 2,
-    COUNTERS_VALUES = 3
+    COUNTERS_VALUES = 3,
+    COUNTERS_POSTGRES_RETRY = 4
 };
 
 void listeners_save_settings(struct listeners *listeners, struct state_writer *writer) {
@@ -79,6 +80,7 @@ void listeners_save_counters(const struct listeners *listeners, struct state_wri
         state_put_number(writer, COUNTERS_STATS, stats->number);
         state_put_number(writer, COUNTERS_PAID_UNTIL, (uint64_t)stats->accepts_paid_until);
         totals_save(&totals, writer, COUNTERS_VALUES);
+        postgres_clients_save(&stats->postgres, writer, COUNTERS_POSTGRES_RETRY);
         state_end(writer, record);
     }
 }
@@ -146,6 +148,8 @@ int listeners_restore(struct listeners *listeners, const struct pools *pools,
             counter_set(&stats->by_worker[0].values[i], totals.values[i]);
         stats->accepts_paid_until =
             (nanos)MIN(state_number(state_find(record, COUNTERS_PAID_UNTIL)), NEVER / 4);
+        result =
+            result ?: postgres_clients_restore(&stats->postgres, record, COUNTERS_POSTGRES_RETRY);
     }
     return result;
 }

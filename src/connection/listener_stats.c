@@ -18,6 +18,7 @@ struct listener_stats *listener_stats_new(struct listener_stats_list *list) {
         return NULL;
     stats->list = list;
     pthread_mutex_init(&stats->sources_lock, NULL);
+    postgres_clients_init(&stats->postgres);
     TAILQ_INSERT_TAIL(&list->all, stats, link);
     return stats;
 }
@@ -29,6 +30,7 @@ void listener_stats_put(struct listener_stats *stats) {
     totals_add(&stats->list->retired, &totals);
     TAILQ_REMOVE(&stats->list->all, stats, link);
     pthread_mutex_destroy(&stats->sources_lock);
+    postgres_clients_free(&stats->postgres);
     free(stats);
 }
 

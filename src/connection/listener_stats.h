@@ -7,6 +7,7 @@
 
 #include "base/address.h"
 #include "connection/counters.h"
+#include "connection/postgres_clients.h"
 
 #define LISTENER_NAME_SIZE 65
 
@@ -33,6 +34,7 @@ struct listener_stats {
     _Atomic bool counts_sources; /* the newest settings have `per_source` */
     pthread_mutex_t sources_lock;
     struct source_count *sources; /* one entry per address with connections, so bounded by those */
+    struct postgres_clients postgres;
 
     struct worker_counters by_worker[];
 };

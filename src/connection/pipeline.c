@@ -109,8 +109,9 @@ bool pipeline_closing(struct connection *connection, bool orderly) {
     return handler->closing ? handler->closing(connection, orderly) : orderly;
 }
 
+/* The last goes first, so each still has what the earlier ones gave the connection. */
 void pipeline_closed(struct connection *connection) {
-    for (size_t i = 0; i < handler_count; i++)
+    for (size_t i = handler_count; i-- > 0;)
         if (is_involved(connection, i) && handler_table[i]->closed)
             handler_table[i]->closed(connection);
 }

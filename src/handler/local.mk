@@ -5,9 +5,12 @@ src_libculvert_a_SOURCES += \
 	src/handler/listener_limits.c \
 	src/handler/offloaded.c src/handler/offloaded.h \
 	src/handler/paced_drain.c src/handler/paced_drain.h \
+	src/handler/postgres.c src/handler/postgres.h \
+	src/handler/postgres_cancel.c \
 	src/handler/preread.c src/handler/preread.h \
 	src/handler/proxy_header.c \
 	src/handler/relay.c src/handler/relay.h \
 	src/handler/route.c \
+	src/handler/route_host.c \
 	src/handler/table.c \
 	src/handler/throttle.c src/handler/throttle.h

@@ -45,3 +45,8 @@ void preread_discard(struct connection *connection, size_t length) {
 nanos preread_deadline(const struct connection *connection) {
     return clock_deadline(connection->started, connection_config(connection)->timeouts.handshake);
 }
+
+void preread_time_out(struct connection *connection) {
+    if (preread_deadline(connection) <= worker_now(connection->worker))
+        connection_close(connection, CLOSED_HANDSHAKE_TIMEOUT);
+}

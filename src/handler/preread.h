@@ -27,3 +27,6 @@ void preread_discard(struct connection *connection, size_t length);
 
 /* The end of `timeouts.handshake`. */
 nanos preread_deadline(const struct connection *connection);
+
+/* A handler's `timeout` that closes the connection once that has passed. */
+void preread_time_out(struct connection *connection);

@@ -80,11 +80,6 @@ static void on_active(struct connection *connection) {
         connection_close(connection, CLOSED_NO_RESOURCES);
 }
 
-static void on_timeout(struct connection *connection) {
-    if (preread_deadline(connection) <= worker_now(connection->worker))
-        connection_close(connection, CLOSED_HANDSHAKE_TIMEOUT);
-}
-
 static void save(const struct connection *connection, struct state_writer *writer) {
     const struct transport *transport = connection->io.channels[CLIENT].transport;
     if (transport && transport->type == &filter_type)
@@ -110,7 +105,7 @@ const struct handler proxy_header_handler = {
     .active = on_active,
     .ready = on_ready,
     .deadline = preread_deadline,
-    .timeout = on_timeout,
+    .timeout = preread_time_out,
     .save = save,
     .restore = restore,
 };

@@ -10,8 +10,12 @@
     ROW(proxy_header_handler)                                                                      \
     ROW(client_rules_handler)                                                                      \
     ROW(accept_rate_handler)                                                                       \
+    ROW(postgres_handler)                                                                          \
+    ROW(postgres_cancel_handler)                                                                   \
     ROW(route_handler)                                                                             \
+    ROW(route_host_handler)                                                                        \
     ROW(dial_handler)                                                                              \
+    ROW(postgres_session_handler)                                                                  \
     ROW(relay_handler)
 
 #define DECLARATION(name) extern const struct handler name;

@@ -60,7 +60,7 @@ static bool leads_to_target(struct search *search, const struct address *address
     const struct listener *listener = listener_at(search, address);
     if (!listener)
         return false;
-    for (size_t i = 0; i < listener->config->route_count; i++)
+    for (size_t i = 0; i < listener->route_count; i++)
         if (pool_leads_to_target(search, listener->routes[i].pool))
             return true;
     return pool_leads_to_target(search, listener->to);

@@ -1,11 +1,15 @@
 /*
  * Records: RFC 8446, section 5.1. ClientHello: section 4.1.2. server_name: RFC 6066, section 3.
+ * ALPN: RFC 7301, section 3.1.
  *
- * Only the framing and the name are validated; versions and ciphers are left to the server.
+ * Only the framing and what is asked for are validated; versions and ciphers are left to the
+ * server.
  */
 #include "wire/hello.h"
 
 #include <string.h>
+
+#include "wire/host.h"
 
 enum {
     RECORD_HEADER_LENGTH = 5,
@@ -15,6 +19,7 @@ enum {
     MESSAGE_TYPE_CLIENT_HELLO = 1,
     VERSION_AND_RANDOM_LENGTH = 2 + 32,
     EXTENSION_SERVER_NAME = 0,
+    EXTENSION_ALPN = 16,
     NAME_TYPE_HOST = 0,
 };
 
@@ -99,25 +104,14 @@ static bool reader_is_before(const struct reader *reader, size_t end) {
     return reader_is_ok(reader) && reader->position < end;
 }
 
-/* Stores the name in its normal form. After a failure, `name` may hold part of one. */
 static void read_host_name(struct reader *reader, size_t end, char name[static HOST_MAX + 1]) {
     uint8_t raw[HOST_MAX + 1] = {0}; /* with room for a final dot */
     size_t length = end - reader->position;
     /* A second name is refused: the server might use a different one than the route did. */
     reader_require(reader, name[0] == '\0' && length <= sizeof raw, WIRE_INVALID);
     reader_take(reader, raw, length);
-    if (!reader_is_ok(reader))
-        return;
-
-    if (length > 0 && raw[length - 1] == '.')
-        length--;
-    reader_require(reader, length > 0 && length <= HOST_MAX && raw[length - 1] != '.',
-                   WIRE_INVALID);
-    for (size_t i = 0; reader_is_ok(reader) && i < length; i++) {
-        reader_require(reader, raw[i] > ' ' && raw[i] <= '~', WIRE_INVALID);
-        name[i] = (char)(raw[i] >= 'A' && raw[i] <= 'Z' ? raw[i] - 'A' + 'a' : raw[i]);
-        name[i + 1] = '\0';
-    }
+    if (reader_is_ok(reader))
+        reader->result = wire_copy_host(raw, length, name);
 }
 
 static void read_name_list(struct reader *reader, size_t end, char name[static HOST_MAX + 1]) {
@@ -132,7 +126,32 @@ static void read_name_list(struct reader *reader, size_t end, char name[static H
     }
 }
 
-static void read_body(struct reader *reader, size_t end, char name[static HOST_MAX + 1]) {
+static void read_protocol_list(struct reader *reader, size_t end, struct hello_alpn *alpn) {
+    const size_t list_end = reader_open_vector(reader, 2, end);
+    const size_t length = list_end - reader->position;
+    reader_require(reader, list_end == end && length > 0 && alpn->length == 0, WIRE_INVALID);
+    reader_require(reader, length <= sizeof alpn->list, WIRE_TOO_LONG);
+    reader_take(reader, alpn->list, length);
+    for (size_t at = 0; reader_is_ok(reader) && at < length; at += 1 + alpn->list[at])
+        reader_require(reader, alpn->list[at] > 0 && alpn->list[at] < length - at, WIRE_INVALID);
+    if (reader_is_ok(reader))
+        alpn->length = length;
+}
+
+/* Reads the message's header, and returns where the message ends. */
+static size_t open_message(struct reader *reader, const uint8_t *data, size_t length) {
+    *reader = (struct reader){.next = data, .stream_left = length, .result = WIRE_DONE};
+    const size_t type = reader_number(reader, 1);
+    reader_require(reader, type == MESSAGE_TYPE_CLIENT_HELLO, WIRE_INVALID);
+    const size_t body_length = reader_number(reader, 3);
+    const size_t end = reader->position + body_length;
+    reader_require(reader, RECORD_HEADER_LENGTH + end <= HELLO_PARSE_MAX, WIRE_TOO_LONG);
+    return end;
+}
+
+/* `alpn` may be NULL. */
+static void read_body(struct reader *reader, size_t end, char name[static HOST_MAX + 1],
+                      struct hello_alpn *alpn) {
     reader_require(reader, reader->position + VERSION_AND_RANDOM_LENGTH <= end, WIRE_INVALID);
     reader_take(reader, NULL, VERSION_AND_RANDOM_LENGTH);
     reader_skip_to(reader, reader_open_vector(reader, 1, end)); /* session id */
@@ -151,6 +170,8 @@ static void read_body(struct reader *reader, size_t end, char name[static HOST_M
             reader_require(reader, !seen_names, WIRE_INVALID);
             seen_names = true;
             read_name_list(reader, extension_end, name);
+        } else if (type == EXTENSION_ALPN && alpn) {
+            read_protocol_list(reader, extension_end, alpn);
         }
         reader_skip_to(reader, extension_end);
     }
@@ -164,12 +185,8 @@ bool hello_is_tls(const uint8_t *data, size_t length) {
 enum wire_result hello_parse(struct hello_progress *progress, const uint8_t *data, size_t length,
                              char name[static HOST_MAX + 1]) {
     const size_t available = MIN(length, HELLO_PARSE_MAX);
-    struct reader reader = {.next = data, .stream_left = available, .result = WIRE_DONE};
-    const size_t type = reader_number(&reader, 1);
-    reader_require(&reader, type == MESSAGE_TYPE_CLIENT_HELLO, WIRE_INVALID);
-    const size_t body_length = reader_number(&reader, 3);
-    const size_t end = reader.position + body_length;
-    reader_require(&reader, RECORD_HEADER_LENGTH + end <= HELLO_PARSE_MAX, WIRE_TOO_LONG);
+    struct reader reader;
+    const size_t end = open_message(&reader, data, available);
 
     /* Until the message is whole, read only the record headers that are new since the last call. */
     struct reader ahead = reader;
@@ -188,8 +205,25 @@ enum wire_result hello_parse(struct hello_progress *progress, const uint8_t *dat
         return ahead.result == WIRE_MORE && length >= HELLO_PARSE_MAX ? WIRE_TOO_LONG
                                                                       : ahead.result;
 
-    read_body(&reader, end, name);
+    read_body(&reader, end, name, NULL);
     if (!reader_is_ok(&reader))
         name[0] = '\0';
     return reader.result;
+}
+
+enum wire_result hello_read_alpn(const uint8_t *data, size_t length, struct hello_alpn *alpn) {
+    struct reader reader;
+    char name[HOST_MAX + 1] = "";
+    const size_t end = open_message(&reader, data, length);
+    alpn->length = 0;
+    read_body(&reader, end, name, alpn);
+    return reader.result;
+}
+
+bool hello_offers(const struct hello_alpn *alpn, const char *protocol) {
+    const size_t length = strlen(protocol);
+    for (size_t at = 0; at < alpn->length; at += 1 + alpn->list[at])
+        if (alpn->list[at] == length && memcmp(alpn->list + at + 1, protocol, length) == 0)
+            return true;
+    return false;
 }

@@ -1,4 +1,5 @@
-/* Finds the server name in a TLS ClientHello. No I/O, no allocation. */
+/* Finds the server name and the application protocols in a TLS ClientHello. No I/O, no allocation.
+ */
 #pragma once
 
 #include "base/endpoint.h"
@@ -25,3 +26,14 @@ struct hello_progress {
  */
 enum wire_result hello_parse(struct hello_progress *progress, const uint8_t *data, size_t length,
                              char name[static HOST_MAX + 1]);
+
+/* The application protocols that a client offers, each as a length and a name. */
+struct hello_alpn {
+    size_t length;
+    uint8_t list[4 * KIB];
+};
+
+/* Reads them from a hello that hello_parse() has found whole. A longer list is WIRE_TOO_LONG. */
+enum wire_result hello_read_alpn(const uint8_t *data, size_t length, struct hello_alpn *alpn);
+
+bool hello_offers(const struct hello_alpn *alpn, const char *protocol);

@@ -1,4 +1,4 @@
-/* What the PROXY and ClientHello parsers have in common. */
+/* What the parsers have in common. */
 #pragma once
 
 #include <stdint.h>

@@ -20,6 +20,9 @@ static enum wire_result check_stream(const uint8_t *data, size_t size,
     assert(result == WIRE_DONE ? hello_is_tls(data, size) : name[0] == '\0');
     for (const char *c = name; *c; c++)
         assert(isgraph((uint8_t)*c) && !isupper((uint8_t)*c) && strcmp(c, ".") != 0);
+    struct hello_alpn alpn;
+    if (result == WIRE_DONE && hello_read_alpn(data, size, &alpn) == WIRE_DONE)
+        assert(!hello_offers(&alpn, ""));
     return result;
 }
 

@@ -33,6 +33,9 @@ listeners:
         servers: srv:_postgresql._tcp.db.internal
         balance: failover
         check: {protocol: postgres, user: probe, password: "null", database: app}
+      git.example.com:
+        - {to: 10.0.1.7:443, alpn: [acme-tls/1, h2], passthrough: true}
+        - postgres
       none.example.com: {servers: [], source: client, tls: {ca: /servers.pem}}
     to:
       servers: 10.0.1.1:22

@@ -84,12 +84,13 @@ Test(config_keys, pool_fields) {
 Test(config_keys, targets_become_pools) {
     const struct config *config = every_key();
     const struct listener_config *tls = &config->listeners[2];
-    cr_assert_eq(config->pool_count, 5);
-    cr_assert(config->listeners[1].to == config->pools && tls->routes[0].pool == config->pools);
-    cr_assert(tls->to == &config->pools[1] && tls->routes[1].pool == &config->pools[2]);
+    cr_assert_eq(config->pool_count, 6);
+    cr_assert(config->listeners[1].to == config->pools &&
+              tls->routes[0].items->to == config->pools);
+    cr_assert(tls->to == &config->pools[1] && tls->routes[1].items->to == &config->pools[2]);
     cr_assert_str_eq(tls->to->name, "tls");
-    cr_assert_str_eq(tls->routes[1].pool->name, "tls:*.example.com");
-    cr_assert_str_eq(spelled(&tls->routes[1].pool->servers[1].address), "127.0.0.1:8443");
+    cr_assert_str_eq(tls->routes[1].items->to->name, "tls:*.example.com");
+    cr_assert_str_eq(spelled(&tls->routes[1].items->to->servers[1].address), "127.0.0.1:8443");
 }
 
 Test(config_keys, send_and_expect_hold_any_bytes) {
@@ -152,7 +153,7 @@ Test(config_defaults, pools_and_routes_merge_too_but_not_into_echo) {
                "            b: {listen: 3, mode: Echo}}");
     const struct listener_config *a = &config->listeners[0], *b = &config->listeners[1];
     cr_assert(a->to->retries == 7 && a->route_count == 2);
-    cr_assert_eq(a->routes[0].pool->servers->address.port, 7);
+    cr_assert_eq(a->routes[0].items->to->servers->address.port, 7);
     cr_assert(!b->to && b->route_count == 0);
 }
 

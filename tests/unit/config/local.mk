@@ -12,4 +12,5 @@ tests_unit_tests_SOURCES += \
 	tests/unit/config/pool_keys_test.c \
 	tests/unit/config/properties.h \
 	tests/unit/config/properties_test.c \
+	tests/unit/config/tls_keys_test.c \
 	tests/unit/config/yaml_test.c

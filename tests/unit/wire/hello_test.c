@@ -305,3 +305,38 @@ Test(hello, an_incomplete_one_is_not_read_twice) {
     cr_assert_eq(hello_parse(&progress, data, stream.length - 1, name), WIRE_MORE);
     cr_assert_eq(verdict(bytes_first(bytes_of(&stream), stream.length - 1)), WIRE_INVALID);
 }
+
+static enum wire_result read_alpn(struct bytes extensions, struct hello_alpn *alpn) {
+    cleanup_buffer struct buffer stream = hello_with(extensions, 3);
+    cr_assert_eq(verdict(bytes_of(&stream)), WIRE_DONE); /* routes by name alone do not mind */
+    return hello_read_alpn((const uint8_t *)stream.data, stream.length, alpn);
+}
+
+Test(hello, offers_exactly_the_protocols_in_its_list) {
+    struct hello_alpn alpn;
+    cr_assert_eq(read_alpn(BYTES(NAMED "\0\x10\0\x0a\0\x08\2h2\4mqtt"), &alpn), WIRE_DONE);
+    cr_assert(hello_offers(&alpn, "h2") && hello_offers(&alpn, "mqtt"));
+    cr_assert(!hello_offers(&alpn, "h") && !hello_offers(&alpn, "h2c"));
+    cr_assert_eq(read_alpn(BYTES(NAMED), &alpn), WIRE_DONE);
+    cr_assert_not(hello_offers(&alpn, "h2"));
+}
+
+Test(hello, a_malformed_or_huge_protocol_list_is_refused) {
+    struct hello_alpn alpn;
+    const struct bytes cases[] = {
+        BYTES("\0\x10\0\2\0\0"),
+        BYTES("\0\x10\0\3\0\1\0"),
+        BYTES("\0\x10\0\5\0\3\3h2"),
+        BYTES("\0\x10\0\5\0\2\1h2"),
+        BYTES("\0\x10\0\5\0\3\2h2\0\x10\0\5\0\3\2h3"),
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+        cr_expect_eq(read_alpn(cases[i], &alpn), WIRE_INVALID, "case %zu", i);
+
+    cleanup_buffer struct buffer huge = {0};
+    append_number(&huge, 16, 2);
+    append_number(&huge, sizeof alpn.list + 3, 2);
+    append_number(&huge, sizeof alpn.list + 1, 2);
+    append_filler(&huge, sizeof alpn.list + 1);
+    cr_assert_eq(read_alpn(bytes_of(&huge), &alpn), WIRE_TOO_LONG);
+}
