@@ -7,7 +7,8 @@ sysusersdir = $(prefix)/lib/sysusers.d
 completiondir = $(datadir)/bash-completion/completions
 exampledir = $(docdir)/examples
 
-systemdunit_DATA = packaging/culvert.service
+systemdunit_DATA = packaging/culvert.service packaging/culvert-offload@.service
+dist_systemdunit_DATA = packaging/culvert-offload.socket
 example_DATA = packaging/culvert.socket $(wildcard $(srcdir)/conf/examples/*.yaml)
 dist_pkgdata_SCRIPTS = packaging/certbot-deploy-hook
 dist_doc_DATA = README.md NEWS docs/comparison.md docs/instances.md
@@ -26,10 +27,10 @@ split_pair = source="$(srcdir)/$${pair%%:*}"; target="$(DESTDIR)$${pair\#*:}"
 
 EXTRA_DIST += $(example_DATA) conf/culvert.yaml packaging/build-deb packaging/debian \
 	packaging/culvert.logrotate packaging/culvert.service.in packaging/culvert.sysusers \
-	packaging/culvertctl.bash
-CLEANFILES += packaging/culvert.service
+	packaging/culvertctl.bash packaging/culvert-offload@.service.in
+CLEANFILES += $(systemdunit_DATA)
 
-packaging/culvert.service: packaging/culvert.service.in Makefile
+packaging/%.service: packaging/%.service.in Makefile
 	$(AM_V_GEN)$(MKDIR_P) packaging && sed -e 's|[@]bindir@|$(bindir)|g' \
 		-e 's|[@]sbindir@|$(sbindir)|g' -e 's|[@]sysconfdir@|$(sysconfdir)|g' $< >$@
 

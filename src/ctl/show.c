@@ -38,7 +38,9 @@ static void show_connection_table(struct page *page, const json_t *reply) {
         table_text(&table, reply_text(connection, "listener"));
         table_text(&table, reply_text(connection, "client"));
         table_text(&table, reply_text(connection, "server"));
-        table_text(&table, reply_text(connection, "state"));
+        const char *state = reply_text(connection, "state");
+        const bool is_offloaded = reply_flag(connection, "offloaded") && strcmp(state, "open") == 0;
+        table_text(&table, is_offloaded ? "offloaded" : state);
         table_figure(&table, human_seconds(reply_number(connection, "age_seconds")));
         table_figure(&table, human_seconds(reply_number(connection, "idle_seconds")));
         table_figure(&table, human_bytes(reply_number(connection, "bytes_in")));

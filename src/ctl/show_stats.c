@@ -46,6 +46,21 @@ static void add_certificates(struct table *table, const json_t *stats) {
     }
 }
 
+static void add_offload(struct table *table, const json_t *offload) {
+    const char *problem = json_string_value(json_object_get(offload, "problem"));
+    if (reply_flag(offload, "available")) {
+        table_styled(table, STYLE_HEADING, "offload");
+        table_printf(table, STYLE_PLAIN, "%.0f forwarded by the kernel now, %.0f in all",
+                     reply_number(offload, "connections"), reply_number(offload, "handed_over"));
+    }
+    if (problem) {
+        table_styled(table, STYLE_HEADING, "offload");
+        table_styled(table, STYLE_WARNING, problem);
+    }
+    if (reply_sum(offload, "kept") > 0)
+        add_reasons(table, offload, "kept");
+}
+
 static void show_totals(struct page *page, const json_t *stats) {
     static const struct column columns[] = {{NULL, COLUMN_WORD}, {NULL, COLUMN_NAME}};
     cleanup_table struct table table = TABLE_OF(columns);
@@ -75,6 +90,7 @@ static void show_totals(struct page *page, const json_t *stats) {
                  reply_flag(io, "splice") ? "on" : "off", 100 * spliced / MAX(bytes, 1));
 
     /* The other rows appear only when there is something to tell. */
+    add_offload(&table, json_object_get(stats, "offload"));
     add_certificates(&table, stats);
     const json_t *log = json_object_get(stats, "log");
     const json_t *last_reload = json_object_get(stats, "last_reload");

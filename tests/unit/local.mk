@@ -24,6 +24,7 @@ include tests/unit/config/local.mk
 include tests/unit/wire/local.mk
 include tests/unit/net/local.mk
 include tests/unit/tls/local.mk
+include tests/unit/offload/local.mk
 include tests/unit/pool/local.mk
 include tests/unit/connection/local.mk
 include tests/unit/handler/local.mk
