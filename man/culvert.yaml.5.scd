@@ -186,7 +186,9 @@ as its item alone.
 		Zero-copy forwarding of bulk streams, with *splice*(2). *auto* or *off*.
 
 	*offload_connections* [65536]
-		The most connections that the kernel forwards at once, up to 1048576.
+		The most connections that the kernel forwards at once, up to 1048576. The table
+		takes 480 bytes for each, from when *offload* is first used. A reload can lower
+		this, but only a restart makes the table larger.
 
 # LISTENERS
 
@@ -338,7 +340,9 @@ as its item alone.
 		The bandwidth limit (throttle) for each connection, in each direction.
 
 *offload* [false]
-	Hand settled connections to the kernel.
+	Hand connections that last to the kernel, which forwards their packets at a
+	fraction of the cost. They then bypass this host's firewall; see KERNEL FORWARDING
+	in *culvertd*(8). It has no effect on an echo listener.
 
 ```
 listeners:

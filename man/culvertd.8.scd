@@ -132,6 +132,90 @@ An upgrade needs /proc, and about ten free descriptors; a change to *threads* ne
 more for each thread. It cuts an HTTP request to the metrics port that is under way,
 and the counters of the event loops start again from zero.
 
+# KERNEL FORWARDING
+
+With *offload: true*, a listener's connections are set up on sockets as usual, so
+rules, limits, PROXY headers, routes, retries and balancing all apply. One that
+still moves bytes after 100 ms is offered to a BPF program. That takes it over at a
+moment when each end has acknowledged every byte that the daemon took from the
+other, which is within an exchange or two. To bring about such a moment, a steady
+stream may be held for a few round trips. From then on the program rewrites and
+forwards the packets, and client and server speak TCP to each other.
+
+Byte counts, timeouts, *keepalive*, *kill*, drains, *on_down*, the access log and the
+promises under STREAMS hold as before. Bytes count once they are acknowledged, and
+reach *stats* within a second. Forwarded traffic does not pause in an upgrade. After
+a reset, bytes that were lost on the way are not sent again, as on a direct
+connection.
+
+## Turning it on
+
+It takes Linux 6.6 or later. The program is loaded by a process of its own, the
+loader, which has CAP_BPF and CAP_NET_ADMIN and reads nothing from the network. For
+the service, set the key and run:
+
+	systemctl enable --now culvert-offload.socket
+
+A daemon that is started with both capabilities, as root's is, starts the loader
+itself and then drops them, and CAP_SYS_ADMIN. *source: client* then needs
+CAP_NET_RAW. If anything is missing, the log and *culvertctl stats* say what, and
+connections stay on sockets.
+
+The program is attached to every Ethernet interface, also to those that appear
+later, until the daemon exits. *offload: false* applies to new connections. If the
+loader dies, forwarding goes on and the daemon looks for another.
+
+## When not to use it
+
+- Forwarded packets bypass this host's netfilter rules, connection tracking and tc
+  ingress filters. A rule that is added later does not cut such a connection.
+- The two ends share one congestion window and one round trip. A proxy that is
+  there to buffer between a slow network and a fast one no longer does.
+- A server sees the client's TCP behaviour, and packets that only it would send.
+- The daemon writes the table that the program goes by. Whoever takes over the
+  daemon can redirect any TCP connection of this host.
+
+## Why a connection stays on sockets
+
+*stats* counts each connection's first reason under *offload.kept*. Connections that
+end early, and those of an echo listener, are not counted.
+
+*unavailable*
+	The program is not loaded. The connection is offered once it is.
+
+*table_full*
+	*tuning.offload_connections* are forwarded already. It is offered when there is room.
+
+*tls*, *bandwidth*
+	The daemon ends TLS on either side, or limits its bandwidth. TLS that is passed
+	through is forwarded.
+
+*local*, *family*
+	One end is on this host, or one uses IPv4 and the other IPv6.
+
+*options*
+	Only one end agreed to timestamps, SACK or ECN, or one uses another TCP option,
+	Multipath TCP or Accurate ECN. Window scales may differ.
+
+*mss*
+	One end may send larger segments than the other's path takes. A path that
+	narrows later is reported to the sender by ICMP.
+
+*path*
+	Its packets do not pass an Ethernet interface as the socket sees them: this host
+	applies NAT or IPsec to them, they use a tunnel such as WireGuard, they have IP
+	options, or the interface has large receive offload turned on.
+
+*half_closed*
+	One end had finished sending.
+
+*accept_proxy*
+	A client outside *accept_proxy* has not spoken yet, and its first bytes must be
+	checked. It is offered once it has.
+
+*busy*
+	Eight attempts to hold its streams found no safe moment.
+
 # LOG
 
 A line has the *time* in UTC, the *level* and the *message*, as text or, with
@@ -260,6 +344,12 @@ Prometheus's text format.
 *culvert_copied_bytes_total*, *culvert_spliced_bytes_total*
 	Traffic, by the path that it took.
 
+*culvert_offload_available*, *culvert_offload_connections*
+	Whether the kernel can forward, and how many connections it does.
+
+*culvert_offload_handed_over_total*, *culvert_offload_kept_total*
+	Connections that it has taken, and those that stayed on sockets, by *reason*.
+
 *culvert_log_dropped_lines_total*, *culvert_access_log_dropped_lines_total*
 	Lines that could not be written.
 
@@ -316,6 +406,10 @@ $XDG_RUNTIME_DIR/culvert/control.sock
 	The control socket of a daemon run by hand; /tmp/culvert-_uid_/control.sock
 	where the variable is unset. If it is taken, or its folder is not private, the
 	daemon warns and serves without one. A path given with *control* must work.
+
+/run/culvert-offload.sock
+	Where a daemon without the capabilities finds a loader. systemd starts one for
+	it, as *culvertd --offload-loader*.
 
 # EXAMPLES
 
