@@ -264,8 +264,12 @@ and *dry_run*.
 *server*, *pool*, *server_name*
 	Each is null until known. *server_name* is from the client's TLS ClientHello.
 
+*tls_version*, *alpn*, *client_subject*, *server_tls_version*, *tls_error*
+	Only with TLS; see ACCESS LOG in *culvertd*(8).
+
 *state*
-	*proxy_header* (reading one), *routing* (reading a ClientHello), *waiting* (for a
+	*proxy_header* (reading one), *routing* (reading a ClientHello), *handshake* (of TLS,
+	with the client), *waiting* (for a
 	server below its connection limit, or a first health check), *connecting*,
 	*open*, *half_closed* (one side has
 	finished sending) or *resetting* (delivering the last bytes before a reset).
@@ -318,6 +322,12 @@ They move while a connection is open. *accepted* is always the sum of *active*,
 *idle_events*
 	Idle periods that ran out, whatever *on_idle* then did.
 
+*tls_handshakes*, *tls_resumed*
+	TLS handshakes completed with clients, and those of them that resumed a session.
+
+*server_tls_failures*
+	TLS handshakes with servers that failed. The log gives the causes.
+
 *rejected*, *closed*
 	A count for each reason below. The access log uses the same names.
 
@@ -337,7 +347,8 @@ The client is reset before it reaches a server.
 ## Reasons for a close
 
 Only *finished*, and *shutdown* after a quiet period, end in an orderly way. The
-others reset the connection, so that a cut stream never looks complete.
+others reset the connection, so that a cut stream never looks complete. A failed TLS
+handshake has no stream yet, and ends with its alert.
 
 *finished*
 	Both sides finished sending, and every byte was passed on.
@@ -356,7 +367,7 @@ others reset the connection, so that a cut stream never looks complete.
 	The timeout of that name expired.
 
 *handshake_timeout*
-	A PROXY header or a ClientHello did not arrive in time.
+	A PROXY header or a ClientHello did not arrive in time, or a TLS handshake did not end.
 
 *bad_proxy_header*
 	A peer in *accept_proxy* sent something other than a valid PROXY header.
@@ -369,6 +380,29 @@ others reset the connection, so that a cut stream never looks complete.
 
 *no_route*
 	No route matched, and the listener has no *to*.
+
+*not_tls*
+	The listener ends TLS, and the client sent something else.
+
+*tls_version*, *tls_cipher*, *tls_alpn*
+	The client offered no version that the listener takes; no such cipher, group or
+	signature scheme; or no such ALPN protocol.
+
+*tls_no_certificate*, *tls_bad_certificate*
+	Under *client_ca*, the client showed no certificate, or one that was refused.
+
+*tls_alert*, *tls_abandoned*
+	The client gave up the handshake with an alert, mostly because it does not trust our
+	certificate; or it just left.
+
+*tls_overload*, *tls_interrupted*
+	Its handshake had taken over a second, and made way for another or for an upgrade.
+
+*tls_handshake*
+	The handshake failed for any other cause.
+
+*tls_error*
+	After the handshake, either side sent a fatal alert or a record that was refused.
 
 *killed*, *drained*
 	By *kill*; by *drain --over* or a planned switchover.

@@ -5,12 +5,30 @@
 #include "base/record.h"
 #include "base/sink.h"
 #include "connection/worker.h"
+#include "tls/session.h"
 
 /* If no server was reached, the last one that was tried. */
 static const char *server_of(const struct connection *connection) {
     if (connection->server)
         return connection->server->label;
     return connection->setup ? connection->setup->failed_server : NULL;
+}
+
+void access_log_put_tls(struct record *record, const struct connection *connection) {
+    const struct tls_session *client = tls_session_of(&connection->io.channels[CLIENT]);
+    const struct tls_session *server = tls_session_of(&connection->io.channels[SERVER]);
+    if (client) {
+        const struct tls_peer peer = tls_session_peer(client);
+        record_text(record, "tls_version", tls_session_version(client));
+        record_text(record, "alpn", peer.alpn);
+        record_text(record, "client_subject", peer.subject);
+    }
+    if (server)
+        record_text(record, "server_tls_version", tls_session_version(server));
+    const char *error = tls_session_error(client) ?: tls_session_error(server)
+        ?: (connection->setup ? connection->setup->tls_error : NULL);
+    if (error)
+        record_text(record, "tls_error", error);
 }
 
 static void write_fields(struct record *record, const struct connection *connection,
@@ -21,6 +39,7 @@ static void write_fields(struct record *record, const struct connection *connect
     record_text(record, "listener", connection->terms->name);
     record_text(record, "server", server_of(connection));
     record_text(record, "server_name", connection->server_name);
+    access_log_put_tls(record, connection);
     record_seconds(record, "connect_seconds", connection->connect_time);
     record_seconds(record, "duration_seconds",
                    worker_now(connection->worker) - connection->started);

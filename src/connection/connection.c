@@ -1,5 +1,7 @@
 #include "connection/connection.h"
 
+#include <string.h>
+
 #include "connection/access_log.h"
 #include "connection/pipeline.h"
 #include "connection/worker.h"
@@ -81,8 +83,10 @@ struct connection *connection_new(struct worker *worker, struct terms *terms,
 
 void connection_end_setup(struct connection *connection) {
     cleanup_free struct setup *setup = take_pointer(connection->setup);
-    if (setup)
-        reference_put(&setup->listener->reference);
+    if (!setup)
+        return;
+    free(setup->tls_error);
+    reference_put(&setup->listener->reference);
 }
 
 void connection_free(struct connection *connection) {
@@ -161,7 +165,15 @@ void connection_finish(struct connection *connection, enum counter_id reason) {
 
 void connection_close_for(struct connection *connection, int error, const struct channel *channel) {
     const struct transport *transport = error == -EPROTO ? channel->transport : NULL;
+    while (transport && !transport->type->close_reason)
+        transport = transport->next;
     end(connection, transport ? transport->type->close_reason : CLOSED_NO_RESOURCES, false);
+}
+
+const char *connection_note_tls_error(struct connection *connection, const char *cause) {
+    free(connection->setup->tls_error);
+    connection->setup->tls_error = strdup(cause);
+    return connection->setup->tls_error ?: "out of memory";
 }
 
 struct ip connection_client_ip(const struct connection *connection) {

@@ -17,6 +17,7 @@ struct setup {
     bool owes_ssl_request;     /* we answered its SSLRequest, and its server has yet to */
     const char *alpn;          /* what its route matched, in the listener's settings; or NULL */
     const char *failed_server; /* the label of the last one that could not be reached */
+    char *tls_error;           /* owned; why the last TLS handshake failed */
     _Alignas(uint64_t) char context[];
 };
 
@@ -76,6 +77,9 @@ void connection_finish(struct connection *connection, enum counter_id reason);
 /* Closes it for an error in moving its bytes: -ENOMEM, or -EPROTO from `channel`'s transport. */
 void connection_close_for(struct connection *connection, int error, const struct channel *channel);
 
+/* Until it relays. Keeps why a TLS handshake failed, for the access log, and returns its copy. */
+const char *connection_note_tls_error(struct connection *connection, const char *cause);
+
 /* Registers one side's socket with the worker's loop, or takes over its inherited registration. */
 int connection_watch(struct connection *connection, enum side side);
 int connection_adopt_watch(struct connection *connection, enum side side);
@@ -98,6 +102,6 @@ nanos connection_progress_at(const struct connection *connection);
 /* Brings that up to date with what has left the kernel's send queues, at some cost. */
 void connection_check_delivery(struct connection *connection);
 
-/* Payload only: a PROXY header is not counted. */
+/* Payload only: a PROXY header and TLS's own bytes are not counted. */
 uint64_t connection_bytes_in(const struct connection *connection);
 uint64_t connection_bytes_out(const struct connection *connection);

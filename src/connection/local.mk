@@ -4,6 +4,7 @@ src_libculvert_a_SOURCES += \
 	src/connection/connection.c src/connection/connection.h \
 	src/connection/connection_limit.h \
 	src/connection/counters.c src/connection/counters.h \
+	src/connection/handshake_queue.c src/connection/handshake_queue.h \
 	src/connection/listener.c src/connection/listener.h \
 	src/connection/listener_state.c \
 	src/connection/listener_stats.c src/connection/listener_stats.h \

@@ -44,6 +44,8 @@ int workers_init(struct workers *workers, struct group *group, size_t pipes_each
         worker->free_closed.run = free_closed;
         worker->take_arrivals.run = worker_take_arrivals;
         buffer_pool_init(&worker->buffers, worker->loop, pipes_each);
+        for (enum side side = CLIENT; side <= SERVER; side++)
+            handshake_queue_init(&worker->handshakes[side], &worker->buffers);
         if (pump_init(&worker->pump, &worker->buffers, observe_and_report) < 0)
             return -ENOMEM;
     }

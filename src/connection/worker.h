@@ -6,6 +6,7 @@
 #include "connection/blocklist.h"
 #include "connection/connection.h"
 #include "connection/connection_limit.h"
+#include "connection/handshake_queue.h"
 #include "connection/rebalance.h"
 #include "loop/group.h"
 
@@ -24,7 +25,8 @@ struct worker {
 
     _Alignas(CACHE_LINE) struct pump pump;
     struct buffer_pool buffers;
-    struct connection_list connections; /* the newest first */
+    struct handshake_queue handshakes[2]; /* by side, so that neither can starve the other */
+    struct connection_list connections;   /* the newest first */
     struct connection_list closed;
     struct task free_closed;
     LIST_HEAD(, connection_visit) visits;

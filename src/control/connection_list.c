@@ -1,5 +1,6 @@
 /* `connections` and `kill`: writes each matching connection into the reply. */
 #include "base/record.h"
+#include "connection/access_log.h"
 #include "connection/pipeline.h"
 #include "control/control.h"
 #include "handler/offloaded.h"
@@ -61,6 +62,7 @@ static void list_if_matching(struct connection_visit *visit, struct connection *
     record_text(&row, "server", server ? server->label : NULL);
     record_text(&row, "pool", server ? server->pool->name : NULL);
     record_text(&row, "server_name", connection->server_name);
+    access_log_put_tls(&row, connection);
     record_text(&row, "state", pipeline_state_name(connection));
     record_number(&row, "worker", connection->worker->index);
     record_seconds(&row, "age_seconds", worker_now(connection->worker) - connection->started);

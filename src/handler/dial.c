@@ -1,16 +1,18 @@
 /*
- * Gets the connection a server. Nothing is written to one until it has answered, so moving on to
- * the next loses no byte. A client that leaves meanwhile is still served: what it sent is due.
+ * Gets the connection a server. No byte of the client's is written to one until it has answered and
+ * finished any TLS handshake, so moving on to the next loses none. A client that leaves meanwhile
+ * is still served: what it sent is due.
  */
 #include <netinet/tcp.h>
 
 #include "connection/pipeline.h"
 #include "connection/worker.h"
+#include "handler/preamble.h"
+#include "handler/tls_connect.h"
 #include "net/socket.h"
 #include "offload/offer.h"
 #include "pool/balance.h"
 #include "pool/failover.h"
-#include "wire/proxy.h"
 
 #define RETRY_PAUSE (50 * MILLISECOND)
 
@@ -25,15 +27,18 @@ struct dial {
     struct connection *connection;
     struct server_request request;
     uint8_t failures;
-    bool is_pausing; /* until `retry_at`, before it starts over */
+    bool awaits_consent; /* to PostgreSQL's SSLRequest */
+    bool is_pausing;     /* until `retry_at`, before it starts over */
     nanos started;
-    nanos deadline; /* of the wait for a server, or of the connect */
-    nanos retry_at; /* 0 unless it is held up by something that sends no event */
+    nanos deadline;        /* of the wait for a server, or of the connect */
+    nanos retry_at;        /* 0 unless it is held up by something that sends no event */
+    struct tls_setup *tls; /* owned; from the connect to the end of the handshake */
 };
 
 enum {
     TAG_SERVER = HANDLER_FIRST_TAG,
-    TAG_TRIED = HANDLER_FIRST_TAG + 1
+    TAG_TRIED = HANDLER_FIRST_TAG + 1,
+    TAG_TLS_HAS_BEGUN = HANDLER_FIRST_TAG + 8 /* only with `tls` */
 };
 
 #define OBJECT struct dial
@@ -43,6 +48,7 @@ static const struct state_field dial_fields[] = {
     STATE_DEADLINE(HANDLER_FIRST_TAG + 4, deadline),
     STATE_TIME(HANDLER_FIRST_TAG + 5, retry_at),
     STATE_FLAG(HANDLER_FIRST_TAG + 6, is_pausing),
+    STATE_FLAG(HANDLER_FIRST_TAG + 7, awaits_consent),
     {0},
 };
 #undef OBJECT
@@ -125,14 +131,27 @@ static int open_socket(struct dial *dial) {
                   ?: connection_watch(connection, SERVER);
 }
 
+static void close_socket(struct dial *dial) {
+    struct connection *connection = dial->connection;
+    tls_connect_free(take_pointer(dial->tls));
+    dial->awaits_consent = false;
+    channel_close(connection_channel(connection, SERVER), connection->worker->loop, false);
+}
+
 /* Gives up on the present server, and tries another if it may. */
 static void fail_attempt(struct dial *dial, int error) {
     struct connection *connection = dial->connection;
     struct server *server = take_pointer(connection->server);
-    channel_close(connection_channel(connection, SERVER), connection->worker->loop, false);
+    const bool is_about_tls = (dial->tls || dial->awaits_consent) && !socket_error_is_local(error);
+    const char *cause =
+        is_about_tls ? tls_connect_note_failure(connection, dial->tls, error) : NULL;
+    close_socket(dial);
     if (socket_error_is_local(error))
         log_warning_limited("cannot dial %s/%s: %s", server->pool->name, server->label,
                             socket_error_text(error));
+    else if (is_about_tls)
+        log_warning_every(SECOND, "cannot connect to %s/%s: TLS: %s", server->pool->name,
+                          server->label, cause);
     else
         log_warning_every(SECOND, "cannot connect to %s/%s: %s", server->pool->name, server->label,
                           source_error_text(&dial->request.source, error));
@@ -158,7 +177,7 @@ static void fail_attempt(struct dial *dial, int error) {
 static void after_opening(struct dial *dial, int error) {
     struct connection *connection = dial->connection;
     if ((error == EMFILE || error == ENFILE || error == EAGAIN) && now_of(dial) < dial->deadline) {
-        channel_close(connection_channel(connection, SERVER), connection->worker->loop, false);
+        close_socket(dial);
         dial->retry_at = now_of(dial) + RETRY_PAUSE;
         connection_schedule(connection);
     } else if (error != 0) {
@@ -202,10 +221,10 @@ static void start_over(struct dial *dial) {
     ask_for_server(dial);
 }
 
-/* Nothing has been written to the server yet, so the client can still go to another. */
+/* The server has none of the client's bytes yet, so the client can still go to another. */
 static void leave_server(struct dial *dial) {
     struct connection *connection = dial->connection;
-    channel_close(connection_channel(connection, SERVER), connection->worker->loop, false);
+    close_socket(dial);
     balance_release(take_pointer(connection->server), now_of(dial));
     connection->drain_at = NEVER;
     ask_for_server(dial);
@@ -222,56 +241,93 @@ static void on_answered(struct task *task) {
     }
 }
 
-static int queue_proxy_header(struct connection *connection, enum send_proxy version) {
-    struct proxy_header header = {connection->client, connection->setup->destination};
-    if (header.source.has_ip && !header.destination.has_ip) {
-        struct address dialled;
-        const int result =
-            socket_local_address(connection_channel(connection, CLIENT)->fd, &dialled);
-        if (result < 0)
-            return result;
-        header.destination = address_peer(&dialled);
-    }
-    uint8_t bytes[PROXY_ENCODE_MAX];
-    const size_t length = version == SEND_PROXY_V1 ? proxy_encode_v1(&header, bytes)
-                                                   : proxy_encode_v2(&header, bytes);
-    return output_prepend(&connection->worker->buffers,
-                          &connection_channel(connection, SERVER)->output, bytes, length);
+static bool is_replaced(const struct dial *dial) {
+    return dial->request.is_exclusive &&
+           server_outcome(dial->connection->server) != CONNECTIONS_STAY;
 }
 
-static void on_connected(struct dial *dial) {
+static void succeed(struct dial *dial) {
     struct connection *connection = dial->connection;
     const struct channel *client = connection_channel(connection, CLIENT);
     const struct channel *server = connection_channel(connection, SERVER);
-    if (dial->request.is_exclusive && server_outcome(connection->server) != CONNECTIONS_STAY) {
-        leave_server(dial);
-        return;
-    }
     connection->connect_time = now_of(dial) - dial->started;
     counters_observe(connection_counters(connection), CONNECT_TIMES, connection->connect_time);
-    if (dial->request.send_proxy != SEND_PROXY_OFF &&
-        queue_proxy_header(connection, dial->request.send_proxy) < 0) {
-        connection_close(connection, CLOSED_NO_RESOURCES);
-        return;
-    }
     /*
      * With nothing about to go out, the held ACK must: the server may be the one to speak first.
-     * After a PROXY header, `readable` may only mean that no read has found the socket empty.
+     * After a PROXY header or TLS, `readable` may only mean that no read has found it empty.
      */
-    const bool has_bytes =
-        server->output || (client->readable && client->error == 0 &&
-                           (!connection->setup->behind_proxy || channel_has_unread(client)));
+    const bool was_read = connection->setup->behind_proxy || tls_session_of(client);
+    const bool has_bytes = server->output || (client->readable && client->error == 0 &&
+                                              (!was_read || channel_has_unread(client)));
     if (!has_bytes && !server->is_unix)
         socket_set_option(server->fd, IPPROTO_TCP, TCP_QUICKACK, 1);
     balance_succeed(&dial->request, connection->server, now_of(dial));
     pipeline_next(connection);
 }
 
+static void on_tls_turn(struct handshake_turn *turn) {
+    struct dial *dial = pipeline_context(container_of(turn, struct tls_setup, turn)->connection);
+    const int result = is_replaced(dial) ? -ESTALE : tls_connect_step(dial->tls);
+    if (result == 0) {
+        tls_connect_free(take_pointer(dial->tls));
+        succeed(dial);
+    } else if (result == -ESTALE) {
+        leave_server(dial);
+    } else if (result != -EAGAIN && result != -ECANCELED) {
+        fail_attempt(dial, -result);
+    }
+}
+
+static void on_tls_evicted(struct handshake_turn *turn) {
+    fail_attempt(pipeline_context(container_of(turn, struct tls_setup, turn)->connection),
+                 ETIMEDOUT);
+}
+
+static int start_tls(struct dial *dial) {
+    dial->tls = tls_connect_start(dial->connection, on_tls_turn, on_tls_evicted);
+    return dial->tls ? 0 : -ENOMEM;
+}
+
+/* PostgreSQL takes a handshake only after its own request for one. */
+static bool needs_ssl_request(const struct dial *dial) {
+    const bool is_postgres = connection_config(dial->connection)->protocol == PROTOCOL_POSTGRES ||
+                             dial->request.is_postgres;
+    return dial->connection->setup->owes_ssl_request || (dial->request.has_tls && is_postgres);
+}
+
+/* The socket is connected. Returns 0 once it is ready for TLS or for the client's bytes. */
+static int send_preamble(struct dial *dial) {
+    const enum send_proxy version = dial->request.send_proxy;
+    if (dial->awaits_consent)
+        return preamble_read_consent(dial->connection);
+    if (!needs_ssl_request(dial))
+        return dial->request.has_tls ? preamble_send(dial->connection, version, false)
+                                     : preamble_queue(dial->connection, version);
+    dial->awaits_consent = true;
+    return preamble_send(dial->connection, version, true) ?: -EAGAIN;
+}
+
+static void on_connected(struct dial *dial) {
+    if (is_replaced(dial)) {
+        leave_server(dial);
+        return;
+    }
+    int result = send_preamble(dial);
+    if (result == 0 && dial->request.has_tls)
+        result = start_tls(dial) ?: -EAGAIN;
+    if (result == 0)
+        succeed(dial);
+    else if (result == -ENOMEM)
+        connection_close(dial->connection, CLOSED_NO_RESOURCES);
+    else if (result != -EAGAIN)
+        fail_attempt(dial, -result);
+}
+
 static void on_ready(struct connection *connection, enum side side) {
     const struct channel *client = connection_channel(connection, CLIENT);
     const struct channel *server = connection_channel(connection, SERVER);
+    struct dial *dial = pipeline_context(connection);
     if (side == CLIENT) {
-        struct dial *dial = pipeline_context(connection);
         if (connection->server || client->error == 0)
             return;
         if (!server->output && !channel_has_unread(client))
@@ -281,10 +337,12 @@ static void on_ready(struct connection *connection, enum side side) {
         return;
     }
     /* After a reset there was a connection, and the server may have sent something on it. */
-    if (server->error != 0 && server->error != ECONNRESET && server->error != EPIPE)
-        fail_attempt(pipeline_context(connection), server->error);
+    if (dial->tls)
+        tls_setup_wake(dial->tls);
+    else if (server->error != 0 && server->error != ECONNRESET && server->error != EPIPE)
+        fail_attempt(dial, server->error);
     else if (server->writable)
-        on_connected(pipeline_context(connection));
+        on_connected(dial);
 }
 
 static nanos next_deadline(const struct connection *connection) {
@@ -300,8 +358,8 @@ static void on_timeout(struct connection *connection) {
     dial->retry_at = 0;
     if (connection->server && was_held_up) {
         after_opening(dial, -open_socket(dial));
-    } else if (connection->server) {
-        fail_attempt(dial, ETIMEDOUT);
+    } else if (connection->server) { /* a handshake that has not had its turn is our own fault */
+        fail_attempt(dial, dial->tls && !dial->tls->handshake ? ENOBUFS : ETIMEDOUT);
     } else if (!was_held_up) {
         if (extends_wait(dial))
             return;
@@ -348,6 +406,7 @@ static void on_closed(struct connection *connection) {
             connection->server = dial->request.server;
         }
         balance_finish(&dial->request);
+        tls_connect_free(take_pointer(dial->tls));
     }
     if (connection->server)
         balance_release(take_pointer(connection->server), worker_now(connection->worker));
@@ -360,6 +419,8 @@ static void save(const struct connection *connection, struct state_writer *write
     const struct dial *dial = pipeline_context(connection);
     for (unsigned i = 0; i < dial->request.tried_count; i++)
         state_put_number(writer, TAG_TRIED, dial->request.tried[i]->number);
+    if (dial->tls)
+        state_put_number(writer, TAG_TLS_HAS_BEGUN, tls_setup_has_begun(dial->tls));
 }
 
 static int restore(struct connection *connection, struct state_record record,
@@ -385,7 +446,13 @@ static int restore(struct connection *connection, struct state_record record,
     /* It queues again only once all connections are counted, in its worker's order of arrival. */
     if (!server && !dial->is_pausing)
         dial->retry_at = dial->started;
-    return 0;
+    const struct state_record has_begun = state_find(record, TAG_TLS_HAS_BEGUN);
+    if (!has_begun.data)
+        return 0;
+    const int result = connection_channel(connection, SERVER)->fd < 0 ? -EBADMSG : start_tls(dial);
+    if (result == 0)
+        dial->tls->is_interrupted = state_number(has_begun);
+    return result;
 }
 
 static void reconcile(struct connection *connection) {

@@ -47,6 +47,9 @@ static void finish_if_quiet(struct connection *connection, const struct timeout 
              offloaded_has_undelivered(connection, side)))
             return;
     }
+    for (enum side side = CLIENT; side <= SERVER; side++)
+        channel_send_control(connection_channel(connection, side), &connection->worker->buffers,
+                             true, worker_now(connection->worker));
     connection_finish(connection, timeout->reason);
 }
 

@@ -13,9 +13,9 @@ struct preread preread_bytes(struct connection *connection) {
 
 bool preread_more(struct connection *connection) {
     struct channel *client = connection_channel(connection, CLIENT);
-    char data[READ_SIZE];
+    char data[READ_SIZE], room[TRANSPORT_DECODE_ROOM(READ_SIZE)];
     while (client->readable && client->input == INPUT_OPEN && !connection->is_closed) {
-        struct transfer read = {.data = data, .length = sizeof data};
+        struct transfer read = {.data = data, .length = sizeof data, .room = room};
         int result = channel_read(client, &read, worker_now(connection->worker));
         if (result == 0 && read.length > 0)
             result = output_append(&connection->worker->buffers,

@@ -2,6 +2,8 @@
  * `accept_proxy`: takes the client's address from a trusted peer's PROXY header, and keeps any
  * other peer from passing such a header on to the server.
  */
+#include "handler/proxy_header.h"
+
 #include "connection/pipeline.h"
 #include "connection/worker.h"
 #include "handler/preread.h"
@@ -23,17 +25,19 @@ static const struct state_field filter_fields[] = {
 };
 #undef OBJECT
 
+static const struct transport_type filter_type;
+
 /*
  * The start of a signature is passed on, since holding it back would stall a client that really
  * sent just "P". The bytes that complete one never are, so the server cannot be fooled.
  */
 static int refuse_signature(struct channel *channel, struct transfer *transfer) {
-    struct signature_filter *filter =
-        container_of(channel->transport, struct signature_filter, transport);
+    struct signature_filter *filter = container_of(channel_find_transport(channel, &filter_type),
+                                                   struct signature_filter, transport);
     const enum wire_result result =
         proxy_scan(&filter->scan, (const uint8_t *)transfer->data, transfer->length);
     if (result == WIRE_INVALID)
-        free(take_pointer(channel->transport));
+        channel_remove_transport(channel, &filter->transport);
     return result == WIRE_DONE ? -EPROTO : 0;
 }
 
@@ -45,9 +49,14 @@ static struct signature_filter *add_filter(struct connection *connection) {
     if (!filter)
         return NULL;
     *filter = (struct signature_filter){.transport.type = &filter_type};
-    connection_channel(connection, CLIENT)->transport = &filter->transport;
+    channel_add_transport(connection_channel(connection, CLIENT), &filter->transport);
     pipeline_hold(connection, &proxy_header_handler, true);
     return filter;
+}
+
+int proxy_header_filter_again(struct connection *connection) {
+    const struct setup *setup = connection->setup;
+    return !setup->listener->proxies || setup->behind_proxy || add_filter(connection) ? 0 : -ENOMEM;
 }
 
 static void on_ready(struct connection *connection, enum side side) {
@@ -81,8 +90,9 @@ static void on_active(struct connection *connection) {
 }
 
 static void save(const struct connection *connection, struct state_writer *writer) {
-    const struct transport *transport = connection->io.channels[CLIENT].transport;
-    if (transport && transport->type == &filter_type)
+    const struct transport *transport =
+        channel_find_transport(&connection->io.channels[CLIENT], &filter_type);
+    if (transport)
         state_put_fields(writer, filter_fields, transport);
 }
 

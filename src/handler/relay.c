@@ -9,6 +9,9 @@
  *   ends, then is gone    every byte, FIN, and a reset only if   resetting, then closed
  *                         bytes of its own were lost
  *   is cut by us          a reset at once, as that side does     closed: a timeout, kill, ...
+ *
+ * Over TLS, close_notify ends a stream and comes before our FIN. A bare FIN between records is
+ * passed on as a bare FIN. A FIN inside a record, a bad record and an alert count as resets.
  */
 #include "handler/relay.h"
 
@@ -17,6 +20,8 @@
 #include "handler/offloaded.h"
 #include "handler/paced_drain.h"
 #include "handler/throttle.h"
+#include "pool/server.h"
+#include "tls/session.h"
 
 /* How long the survivor of a reset may go without taking a byte. */
 #define RESET_TIMEOUT (5 * SECOND)
@@ -61,6 +66,17 @@ static void note_written(struct connection *connection) {
     connection_schedule(connection);
 }
 
+/* Lets each side's transport answer its peer, and end a stream that has ended at its source. */
+static void send_control(struct connection *connection) {
+    for (enum side side = CLIENT; side <= SERVER; side++) {
+        struct channel *to = connection_target(connection, side);
+        if (to->transport)
+            channel_send_control(to, &connection->worker->buffers,
+                                 channel_has_proven_end(source_of(connection, side)),
+                                 worker_now(connection->worker));
+    }
+}
+
 static void pass_end(struct connection *connection, enum side side) {
     struct channel *to = connection_target(connection, side);
     if (source_of(connection, side)->input == INPUT_ENDED && !to->output && !to->shut) {
@@ -86,11 +102,20 @@ static bool has_lost_nothing(struct connection *connection, enum side dead_side)
     const struct channel *survivor = connection_target(connection, dead_side);
     return dead->error == EPIPE && dead->input != INPUT_CUT && survivor->error == 0 &&
            survivor->input != INPUT_CUT && !channel_has_unread(survivor) &&
-           !channel_has_undelivered(dead);
+           !channel_has_undelivered_payload(dead);
 }
 
 static void close_with_reset(struct connection *connection, enum side dead) {
-    connection_close(connection, dead == CLIENT ? CLOSED_CLIENT_RESET : CLOSED_SERVER_RESET);
+    const struct channel *channel = connection_channel(connection, dead);
+    const char *alert = tls_session_error(tls_session_of(channel));
+    /* This is how a TLS 1.3 server refuses our certificate: after our side of the handshake. */
+    if (alert && dead == SERVER)
+        log_warning_every(SECOND, "TLS with %s/%s has failed: %s", connection->server->pool->name,
+                          connection->server->label, alert);
+    if (channel->error == CHANNEL_TRANSPORT_ERROR)
+        connection_close(connection, CLOSED_TLS_ERROR);
+    else
+        connection_close(connection, dead == CLIENT ? CLOSED_CLIENT_RESET : CLOSED_SERVER_RESET);
 }
 
 /* A reset throws away the send queue, so it waits until the survivor has acknowledged it all. */
@@ -123,6 +148,8 @@ static void pass_reset(struct connection *connection) {
 static void pass_endings(struct connection *connection) {
     const struct channel *client = connection_channel(connection, CLIENT);
     const struct channel *server = connection_channel(connection, SERVER);
+    if (client->transport || server->transport)
+        send_control(connection);
     const bool has_ended = client->input != INPUT_OPEN || server->input != INPUT_OPEN;
     if (has_ended && client->error == 0 && server->error == 0) {
         if (is_all_passed_on(connection, CLIENT) && is_all_passed_on(connection, SERVER)) {

@@ -13,7 +13,9 @@
     ROW(postgres_handler)                                                                          \
     ROW(postgres_cancel_handler)                                                                   \
     ROW(route_handler)                                                                             \
+    ROW(tls_accept_handler)                                                                        \
     ROW(route_host_handler)                                                                        \
+    ROW(tls_connect_handler)                                                                       \
     ROW(dial_handler)                                                                              \
     ROW(postgres_session_handler)                                                                  \
     ROW(relay_handler)

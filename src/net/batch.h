@@ -22,6 +22,7 @@ struct transfer {
     char *data;
     size_t length;
     ssize_t result; /* bytes, or -errno */
+    char *room;     /* for the channels' transports, if they have any; see net/transport.h */
 };
 
 /* Starts out zeroed, making plain calls. */

@@ -38,6 +38,11 @@ static void return_memory(struct timer *timer) {
     malloc_trim(0);
 }
 
+void buffer_pool_return_memory(struct buffer_pool *buffers) {
+    loop_advance_timer(buffers->loop, &buffers->return_memory,
+                       loop_now(buffers->loop) + RETURN_DELAY);
+}
+
 void buffer_pool_init(struct buffer_pool *buffers, struct loop *loop, size_t max_pipes) {
     *buffers = (struct buffer_pool){.loop = loop,
                                     .max_pipes = max_pipes,
@@ -164,8 +169,7 @@ void output_release(struct buffer_pool *buffers, struct output **output) {
     counter_subtract(&buffers->bytes_held, returned->capacity);
     free(returned);
     if (buffers->most_bytes_held - counter_get(&buffers->bytes_held) >= FREED_BYTES_WORTH_RETURNING)
-        loop_advance_timer(buffers->loop, &buffers->return_memory,
-                           loop_now(buffers->loop) + RETURN_DELAY);
+        buffer_pool_return_memory(buffers);
 }
 
 void output_consume(struct buffer_pool *buffers, struct output **output, size_t length) {

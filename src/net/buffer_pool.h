@@ -39,6 +39,9 @@ static inline bool output_is_pipe(const struct output *output) {
 
 void buffer_pool_init(struct buffer_pool *buffers, struct loop *loop, size_t max_pipes);
 
+/* Soon gives the kernel back the pages that malloc holds unused, after a burst. */
+void buffer_pool_return_memory(struct buffer_pool *buffers);
+
 /* Adds one byte or more to a buffer's end or start; `*output` may be NULL. 0 or -ENOMEM. */
 int output_append(struct buffer_pool *buffers, struct output **output, const void *data,
                   size_t length);

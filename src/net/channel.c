@@ -6,9 +6,13 @@
 #include <linux/sockios.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <string.h>
 #include <sys/ioctl.h>
 
 #include "net/socket.h"
+
+/* What channel_queue() encodes at a time. */
+#define QUEUE_PIECE (16 * KIB)
 
 int channel_watch(struct channel *channel, struct loop *loop,
                   void (*ready)(struct watch *watch, uint32_t events)) {
@@ -26,7 +30,54 @@ void channel_close(struct channel *channel, struct loop *loop, bool orderly) {
     if (orderly && !channel->is_unix)
         socket_set_abortive(channel->fd, false);
     fd_close(&channel->fd);
-    free(take_pointer(channel->transport));
+    while (channel->transport)
+        channel_remove_transport(channel, channel->transport);
+}
+
+void channel_add_transport(struct channel *channel, struct transport *transport) {
+    struct transport **place = &channel->transport;
+    while (*place && !transport->type->encode)
+        place = &(*place)->next;
+    transport->next = *place;
+    *place = transport;
+}
+
+struct transport *channel_find_transport(const struct channel *channel,
+                                         const struct transport_type *type) {
+    struct transport *transport = channel->transport;
+    while (transport && transport->type != type)
+        transport = transport->next;
+    return transport;
+}
+
+void channel_remove_transport(struct channel *channel, struct transport *transport) {
+    struct transport **place = &channel->transport;
+    while (*place != transport)
+        place = &(*place)->next;
+    *place = transport->next;
+    if (transport->type->clear)
+        transport->type->clear(transport);
+    free(transport);
+}
+
+static bool is_midway(const struct channel *channel) {
+    const struct transport *transport = channel->transport;
+    return transport && transport->type->is_midway && transport->type->is_midway(transport);
+}
+
+/* Such an end is as good as a FIN, also if a reset has followed it. */
+void channel_end_input(struct channel *channel) {
+    channel->transport->awaits_end = false;
+    channel->input = INPUT_ENDED;
+    channel->fin_seen = true;
+    if (channel->error == ECONNRESET)
+        channel->error = EPIPE;
+}
+
+void channel_break(struct channel *channel, int error) {
+    channel->error = (uint8_t)error;
+    if (channel->input == INPUT_OPEN)
+        channel->input = INPUT_CUT;
 }
 
 /*
@@ -57,17 +108,13 @@ void channel_note_events(struct channel *channel, uint32_t events) {
         latch_error(channel, error);
 }
 
-static size_t count_read(struct channel *channel, size_t length, nanos now) {
-    channel->bytes_read += length;
-    channel->read_at = now;
-    return length;
-}
-
 /*
  * Once a write has consumed the socket's error, recv() reports a plain end. It is a true one only
  * if the peer's FIN came first.
  */
 static void note_end(struct channel *channel, nanos now) {
+    if (is_midway(channel))
+        channel_break(channel, ECONNABORTED);
     channel->input = channel->error == 0 || channel->error == EPIPE ? INPUT_ENDED : INPUT_CUT;
     channel->read_at = now;
 }
@@ -76,7 +123,8 @@ static size_t note_recv(struct channel *channel, ssize_t result, size_t asked, n
     if (result > 0) {
         if ((size_t)result < asked && !channel->needs_eagain && !channel->is_unix)
             channel->readable = false;
-        return count_read(channel, (size_t)result, now);
+        channel->read_at = now;
+        return (size_t)result;
     }
     if (result == 0) {
         note_end(channel, now);
@@ -90,10 +138,20 @@ static size_t note_recv(struct channel *channel, ssize_t result, size_t asked, n
     return 0;
 }
 
+int channel_decode(struct channel *channel, struct transfer *transfer) {
+    int result = 0;
+    for (struct transport *transport = channel->transport, *next;
+         transport && transfer->length > 0 && result == 0; transport = next) {
+        next = transport->next;
+        result = transport->type->decode(channel, transfer);
+    }
+    channel->bytes_read += transfer->length;
+    return result;
+}
+
 int channel_finish_read(struct channel *channel, struct transfer *transfer, nanos now) {
     transfer->length = note_recv(channel, transfer->result, transfer->length, now);
-    const struct transport *transport = channel->transport;
-    return transport && transfer->length > 0 ? transport->type->decode(channel, transfer) : 0;
+    return channel_decode(channel, transfer);
 }
 
 void channel_finish_peek(struct channel *channel, ssize_t result, nanos now) {
@@ -108,14 +166,47 @@ int channel_read(struct channel *channel, struct transfer *transfer, nanos now) 
 }
 
 int channel_prepare_write(struct channel *channel, struct transfer *transfer) {
-    const struct transport *transport = channel->transport;
+    struct transport *transport = channel->transport;
+    const size_t length = transfer->length;
     transfer->fd = channel->fd;
-    return transport && transport->type->encode ? transport->type->encode(channel, transfer) : 0;
+    if (!transport || !transport->type->encode)
+        return 0;
+    const int result = transport->type->encode(channel, transfer);
+    if (transfer->length > length)
+        transport->framing += (uint32_t)(transfer->length - length);
+    return result;
+}
+
+int channel_queue(struct channel *channel, struct buffer_pool *buffers, const char *data,
+                  size_t length) {
+    char piece[QUEUE_PIECE], room[TRANSPORT_ENCODE_ROOM(QUEUE_PIECE)];
+    int result = 0;
+    for (size_t done = 0; done < length && result == 0; done += QUEUE_PIECE) {
+        struct transfer write = {
+            .data = piece, .length = MIN(length - done, QUEUE_PIECE), .room = room};
+        memcpy(piece, data + done, write.length);
+        result = channel_prepare_write(channel, &write);
+        if (result == 0 && write.length > 0)
+            result = output_append(buffers, &channel->output, write.data, write.length);
+    }
+    return result;
+}
+
+/*
+ * The first bytes that the socket takes count as the framing, so `bytes_written` is never too high,
+ * and is exact whenever there is no output. Returns how many of `length` those are.
+ */
+static size_t take_framing(struct channel *channel, size_t length) {
+    const uint32_t framing = (uint32_t)MIN(length, channel->transport->framing);
+    channel->transport->framing -= framing;
+    channel->delivery_mark -= framing; /* the send queue grows, and `bytes_written` does not */
+    return framing;
 }
 
 size_t channel_finish_write(struct channel *channel, ssize_t result, nanos now) {
     if (result > 0) {
-        channel->bytes_written += (size_t)result;
+        const size_t framing = channel->transport ? take_framing(channel, (size_t)result) : 0;
+        channel->bytes_written += (size_t)result - framing;
         channel->written_at = now;
         return (size_t)result;
     }
@@ -140,7 +231,9 @@ size_t channel_splice_in(struct channel *channel, struct output *pipe, size_t le
     if (result <= 0)
         return 0;
     pipe->length = (size_t)result;
-    return count_read(channel, pipe->length, now);
+    channel->bytes_read += pipe->length;
+    channel->read_at = now;
+    return pipe->length;
 }
 
 /*
@@ -158,11 +251,13 @@ static size_t splice_limit(struct channel *channel) {
 
 static ssize_t write_output(const struct channel *channel, size_t most_spliced) {
     const struct output *output = channel->output;
+    /* A FIN follows the transport's end at once, and can share its packet. */
+    const int more = channel->transport && channel->transport->end_length > 0 ? MSG_MORE : 0;
     const ssize_t result = output_is_pipe(output)
                                ? splice(output->pipe[0], NULL, channel->fd, NULL,
                                         MIN(output->length, most_spliced), SPLICE_F_NONBLOCK)
                                : send(channel->fd, output->data + output->offset, output->length,
-                                      MSG_DONTWAIT | MSG_NOSIGNAL);
+                                      MSG_DONTWAIT | MSG_NOSIGNAL | more);
     return result < 0 ? -errno : result;
 }
 
@@ -197,6 +292,28 @@ size_t channel_room(struct channel *channel) {
     return MAX(room - room / 16, KIB); /* the queue counts its own overhead too */
 }
 
+void channel_send_control(struct channel *channel, struct buffer_pool *buffers, bool ends,
+                          nanos now) {
+    struct transport *transport = channel->transport;
+    if (!transport || !transport->type->control || channel->output || channel->shut)
+        return;
+    char bytes[TRANSPORT_CONTROL_MAX];
+    const size_t length = transport->type->control(channel, ends, bytes);
+    if (length == 0)
+        return;
+    if (channel->error != 0) { /* its last words get one try, since a reset is to follow */
+        send(channel->fd, bytes, length, MSG_DONTWAIT | MSG_NOSIGNAL);
+        return;
+    }
+    transport->framing += (uint32_t)length;
+    transport->end_length = ends ? (uint8_t)length : 0;
+    if (output_append(buffers, &channel->output, bytes, length) < 0)
+        channel_break(channel, ENOMEM);
+    channel_flush(channel, buffers, now);
+    if (channel->error != 0) /* none of the stream's bytes are lost with it */
+        output_release(buffers, &channel->output);
+}
+
 void channel_shut(struct channel *channel) {
     channel->shut = true;
     /* ENOTCONN means that a reset got here first; an event will bring its error. */
@@ -214,8 +331,16 @@ bool channel_has_undelivered(const struct channel *channel) {
     return !channel->is_unix && queue_length(channel, SIOCOUTQ) > 0;
 }
 
+bool channel_has_undelivered_payload(const struct channel *channel) {
+    const struct transport *transport = channel->transport;
+    if (!transport || channel->is_unix)
+        return channel_has_undelivered(channel);
+    const uint32_t trailer = transport->end_length + channel->shut; /* a FIN counts as a byte */
+    return channel->bytes_written > 0 && queue_length(channel, SIOCOUTQ) > trailer;
+}
+
 bool channel_has_unread(const struct channel *channel) {
-    return queue_length(channel, SIOCINQ) > 0;
+    return is_midway(channel) || queue_length(channel, SIOCINQ) > 0;
 }
 
 static nanos last_sent_at(const struct channel *channel, nanos now) {

@@ -12,6 +12,9 @@
 #include "net/buffer_pool.h"
 #include "net/transport.h"
 
+/* A channel's error when its transport has broken down. No socket reports it. */
+#define CHANNEL_TRANSPORT_ERROR EBADMSG
+
 /* The upgrade state stores these numbers. */
 enum input {
     INPUT_OPEN,
@@ -24,7 +27,7 @@ struct channel {
     int fd;
     struct output *output;       /* waits to be written to the socket, as the socket gets it */
     struct transport *transport; /* owned; NULL where the socket's bytes are the stream's */
-    uint64_t bytes_read;
+    uint64_t bytes_read;         /* these two count the stream's bytes */
     uint64_t bytes_written;
     nanos read_at;
     nanos written_at;
@@ -46,6 +49,20 @@ int channel_watch(struct channel *channel, struct loop *loop,
 /* Closes the socket, if there is one. Unless `orderly`, the peer is reset. */
 void channel_close(struct channel *channel, struct loop *loop, bool orderly);
 
+/* The channel takes it over, and puts it next to the socket if it encodes, or else last. */
+void channel_add_transport(struct channel *channel, struct transport *transport);
+
+/* NULL if it has none of that type. */
+struct transport *channel_find_transport(const struct channel *channel,
+                                         const struct transport_type *type);
+void channel_remove_transport(struct channel *channel, struct transport *transport);
+
+/* For a transport: the peer has ended its stream in order. */
+void channel_end_input(struct channel *channel);
+
+/* For a transport: nothing more can be read or written, as after a reset. */
+void channel_break(struct channel *channel, int error);
+
 void channel_note_events(struct channel *channel, uint32_t events);
 
 /*
@@ -56,8 +73,15 @@ void channel_note_events(struct channel *channel, uint32_t events);
  */
 int channel_finish_read(struct channel *channel, struct transfer *transfer, nanos now);
 
+/* The same for bytes that were read before the channel had its transport. */
+int channel_decode(struct channel *channel, struct transfer *transfer);
+
 /* Turns the stream's bytes in `transfer` into a send() on this channel, which has no output. */
 int channel_prepare_write(struct channel *channel, struct transfer *transfer);
+
+/* Adds bytes of the stream to the output, which is not a pipe. */
+int channel_queue(struct channel *channel, struct buffer_pool *buffers, const char *data,
+                  size_t length);
 
 /* After a send(), given its result as bytes or -errno. Returns the bytes that the socket took. */
 size_t channel_finish_write(struct channel *channel, ssize_t result, nanos now);
@@ -77,13 +101,29 @@ size_t channel_flush(struct channel *channel, struct buffer_pool *buffers, nanos
 /* About how much a write could take now. After 0, an event says when there is room again. */
 size_t channel_room(struct channel *channel);
 
+/*
+ * Writes what the transport owes the peer, and with `ends` the end of the stream, unless there is
+ * output. It may leave some. No prepared write may be under way, as this would overtake it.
+ */
+void channel_send_control(struct channel *channel, struct buffer_pool *buffers, bool ends,
+                          nanos now);
+
+/* Whether its input has ended, and not with a bare FIN where its transport has an end of its own.
+ */
+static inline bool channel_has_proven_end(const struct channel *channel) {
+    return channel->input == INPUT_ENDED && !(channel->transport && channel->transport->awaits_end);
+}
+
 /* Passes on an orderly end of stream. */
 void channel_shut(struct channel *channel);
 
 /* Whether the kernel holds bytes that the peer has not acknowledged. A reset would lose them. */
 bool channel_has_undelivered(const struct channel *channel);
 
-/* Whether the kernel holds bytes from the peer that were not read yet. */
+/* The same, less what a transport has written before and after the stream. */
+bool channel_has_undelivered_payload(const struct channel *channel);
+
+/* Whether the kernel or the transport holds bytes from the peer that were not passed on yet. */
 bool channel_has_unread(const struct channel *channel);
 
 /* Moves `written_at` forward if bytes have left the kernel's send queue since the last check. */

@@ -17,6 +17,8 @@
 /* One bulk read without a pipe. */
 #define BULK_COPY (256 * KIB)
 
+_Static_assert(BULK_COPY <= BATCH_MAX * SLICE, "it has the arena and the room of one batch");
+
 /* Once slow readers hold this many pipes, it pays to ask a socket for its room before reading. */
 #define PIPE_PRESSURE 4
 
@@ -97,11 +99,9 @@ static void run_calls(struct pump *pump, enum transfer_kind kind, struct calls *
     counter_add(&pump->counts[PUMP_PLAIN_CALLS], calls->count - batched);
 }
 
-static void count_read(struct pump *pump, struct pump_result *result, size_t length,
+static void count_read(struct pump *pump, struct flow *flow, size_t length,
                        enum pump_counter path) {
-    struct flow *flow = result->flow;
     const struct flow *flows = flow_duplex(flow)->flows;
-    result->read += length;
     counter_add(&pump->counts[path], length);
 
     /* Quick to rise and slow to fall: copying bulk costs far more than splicing a few words. */
@@ -111,9 +111,28 @@ static void count_read(struct pump *pump, struct pump_result *result, size_t len
 }
 
 static void flush(struct pump *pump, struct pump_result *result) {
+    struct channel *target = target_of(result->flow);
+    const uint64_t before = target->bytes_written;
     if (can_write(result->flow))
-        result->written +=
-            channel_flush(target_of(result->flow), pump->buffers, loop_now(pump->loop));
+        channel_flush(target, pump->buffers, loop_now(pump->loop));
+    result->written += target->bytes_written - before;
+}
+
+/* Returns the bytes that the socket took. */
+static size_t finish_write(struct pump *pump, struct pump_result *result, ssize_t outcome) {
+    struct channel *target = target_of(result->flow);
+    const uint64_t before = target->bytes_written;
+    const size_t taken = channel_finish_write(target, outcome, loop_now(pump->loop));
+    result->written += target->bytes_written - before;
+    return taken;
+}
+
+/* Gives the transfer the pump's room from `used` on. As in the arena, few pages are ever backed. */
+static int lend_room(struct pump *pump, struct transfer *transfer, size_t used) {
+    if (!pump->room && !(pump->room = malloc(BATCH_MAX * TRANSPORT_ROOM(SLICE))))
+        return -ENOMEM;
+    transfer->room = pump->room + used;
+    return 0;
 }
 
 /* Turns a finished read into the write that passes it on. Returns whether there is one. */
@@ -127,13 +146,14 @@ static bool read_into_write(struct pump *pump, struct pump_result *result,
     result->failed = source;
     result->error = channel_finish_read(source, transfer, loop_now(pump->loop));
     if (transfer->result > 0)
-        count_read(pump, result, (size_t)transfer->result, PUMP_COPIED_BYTES);
+        count_read(pump, flow, (size_t)transfer->result, PUMP_COPIED_BYTES);
+    result->read += transfer->length;
     if (result->error < 0 || transfer->length == 0)
         return false;
     transfer->flags = is_last ? MSG_MORE : 0;
     result->failed = target_of(flow);
     result->error = channel_prepare_write(target_of(flow), transfer);
-    return result->error == 0;
+    return result->error == 0 && transfer->length > 0;
 }
 
 /* Does the reads, then writes what they got. What a socket does not take becomes its output. */
@@ -141,17 +161,24 @@ static void copy(struct pump *pump, struct calls *calls) {
     run_calls(pump, TRANSFER_RECV, calls);
     const size_t read_count = calls->count;
     calls->count = 0;
-    for (size_t i = 0; i < read_count; i++)
-        if (read_into_write(pump, calls->results[i], &calls->transfers[i]))
-            add_call(calls, calls->results[i], calls->transfers[i]);
+    for (size_t i = 0, room_used = 0; i < read_count; i++) {
+        struct pump_result *result = calls->results[i];
+        struct transfer *transfer = &calls->transfers[i];
+        if (source_of(result->flow)->transport || target_of(result->flow)->transport)
+            result->error = lend_room(pump, transfer, room_used);
+        if (result->error < 0 || !read_into_write(pump, result, transfer))
+            continue;
+        if (transfer->room)
+            room_used = (size_t)(transfer->room - pump->room);
+        add_call(calls, result, *transfer);
+    }
 
     run_calls(pump, TRANSFER_SEND, calls);
     for (size_t i = 0; i < calls->count; i++) {
         struct pump_result *result = calls->results[i];
         const struct transfer *send = &calls->transfers[i];
         struct channel *target = target_of(result->flow);
-        const size_t written = channel_finish_write(target, send->result, loop_now(pump->loop));
-        result->written += written;
+        const size_t written = finish_write(pump, result, send->result);
         if (written < send->length)
             result->error = output_append(pump->buffers, &target->output, send->data + written,
                                           send->length - written);
@@ -175,17 +202,16 @@ static void flush_buffers(struct pump *pump, struct pump_result *results, size_t
         const struct channel *target = target_of(results[i].flow);
         struct output *output = target->output;
         if (can_write(results[i].flow) && !output_is_pipe(output))
-            add_call(
-                &sends, &results[i],
-                (struct transfer){target->fd, 0, output->data + output->offset, output->length, 0});
+            add_call(&sends, &results[i],
+                     (struct transfer){.fd = target->fd,
+                                       .data = output->data + output->offset,
+                                       .length = output->length});
     }
     run_calls(pump, TRANSFER_SEND, &sends);
     for (size_t i = 0; i < sends.count; i++) {
         struct channel *target = target_of(sends.results[i]->flow);
-        const size_t written =
-            channel_finish_write(target, sends.transfers[i].result, loop_now(pump->loop));
+        const size_t written = finish_write(pump, sends.results[i], sends.transfers[i].result);
         output_consume(pump->buffers, &target->output, written);
-        sends.results[i]->written += written;
     }
 }
 
@@ -231,7 +257,8 @@ static size_t splice_through(struct pump *pump, struct pump_result *result, size
         output_release(pump->buffers, &pipe);
         return 0;
     }
-    count_read(pump, result, moved, PUMP_SPLICED_BYTES);
+    count_read(pump, result->flow, moved, PUMP_SPLICED_BYTES);
+    result->read += moved;
     target->output = pipe;
     flush(pump, result);
     return moved;
@@ -253,11 +280,14 @@ static void serve_bulk_flow(struct pump *pump, struct pump_result *result, size_
     }
     const size_t moved = length > 0 ? splice_through(pump, result, length) : 0;
     if (moved > 0 && moved < length) {
-        add_call(peeks, result, (struct transfer){fd, MSG_PEEK, pump->arena, 1, 0});
+        add_call(peeks, result,
+                 (struct transfer){.fd = fd, .flags = MSG_PEEK, .data = pump->arena, .length = 1});
     } else if (moved == 0 && length > 0 && can_read(flow)) {
         struct calls read;
         read.count = 0;
-        add_call(&read, result, (struct transfer){fd, 0, pump->arena, MIN(length, BULK_COPY), 0});
+        add_call(
+            &read, result,
+            (struct transfer){.fd = fd, .data = pump->arena, .length = MIN(length, BULK_COPY)});
         copy(pump, &read);
     }
 }

@@ -37,7 +37,7 @@ struct duplex {
     struct flow flows[2];
 };
 
-/* What one flow did when it was served. */
+/* What one flow did when it was served, in bytes of the stream. */
 struct pump_result {
     struct flow *flow;
     size_t read;
@@ -67,6 +67,7 @@ struct pump {
     pump_report *report;
     struct batch batch;
     char *arena;
+    char *room; /* for what transports make of one batch; NULL until one needs it */
     TAILQ_HEAD(, flow) lanes[2];
     size_t queued[2];
     nanos small_traffic_at; /* when a duplex without any bulk last sent something */

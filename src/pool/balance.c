@@ -155,6 +155,8 @@ static void copy_settings(struct server_request *request, const struct server *s
     request->is_exclusive = pool_fails_over(server->pool);
     request->retries = config->retries;
     request->send_proxy = config->send_proxy;
+    request->has_tls = config->tls.enabled;
+    request->is_postgres = config->check.enabled && config->check.protocol == CHECK_POSTGRES;
     request->source = source_choose(&config->source, request->client_peer, &server->address);
 }
 

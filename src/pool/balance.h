@@ -23,6 +23,8 @@ struct server_request {
     struct source_choice source;
     bool is_trial;     /* the server is failing, and balance_succeed() says if that is over */
     bool is_exclusive; /* the pool fails over */
+    bool has_tls;
+    bool is_postgres; /* by its check */
 
     struct server *tried[CONFIG_MAX_RETRIES + 1]; /* kept alive until balance_finish() */
     unsigned tried_count;

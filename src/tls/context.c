@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "tls/certificate_name.h"
+#include "tls/handshake.h"
 #include "tls/ticket.h"
 
 #define SUITES_1_3 "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256"
@@ -221,6 +222,8 @@ static SSL_CTX *make_shared(enum tls_role role) {
     }
     if (role != TLS_LISTENER)
         SSL_CTX_set_options(context, SSL_OP_NO_TICKET);
+    if (role != TLS_CHECK)
+        tls_handshake_prepare_context(context);
     SSL_CTX_set_mode(context, SSL_MODE_NO_AUTO_CHAIN);
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
     SSL_CTX_set_cert_cb(context, on_certificate_due, NULL);

@@ -78,6 +78,18 @@ void handover_unmap(struct state_record *contents) {
     *contents = (struct state_record){0};
 }
 
+void handover_wipe(int fd) {
+    struct stat status;
+    if (fstat(fd, &status) < 0 || status.st_nlink > 0 || status.st_size == 0)
+        return;
+    const size_t length = (size_t)status.st_size;
+    void *data = mmap(NULL, length, PROT_WRITE, MAP_SHARED | MAP_POPULATE, fd, 0);
+    if (data == MAP_FAILED)
+        return;
+    explicit_bzero(data, length);
+    munmap(data, length);
+}
+
 int handover_begin_state(struct state_writer *writer) {
     writer->fd = handover_new_file();
     buffer_puts(&writer->out, MAGIC);

@@ -63,6 +63,9 @@ int handover_new_file(void);
 int handover_map(int fd, struct state_record *contents);
 void handover_unmap(struct state_record *contents);
 
+/* Overwrites such a file, as a state holds keys. It leaves any file that has a name alone. */
+void handover_wipe(int fd);
+
 /* Starts a state in a new file, which the caller closes. Finishing it flushes the writer. */
 int handover_begin_state(struct state_writer *writer);
 int handover_end_state(struct state_writer *writer, const struct handover *handover);

@@ -100,6 +100,7 @@ static void finish(struct takeover *takeover, const char *errors) {
     prepared_free(&takeover->prepared);
     certificate_sources_detach(service->snapshot->certificates);
     saved_state_close(&takeover->state);
+    handover_wipe(handover_descriptor(HANDOVER_STATE));
     fd_close(&(int){handover_descriptor(HANDOVER_STATE)});
     if (handover->reload_due)
         kill(getpid(), SIGHUP);

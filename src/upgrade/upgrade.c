@@ -7,6 +7,7 @@
 #include "service/publish.h"
 #include "service/service_state.h"
 #include "upgrade/handover.h"
+#include "upgrade/handshake_hold.h"
 #include "upgrade/rehearsal_parent.h"
 
 struct upgrade {
@@ -16,6 +17,7 @@ struct upgrade {
     struct operation operation;
     struct rehearsal rehearsal;
     struct job open_log;
+    struct handshake_hold hold;
     struct change change;
     struct buffer errors;
 
@@ -38,12 +40,17 @@ void upgrade_report_failure(struct client *client, const char *outcome, const ch
 }
 
 static void close_state(struct state_writer *state) {
+    if (!state->is_rehearsal)
+        handover_wipe(state->fd);
+    if (state->out.data)
+        explicit_bzero(state->out.data, state->out.capacity);
     fd_close(&state->fd);
     state_writer_free(state);
 }
 
 static void fail(struct upgrade *upgrade) {
     struct upgrades *upgrades = upgrade->upgrades;
+    handshake_hold_release(&upgrade->service->workers);
     rehearsal_clear(&upgrade->rehearsal);
     listen_sockets_put_prebound(&upgrade->service->sockets);
     fd_close(&upgrade->program_fd);
@@ -160,8 +167,8 @@ static int prepare_handover(struct upgrade *upgrade) {
     return explain(upgrade, "write the state for", state_flush(&upgrade->state));
 }
 
-static void pause_accepting(struct job *job) {
-    struct upgrade *upgrade = container_of(job, struct upgrade, open_log);
+static void pause_accepting(struct handshake_hold *hold) {
+    struct upgrade *upgrade = container_of(hold, struct upgrade, hold);
     if (prepare_handover(upgrade) < 0) {
         fail(upgrade);
         return;
@@ -172,6 +179,12 @@ static void pause_accepting(struct job *job) {
     service_set_paused(upgrade->service, true, &upgrade->change);
 }
 
+static void hold_handshakes(struct job *job) {
+    struct upgrade *upgrade = container_of(job, struct upgrade, open_log);
+    upgrade->hold.done = pause_accepting;
+    handshake_hold_start(&upgrade->hold, &upgrade->service->workers, upgrade->service->loop);
+}
+
 static void open_access_log(struct job *job) {
     struct upgrade *upgrade = container_of(job, struct upgrade, open_log);
     upgrade->handover.access_log_fd = log_file_open(upgrade->rehearsal.verdict.access_log);
@@ -180,9 +193,9 @@ static void open_access_log(struct job *job) {
 static void on_rehearsed(struct rehearsal *rehearsal, int result) {
     struct upgrade *upgrade = container_of(rehearsal, struct upgrade, rehearsal);
     struct service *service = upgrade->service;
-    upgrade->open_log = (struct job){.work = open_access_log, .done = pause_accepting};
+    upgrade->open_log = (struct job){.work = open_access_log, .done = hold_handshakes};
     if (result == 0 && !rehearsal->verdict.access_log)
-        pause_accepting(&upgrade->open_log);
+        hold_handshakes(&upgrade->open_log);
     else if (result < 0 ||
              explain(upgrade, "open the access log for",
                      blocking_submit(service->files, &upgrade->open_log, service->loop)) < 0)

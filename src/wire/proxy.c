@@ -145,8 +145,20 @@ enum transport {
 
 enum {
     TLV_HEADER_LENGTH = 3,
+    TLV_TYPE_ALPN = 0x01,
+    TLV_TYPE_AUTHORITY = 0x02,
     TLV_TYPE_CRC32C = 0x03,
+    TLV_TYPE_SSL = 0x20,
+    TLV_TYPE_SSL_VERSION = 0x21, /* these two stand inside TLV_TYPE_SSL */
+    TLV_TYPE_SSL_CN = 0x22,
     CRC32C_LENGTH = 4,
+};
+
+/* The bits in the first byte of TLV_TYPE_SSL. */
+enum {
+    CLIENT_SSL = 0x01,
+    CLIENT_CERTIFICATE_IN_CONNECTION = 0x02,
+    CLIENT_CERTIFICATE_IN_SESSION = 0x04,
 };
 
 static const struct block_layout {
@@ -269,6 +281,33 @@ size_t proxy_encode_v2(const struct proxy_header *header, uint8_t out[static PRO
     end = mempcpy(end, header->destination.ip.bytes + skip, ip_length);
     end = write_u16(end, header->source.port);
     end = write_u16(end, header->destination.port);
+    return (size_t)(end - out);
+}
+
+static uint8_t *write_text_tlv(uint8_t *out, uint8_t type, const char *text) {
+    const size_t length = text ? strlen(text) : 0;
+    if (length == 0 || length > PROXY_TEXT_MAX)
+        return out;
+    *out = type;
+    return mempcpy(write_u16(out + 1, (uint16_t)length), text, length);
+}
+
+size_t proxy_add_tls(const struct proxy_tls *tls, uint8_t out[static PROXY_ENCODE_TLS_MAX]) {
+    uint8_t *end = out + FIXED_LENGTH + wire_get_u16(out + AT_LENGTH);
+    end = write_text_tlv(end, TLV_TYPE_ALPN, tls->alpn);
+    end = write_text_tlv(end, TLV_TYPE_AUTHORITY, tls->server_name);
+
+    uint8_t *const ssl = end;
+    end += TLV_HEADER_LENGTH;
+    *end++ = CLIENT_SSL | (tls->has_certificate ? CLIENT_CERTIFICATE_IN_SESSION : 0) |
+             (tls->has_certificate && !tls->is_resumed ? CLIENT_CERTIFICATE_IN_CONNECTION : 0);
+    /* `verify` has four bytes, and is zero only for a certificate that was verified. */
+    end = write_u16(write_u16(end, 0), !tls->has_certificate);
+    end = write_text_tlv(end, TLV_TYPE_SSL_VERSION, tls->version);
+    end = write_text_tlv(end, TLV_TYPE_SSL_CN, tls->common_name);
+    ssl[0] = TLV_TYPE_SSL;
+    write_u16(ssl + 1, (uint16_t)(end - ssl - TLV_HEADER_LENGTH));
+    write_u16(out + AT_LENGTH, (uint16_t)(end - out - FIXED_LENGTH));
     return (size_t)(end - out);
 }
 

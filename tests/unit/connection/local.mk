@@ -2,6 +2,7 @@ tests_unit_tests_SOURCES += \
 	tests/unit/connection/blocklist_test.c \
 	tests/unit/connection/connection_limit_test.c \
 	tests/unit/connection/counters_test.c \
+	tests/unit/connection/handshake_queue_test.c \
 	tests/unit/connection/listener_test.c \
 	tests/unit/connection/one_worker.c \
 	tests/unit/connection/one_worker.h \
