@@ -269,7 +269,7 @@ as its item alone.
 	complete.
 
 	*connect* [5s]
-		For each attempt to connect to a server.
+		For each attempt to connect to a server, with any TLS handshake.
 
 	*queue* [auto]
 		How long a client may wait for a server. With *auto* it waits for *connect*
@@ -278,7 +278,7 @@ as its item alone.
 		goes on trying past *retries*. *off* is no limit.
 
 	*handshake* [5s]
-		In total, for a client's PROXY header, ClientHello and other bytes that routes go by.
+		In total, for a client's PROXY header, TLS handshake and other bytes that routes go by.
 
 	*idle* [1h]
 		No progress in either direction. *culvertd --idle* sets it for every
@@ -474,7 +474,8 @@ is terminated and the Host decides; without one, as in HTTP/2, the TLS server na
 
 *send_proxy* [off]
 	*v1* or *v2*: start each connection to a server with a PROXY protocol header,
-	which passes on the client's IP address.
+	which passes on the client's IP address. *v2* also describes TLS that was ended: see
+	*TLS* in *culvertd*(8).
 
 *source*
 	The local address to connect from: one, a list of up to 256 addresses and ranges,

@@ -72,6 +72,66 @@ a cut from an end. *shutdown.quiet_period*, if it is set, ends a silent connecti
 in order even if a reply is still due. A TCP urgent byte arrives in its place, as
 ordinary data.
 
+# TLS
+
+*culvert.yaml*(5) has the settings, and how certificates are chosen and renewed.
+
+## What is OpenSSL's, and what is not
+
+OpenSSL does every handshake, the verification of certificate chains, and all
+cryptography: ciphers, hashes, key derivation and random numbers.
+
+*The record layer is culvert's own.* When a handshake ends, the daemon takes its secrets,
+frees OpenSSL's connection, and from then on frames the records itself, as kernel TLS does.
+That covers nonces and sequence numbers, padding, key updates and alerts. It is why a
+session costs a few hundred bytes and outlives an upgrade. It also means that this part has
+had none of OpenSSL's audits or its FIPS validation, and that its fixes come with culvert.
+
+## Endings
+
+The rules of *STREAMS* hold, with close_notify as the end of a stream.
+
+[[ *A TLS peer sends*
+:[ *The other side gets every whole record, and then*
+|  close_notify
+:  the end: close_notify and FIN, or FIN without TLS
+|  FIN between records
+:  FIN, and never close_notify
+|  FIN inside a record
+:  a reset
+|  a fatal alert or a bad record
+:  a reset
+
+close_notify is a half-close, in TLS 1.2 as well. A connection that is cut never gets one.
+A side without TLS cannot tell the first two cases apart, and many clients do end with a
+bare FIN.
+
+## Handshakes
+
+A worker has at most 512 handshakes with clients under way, each with about 55 KiB, and as
+many with servers. Further ones wait, and then take the place of any that has been under way
+for a second. Open connections are served between the steps of handshakes, so a flood delays
+them by about one signature. Failures are counted by cause; see *culvertctl*(1).
+
+A failed handshake with a server is a failed connect: the log names the cause, and the next
+server is tried with all of the client's bytes. *timeouts.connect* includes it. The exception
+is a TLS 1.3 server that refuses the pool's own certificate, since it says so only after the
+handshake. That is logged too, and the client is reset.
+
+A server gets any PROXY header first, in the clear. If the listener's *protocol* or the pool's
+*check* is *postgres*, PostgreSQL's SSLRequest comes next. Version 2 of the header describes a
+client whose TLS was ended: its ALPN protocol, its server name (AUTHORITY), and an SSL TLV with
+the version and the common name of its verified certificate.
+
+## Keys
+
+An upgrade passes the sessions' keys on in memory, and overwrites that state once it has been
+read. The rehearsal gets none of them, and the new program sends no record while it could still
+roll back.
+
+A daemon that has used TLS sets its limit on core dumps to 0 and clears its
+/proc/_pid_/coredump_filter, so that a crash writes none of its memory.
+
 # SIGNALS
 
 *SIGHUP*
@@ -118,6 +178,10 @@ no sockets, and has 10 seconds for it. It loads the file, resolves the names of 
 listeners and reads certificates. The daemon then binds new addresses and sets
 descriptors aside. If any of that fails, the upgrade is refused, and traffic has not
 paused.
+
+TLS sessions carry on too, but a handshake cannot be handed over. So for up to a second no new
+one begins, while those under way finish. A client that is slower is reset, and a server that
+is slower is dialled again.
 
 Traffic pauses only while the state is handed over, for longer the more connections
 and listeners there are. If the new program fails, crashes or hangs meanwhile, it
@@ -245,13 +309,20 @@ JSON, following *log.format*. A field without a value is *-* or null.
 	If no server could be reached, *server* is the last that was tried.
 
 *server_name*
-	From the TLS ClientHello, on a listener with *routes*.
+	From the TLS ClientHello, on a listener with *routes* or *tls*.
+
+*tls_version*, *alpn*, *client_subject*
+	Only if the client's TLS was ended. The subject is that of its verified certificate, as in
+	RFC 2253, or else its first alternative name. One over 255 bytes is cut, and ends in "...".
+
+*server_tls_version*, *tls_error*
+	Only with TLS to the server; and only if a handshake or a session failed, with the cause.
 
 *connect_seconds*, *duration_seconds*
 	The time to reach a server, with waits and retries, and the whole lifetime.
 
 *bytes_in*, *bytes_out*
-	From the client and to it, without PROXY headers.
+	From the client and to it, without PROXY headers or the bytes that TLS adds.
 
 *retries*
 	Further servers that were tried.
@@ -278,6 +349,10 @@ Prometheus's text format.
 
 *culvert_connect_retries_total*, *culvert_idle_events_total*
 	Further servers tried, and idle periods that ran out.
+
+*culvert_tls_handshakes_total*, *culvert_tls_resumed_total*, *culvert_server_tls_failures_total*
+	Handshakes completed with clients, those of them that resumed a session, and those with
+	servers that failed.
 
 *culvert_connect_seconds*, *culvert_connection_duration_seconds*
 	Histograms of the time to reach a server, and of the lifetime of connections
