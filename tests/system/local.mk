@@ -134,4 +134,6 @@ tests_system_tests_SOURCES += tests/system/tls_accept_test.c
 tests_system_tests_SOURCES += tests/system/tls_dial_test.c
 tests_system_tests_SOURCES += tests/system/tls_relay_test.c
 tests_system_tests_SOURCES += tests/system/tls_upgrade_test.c
+tests_system_tests_SOURCES += tests/system/tls_clients_test.c
+tests_system_tests_SOURCES += tests/system/tls_nonces_test.c
 tests_system_tests_SOURCES += tests/support/tls_proxied.c tests/support/tls_proxied.h

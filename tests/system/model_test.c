@@ -52,6 +52,19 @@ SystemTest(model, lossy_links_change_nothing) {
     cr_assert(wire->lost > 0 && wire->repeated > 0 && wire->reordered > 0);
 }
 
+SystemTest(model, tls_from_clients_changes_nothing) {
+    run_through_everything(21, (struct model_options){.has_tls_clients = true});
+}
+
+SystemTest(model, tls_to_the_server_changes_nothing) {
+    run_through_everything(22, (struct model_options){.has_tls_server = true});
+}
+
+SystemTest(model, tls_on_both_sides_changes_nothing) {
+    run_through_everything(23,
+                           (struct model_options){.has_tls_clients = true, .has_tls_server = true});
+}
+
 /* Every combination comes once, and the last upgrade has none, so it must work. */
 DataPathTest(model, upgrades_amid_hazards_harm_no_stream) {
     const struct data_path path = harness_data_path();
@@ -84,7 +97,7 @@ static void soak(struct model *model, unsigned round, long *warm_kib) {
                   kib);
 }
 
-/* An upgrade starts the heap afresh and so would hide a leak: a second daemon gets none. */
+/* An upgrade starts the heap afresh and so would hide a leak: the other daemons get none. */
 SystemTest(model, soak) {
     const char *seconds = getenv("SOAK_SECONDS");
     if (!seconds)
@@ -98,11 +111,15 @@ SystemTest(model, soak) {
     struct model *upgraded = model_start(
         seed, (struct model_options){.upgrades = is_root ? UPGRADES_WITH_HAZARDS : UPGRADES_PLAIN});
     struct model *lasting = model_start(~seed, (struct model_options){.upgrades = UPGRADES_NONE});
-    long upgraded_kib = 0, lasting_kib = 0;
+    struct model *encrypted = model_start(
+        seed + 1, (struct model_options){
+                      .upgrades = UPGRADES_NONE, .has_tls_clients = true, .has_tls_server = true});
+    long upgraded_kib = 0, lasting_kib = 0, encrypted_kib = 0;
     const double end = now_seconds() + atoi(seconds);
     for (unsigned round = 1; now_seconds() < end; round++) {
         harness_allow_seconds(600);
         soak(upgraded, round, &upgraded_kib);
         soak(lasting, round, &lasting_kib);
+        soak(encrypted, round, &encrypted_kib);
     }
 }

@@ -56,7 +56,8 @@ static void note_end_of_input(struct end *end) {
         end_close(end);
         return;
     }
-    check(end, was_notified || !end->tls, "a FIN without close_notify");
+    check(end, !end->tls || was_notified != peer->omits_close_notify,
+          was_notified ? "a close_notify that was never sent" : "a FIN without close_notify");
     check(end, peer->finished, "an EOF that was never sent");
     check(end, end->received.offset == peer->sent.offset, "EOF before the last byte");
     end->saw_eof = true;
@@ -140,7 +141,8 @@ void end_read(struct end *end, size_t most) {
 /* With close_notify, a FIN, or both. */
 static void finish_records(struct end *end) {
     const uint64_t way = random_next(&end->random) % 4;
-    if (way != 0)
+    end->omits_close_notify = way == 0;
+    if (!end->omits_close_notify)
         tls_stream_seal_close_notify(end->tls);
     end->owes_fin = way != 1;
     end->finished = true;
@@ -175,6 +177,7 @@ void end_close(struct end *end) {
     /* A FIN inside a record is a cut. One between two would pass for the end, so none is sent. */
     flush_records(end, 1);
     const size_t unsent = end->tls ? tls_stream_queued(end->tls) : 0;
+    end->omits_close_notify |= end->tls && !end->finished;
     end->finished = unsent == 0 && (end->finished || !end->saw_reset);
     note_leaving(end);
     if (unsent > 1)

@@ -8,8 +8,8 @@
  *
  * Where the daemon is allowed to cut the connection, a reset may come at any time.
  *
- * An end that speaks TLS must get close_notify before any EOF. It also updates its keys, stops
- * inside records, and finishes in each of the ways that real peers do. */
+ * An end that speaks TLS gets close_notify before EOF, unless its peer speaks TLS and sent none.
+ * It also updates its keys, stops inside records, and finishes in each way that real peers do. */
 #pragma once
 
 #include "support/payload.h"
@@ -30,6 +30,7 @@ struct end {
     struct tls_stream *tls; /* owned; NULL for plain TCP */
     uint64_t random;
     bool owes_fin; /* behind its queued records */
+    bool omits_close_notify;
     bool cannot_send;
 
     /* Once it has left: */
