@@ -63,6 +63,15 @@ SystemTest(threads, lasting_connections_spread_evenly_among_short_ones) {
     }
 }
 
+/* epoll wakes the same worker for nearly every client, so it must pass some on. */
+SystemTest(threads, workers_that_accept_for_themselves_still_share_lasting_connections) {
+    const struct proxied proxy = proxied_start("threads: {boss: 0, workers: 2}", "");
+    for (int i = 0; i < 60; i++)
+        proxied_link(&proxy);
+    const long active = stat_number(proxy.daemon, "loops.worker-0.active");
+    cr_assert(active >= 24 && active <= 36, "worker 0 has %ld of 60", active);
+}
+
 SystemTest(threads, the_smallest_budgets_still_serve) {
     const struct culvertd *daemon = culvertd_start("tuning: {io_ratio: 1, reads_per_turn: 1}\n"
                                                    "listeners: {echo: {listen: 0, mode: echo}}");
