@@ -403,7 +403,9 @@ clients go on to TLS.
 	request that is sent in TLS is routed and balanced like a session.
 
 With neither *routes* nor *tls*, the server negotiates for itself. If only the pool has
-*tls*, clients are told to use plain text, and culvert encrypts it.
+*tls*, clients are told to use plain text, and culvert encrypts it. That suits logins by the
+pool's certificate, but not by SCRAM: libpq refuses a server that offers channel binding over
+what it sees as plain text. A client that is silent until the handshake timeout is always reset.
 
 # ROUTING HTTP
 

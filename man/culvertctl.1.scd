@@ -262,13 +262,15 @@ and *dry_run*.
 	*client* is "unix" for a peer on a Unix socket. *worker* counts from 0.
 
 *server*, *pool*, *server_name*
-	Each is null until known. *server_name* is from the client's TLS ClientHello.
+	Each is null until known. *server_name* is from the client's TLS ClientHello, or else
+	the Host that it was routed by.
 
 *tls_version*, *alpn*, *client_subject*, *server_tls_version*, *tls_error*
 	Only with TLS; see ACCESS LOG in *culvertd*(8).
 
 *state*
-	*proxy_header* (reading one), *routing* (reading a ClientHello), *handshake* (of TLS,
+	*proxy_header* (reading one), *routing* (reading what routes go by),
+	*cancelling* (passing on a PostgreSQL cancel request), *handshake* (of TLS,
 	with the client), *waiting* (for a
 	server below its connection limit, or a first health check), *connecting*,
 	*open*, *half_closed* (one side has
@@ -367,7 +369,8 @@ handshake has no stream yet, and ends with its alert.
 	The timeout of that name expired.
 
 *handshake_timeout*
-	A PROXY header or a ClientHello did not arrive in time, or a TLS handshake did not end.
+	A PROXY header, a ClientHello or another opening did not arrive in time, or a TLS
+	handshake did not end.
 
 *bad_proxy_header*
 	A peer in *accept_proxy* sent something other than a valid PROXY header.
@@ -376,10 +379,12 @@ handshake has no stream yet, and ends with its alert.
 	A peer outside *accept_proxy* sent a PROXY header.
 
 *bad_hello*
-	The TLS ClientHello was malformed or too large.
+	The ClientHello, or with *protocol* the client's opening or request, was malformed or
+	too large.
 
 *no_route*
-	No route matched, and the listener has no *to*.
+	No route matched, and the listener has no *to*; or a PostgreSQL client may have been
+	retrying a route in plain text.
 
 *not_tls*
 	The listener ends TLS, and the client sent something else.

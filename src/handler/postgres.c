@@ -73,7 +73,8 @@ static void on_startup_message(struct connection *connection) {
     if (!objection)
         pipeline_next(connection);
     else if (reply(connection, refusal, postgres_encode_refusal(objection, refusal)))
-        connection_finish(connection, CLOSED_NO_ROUTE);
+        connection_finish(connection, connection_config(connection)->tls.enabled ? CLOSED_NOT_TLS
+                                                                                 : CLOSED_NO_ROUTE);
 }
 
 static void accept_tls(struct connection *connection, size_t request_length) {
@@ -165,5 +166,6 @@ const struct handler postgres_handler = {
     .ready = on_ready,
     .deadline = preread_deadline,
     .timeout = preread_time_out,
+    .state_name = preread_routing_state,
     .closed = on_closed,
 };

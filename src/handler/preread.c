@@ -50,3 +50,8 @@ void preread_time_out(struct connection *connection) {
     if (preread_deadline(connection) <= worker_now(connection->worker))
         connection_close(connection, CLOSED_HANDSHAKE_TIMEOUT);
 }
+
+const char *preread_routing_state(const struct connection *connection) {
+    (void)connection;
+    return "routing";
+}

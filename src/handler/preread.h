@@ -30,3 +30,6 @@ nanos preread_deadline(const struct connection *connection);
 
 /* A handler's `timeout` that closes the connection once that has passed. */
 void preread_time_out(struct connection *connection);
+
+/* The `state_name` of each handler that reads what routes go by. */
+const char *preread_routing_state(const struct connection *connection);

@@ -78,4 +78,5 @@ const struct handler route_host_handler = {
     .ready = on_ready,
     .deadline = preread_deadline,
     .timeout = preread_time_out,
+    .state_name = preread_routing_state,
 };

@@ -1,5 +1,6 @@
 /* The examples in the README, docs/ and the man pages work. Those that name other hosts are only
  * checked, or run with a loopback address in their place. */
+#include "support/certificates.h"
 #include "support/harness.h"
 
 #define MARKDOWN "'" SOURCE_DIR "'/README.md '" SOURCE_DIR "'/docs/*.md"
@@ -24,8 +25,12 @@ SystemTest(examples, files_pass_the_check) {
     run_ok("cd '%s' && awk '/^```/ { name = /yaml/ ? \"example\" ++count : \"\"; next } "
            "name { print > name }' " MARKDOWN,
            scratch_folder());
-    run_each(format("%s", run_ok("ls '%s'/example* '" SOURCE_DIR "'/conf/*.yaml '" SOURCE_DIR
-                                 "'/conf/examples/* | sed \"s|.*|'" CULVERTD "' -c '&'|\"",
+    /* The check reads certificates, so one that exists stands in for each. */
+    run_ok("cd '%s' && cp '" SOURCE_DIR "'/conf/*.yaml '" SOURCE_DIR "'/conf/examples/* . && "
+           "sed -i -E 's|/etc/culvert/certs/[^ ,}]+|%s|g' example* *.yaml",
+           scratch_folder(), certificate_issue("any")->path);
+    run_each(format("%s", run_ok("find '%s' -name 'example[0-9]*' -o -name '*.yaml' | "
+                                 "sed \"s|.*|'" CULVERTD "' -c '&'|\"",
                                  scratch_folder())),
              " --check", 8);
 }

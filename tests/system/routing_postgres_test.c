@@ -160,7 +160,7 @@ SystemTest(routing_postgres, a_cancel_and_the_sessions_that_it_goes_by_live_thro
 }
 
 SystemTest(routing_postgres, without_routes_or_tls_the_server_negotiates) {
-    const struct proxied proxy = proxied_start("protocol: postgres", "");
+    const struct proxied proxy = proxied_start("", "protocol: postgres");
     const int client = client_open_with(proxy.address, SSL_REQUEST);
     expect_relayed((struct link){client, accept_with(&proxy.server, SSL_REQUEST)});
 }
