@@ -60,7 +60,7 @@ static inline SSL_CTX *session_context(void) {
     assert(SSL_CTX_use_cert_and_key(context, certificate, key, NULL, 1) == 1);
     X509_free(certificate);
     EVP_PKEY_free(key);
-    SSL_CTX_set1_groups_list(context, "X25519:P-256"); /* the quickest */
+    SSL_CTX_set1_groups_list(context, (char[]){"X25519:P-256"}); /* the quickest */
     SSL_CTX_set_keylog_callback(context, note_secret);
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
     return context;
