@@ -108,6 +108,17 @@ static void start_over_soon(struct dial *dial) {
     set_deadline(dial, NEVER, now_of(dial) + RESTART_PAUSE);
 }
 
+/* The relay sets keepalive, unless a TLS handshake before it could outlast the keepalive period. */
+static int tune_socket(const struct dial *dial, int fd) {
+    const nanos keepalive = dial->connection->terms->keepalive, limit = timeouts_of(dial)->connect;
+    const bool may_wait_long = keepalive > 0 && (limit == 0 || limit > keepalive);
+    /* On a socket that connects, TCP_DEFER_ACCEPT lets the handshake's last ACK ride on the data.
+     */
+    return socket_tune(fd)
+        ?: socket_set_option(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, 1)
+        ?: (may_wait_long ? socket_set_keepalive(fd, keepalive) : 0);
+}
+
 static int open_socket(struct dial *dial) {
     struct connection *connection = dial->connection;
     const struct address *address = &connection->server->address;
@@ -120,11 +131,7 @@ static int open_socket(struct dial *dial) {
                                .is_unix = address_is_unix(address),
                                .read_at = now_of(dial),
                                .written_at = now_of(dial)};
-    /* On a socket that connects, TCP_DEFER_ACCEPT lets the handshake's last ACK ride on the data.
-     */
-    const int result = server->is_unix ? 0
-                                       : socket_tune(fd)
-                                             ?: socket_set_option(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, 1);
+    const int result = server->is_unix ? 0 : tune_socket(dial, fd);
     if (connection->terms->offloads && !server->is_unix)
         offer_match_segment_size(connection_channel(connection, CLIENT)->fd, fd);
     return result ?: source_connect(fd, address, &dial->request.source)

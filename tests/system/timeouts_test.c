@@ -1,5 +1,6 @@
 /* Timeouts cut what has stopped, never early, and leave alone what still moves. */
 #include "support/harness.h"
+#include "support/tls_proxied.h"
 
 #define DRIP_SECONDS 0.05
 
@@ -184,6 +185,15 @@ SystemTest(timeouts, keepalive_is_set_on_both_sockets) {
     const struct link link = proxied_link(&proxy);
     eventually(strstr(far_timers(link.client), "keepalive,59min"));
     eventually(strstr(far_timers(link.server), "keepalive,59min"));
+}
+
+SystemTest(timeouts, keepalive_covers_a_handshake_with_a_server_that_has_no_timeout) {
+    const struct tls_proxied proxy =
+        tls_proxied_start(TLS_OUT, .listener_keys = "keepalive: 1h, timeouts: {connect: off}");
+    const struct link link = link_open(proxy.address, &proxy.server);
+    eventually(strstr(far_timers(link.client), "keepalive,59min"));
+    eventually(strstr(far_timers(link.server), "keepalive,59min"));
+    control_ok(proxy.daemon, "kill listener=front");
 }
 
 SystemTest(timeouts, keepalive_can_be_turned_off) {
