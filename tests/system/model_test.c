@@ -37,6 +37,9 @@ static void run_through_everything(uint64_t seed, struct model_options options) 
     model_run(model, TEST_STEPS);
     while (!has_been_through_everything(model->daemon))
         model_run(model, TEST_STEPS / 10);
+    /* A rig's wires are too slow to keep a worker busy. */
+    while (!options.rig && stat_number(model->daemon, "moved_connections") == 0)
+        model_run(model, TEST_STEPS / 10);
     model_settle(model);
 }
 
