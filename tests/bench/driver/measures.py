@@ -11,6 +11,8 @@ from model import KIB, OFFLOADED, BenchError, Sample
 from rig import Rig
 
 IDLE_CONNECTIONS = 5000
+# Lets a proxy give back what only the handshakes needed.
+HANDSHAKE_REST_SECONDS = 1.5
 LATENCIES = ("p50", "p99", "slowest")
 LOG_FLUSH_SECONDS = 0.1
 
@@ -108,11 +110,16 @@ def slow_traffic(rig: Rig, seconds: float) -> Sample:
 
 def memory(rig: Rig, _seconds: float) -> Sample:
     """Resident memory that a warm proxy gains for each connection, idle after one exchange."""
-    assert rig.proxy
-    before = rig.proxy.resident_bytes()
+
+    def resident_at_rest() -> int:
+        assert rig.proxy
+        time.sleep(HANDSHAKE_REST_SECONDS if rig.entry.workload.tls else 0)
+        rig.proxy.settled_cpu_seconds()
+        return rig.proxy.resident_bytes()
+
+    before = resident_at_rest()
     rig.load.open(IDLE_CONNECTIONS)
-    rig.proxy.settled_cpu_seconds()
-    after = rig.proxy.resident_bytes()
+    after = resident_at_rest()
     return {"memory": (after - before) / IDLE_CONNECTIONS, "resident": after}
 
 

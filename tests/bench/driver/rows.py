@@ -129,7 +129,7 @@ def tls_rows() -> Iterator[Row]:
 
 
 def memory_rows() -> Iterator[Row]:
-    """One round is enough, since runs agree to within a percent or two."""
+    """One round is enough, since runs agree closely."""
     for name, title, tls, factor in (
         ("memory", "memory per idle connection", False, 8),
         ("tls-memory", "TLS, memory per idle connection", True, 25),
@@ -150,7 +150,7 @@ def certificate_row() -> Row:
     targets = [limit("start", "≤", 5, many.label), ratio(many.label, one.label, 1.25, "pause")]
     figures = ("pause", "start", "slowest", "new_connection")
     row = Row("tls-certificates", "loading and upgrading", [one, many], figures, targets)
-    return replace(row, placement=Placement.APART, probe=True, fresh=True, repeat=0.6)
+    return replace(row, placement=Placement.APART, probe=True, fresh=True)
 
 
 def netty_rows() -> Iterator[Row]:
