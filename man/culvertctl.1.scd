@@ -202,6 +202,13 @@ overlap may share one sample, which is at most 10s old.
 	Whether *io_uring* and *splice* are in use; reads and writes as *batched_calls* and
 	*plain_calls*; traffic as *copied_bytes* and *spliced_bytes*.
 
+*offload*
+	Whether the kernel can forward (*available*), any *problem*, and the *loader_pid*
+	or 0. The *connections* that it forwards now, all that were *handed_over*, and those
+	*kept* on sockets, by the reasons in *culvertd*(8): *unavailable*, *table_full*, *tls*,
+	*bandwidth*, *local*, *family*, *options*, *mss*, *path*, *half_closed*, *accept_proxy*
+	and *busy*.
+
 *log*
 	Log lines *dropped*, and access records (*access_dropped*), because their
 	destination was too slow or failed.
@@ -284,6 +291,9 @@ and *dry_run*.
 
 *stalled*
 	"client", "server", "both" or null.
+
+*offloaded*
+	Whether the kernel forwards it. The table shows that as the state "offloaded".
 
 ## Other commands
 

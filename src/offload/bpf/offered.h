@@ -82,8 +82,11 @@ INLINE enum offer_step note_own_segment(const struct match *match, const struct 
     if (is_before(leg->own_sent, segment_end(segment)))
         leg->own_sent = segment_end(segment);
     if (is_first || !is_before(segment->ack, leg->own_ack)) {
+        /* A second hook sees the window that the first has held. The true edge never moves back. */
+        const uint32_t edge = leg->own_ack + leg->own_window;
+        leg->own_window =
+            !is_first && is_before(segment->ack + *window, edge) ? edge - segment->ack : *window;
         leg->own_ack = segment->ack;
-        leg->own_window = *window;
         leg->own_timestamp = segment->timestamp;
     }
     const uint32_t held =

@@ -172,13 +172,10 @@ INLINE bool set_window(struct __sk_buff *skb, const struct segment *segment, uin
            add_to_checksum(skb, segment->is_v6, 0, (uint64_t)negate(segment->tcp.window) + window);
 }
 
-/* Replaces the packet by a segment to the leg's peer, or by one from it. */
-__noinline int make_segment(struct __sk_buff *skb, const struct leg *leg,
+/* A function of its own, so that its stack is free again: a chain of calls has 512 bytes in all. */
+INLINE bool make_tcp_header(struct __sk_buff *skb, bool is_v6, const struct leg *leg,
                             const struct bare_segment *bare, bool is_outgoing,
                             bool has_timestamps) {
-    if (!leg || !bare)
-        return false;
-    const bool is_v6 = skb->protocol == bpf_htons(ETH_P_IPV6);
     struct {
         struct tcp_header header;
         uint32_t options[3];
@@ -198,13 +195,24 @@ __noinline int make_segment(struct __sk_buff *skb, const struct leg *leg,
         tcp.options[2] = bpf_htonl(bare->echo);
     }
     const uint16_t size = has_timestamps ? sizeof tcp : sizeof tcp.header;
+    return bpf_skb_change_tail(skb, transport_at(is_v6) + size, 0) == 0 &&
+           bpf_skb_store_bytes(skb, transport_at(is_v6), &tcp, size, 0) == 0 &&
+           add_to_checksum(skb, is_v6, 0, sum_words(&tcp, sizeof tcp));
+}
+
+/* Replaces the packet by a segment to the leg's peer, or by one from it. */
+__noinline int make_segment(struct __sk_buff *skb, const struct leg *leg,
+                            const struct bare_segment *bare, bool is_outgoing,
+                            bool has_timestamps) {
+    const bool is_v6 = skb->protocol == bpf_htons(ETH_P_IPV6);
+    if (!leg || !bare || !make_tcp_header(skb, is_v6, leg, bare, is_outgoing, has_timestamps))
+        return false;
+    const uint16_t size = (uint16_t)(skb->len - transport_at(is_v6));
     union ip_header ip;
     ip_make(&ip, is_v6, leg, is_outgoing, IPPROTO_TCP, size);
-    return bpf_skb_change_tail(skb, transport_at(is_v6) + size, 0) == 0 &&
-           (!is_outgoing || ethernet_store(skb, leg)) && ip_store(skb, ETH_HLEN, is_v6, &ip) &&
-           bpf_skb_store_bytes(skb, transport_at(is_v6), &tcp, size, 0) == 0 &&
+    return (!is_outgoing || ethernet_store(skb, leg)) && ip_store(skb, ETH_HLEN, is_v6, &ip) &&
            add_to_checksum(skb, is_v6, sum_addresses(&ip, is_v6) + bpf_htons(IPPROTO_TCP + size),
-                           sum_words(&tcp, sizeof tcp));
+                           0);
 }
 
 /*
