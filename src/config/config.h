@@ -232,9 +232,9 @@ struct listener_config {
 
 #define for_each_route(route, listener)                                                            \
     for (size_t route##_name = 0; route##_name < (listener)->route_count; route##_name++)          \
-        for (struct route_config *route = (listener)->routes[route##_name].items;                  \
-             route && route < (listener)->routes[route##_name].items +                             \
-                                  (listener)->routes[route##_name].count;                          \
+        for (struct route_config * (route) = (listener)->routes[route##_name].items;               \
+             (route) && (route) < (listener)->routes[route##_name].items +                         \
+                                      (listener)->routes[route##_name].count;                      \
              (route)++)
 
 struct threads_config {

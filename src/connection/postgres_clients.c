@@ -173,10 +173,11 @@ int postgres_clients_expect_retry(struct postgres_clients *clients, const struct
     return result;
 }
 
-bool postgres_clients_may_retry(struct postgres_clients *clients, const struct ip *ip, nanos now) {
+bool postgres_clients_may_retry(struct postgres_clients *clients, const struct ip *ip,
+                                nanos accepted) {
     pthread_mutex_lock(&clients->lock);
     const struct postgres_retry *retry = find_retry(clients, ip);
-    const bool may_retry = retry && retry->expires > now;
+    const bool may_retry = retry && retry->expires > accepted;
     pthread_mutex_unlock(&clients->lock);
     return may_retry;
 }

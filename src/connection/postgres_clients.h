@@ -42,7 +42,8 @@ bool postgres_clients_next_target(struct postgres_clients *clients, const struct
 
 /* For the next few seconds, plain text from the address may be a retry. Returns 0 or -ENOMEM. */
 int postgres_clients_expect_retry(struct postgres_clients *clients, const struct ip *ip, nanos now);
-bool postgres_clients_may_retry(struct postgres_clients *clients, const struct ip *ip, nanos now);
+bool postgres_clients_may_retry(struct postgres_clients *clients, const struct ip *ip,
+                                nanos accepted);
 
 /* Only the retries: sessions are added again with their connections. The workers must be parked. */
 void postgres_clients_save(const struct postgres_clients *clients, struct state_writer *writer,

@@ -60,8 +60,7 @@ static const char *plain_text_objection(struct connection *connection) {
     if (!config->to)
         return "culvert: this port finds the cluster by the host name in TLS, and this connection "
                "has no TLS; use a host name that has a route, and sslmode=require";
-    if (postgres_clients_may_retry(postgres_clients_of(connection), &ip,
-                                   worker_now(connection->worker)))
+    if (postgres_clients_may_retry(postgres_clients_of(connection), &ip, connection->started))
         return "culvert: this address has just asked for a cluster by name, and without TLS it "
                "would reach another; use sslmode=require";
     return NULL;

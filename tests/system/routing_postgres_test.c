@@ -115,10 +115,13 @@ SystemTest(routing_postgres, plain_text_and_unknown_names_go_to_the_fallback) {
 SystemTest(routing_postgres, a_retry_in_plain_text_does_not_reach_the_fallback) {
     const struct clusters clusters = start(true);
     const struct link failed = open_session(&clusters, "a.test", &clusters.a);
-    const int retry = client_connect(clusters.front);
     upgrade(clusters.daemon);
+    pause_seconds(2); /* a slow login: the time since it took its route no longer counts */
+    const int retry = client_connect(clusters.front);
+    expect_connection(clusters.daemon, retry, "state", "routing");
     abort_connection(failed.server);
     expect_reset(failed.client);
+    upgrade(clusters.daemon);
     send_opening(retry, STARTUP_MESSAGE);
     expect_error(retry, "would reach another");
 }
