@@ -60,13 +60,14 @@ static void put_counters(struct buffer *out, const struct totals *counters) {
 }
 
 static void put_reasons(struct buffer *out, const struct reason_counts *reasons) {
-    for (size_t i = 0, written = 0; i < reasons->count; i++) {
+    size_t written = 0;
+    for (size_t i = 0; i < reasons->count; i++) {
         if (!reasons->names[i])
             continue;
         put_key(out, written++ == 0, reasons->names[i]);
         stats_put_number(out, reasons->counts[i]);
     }
-    buffer_puts(out, "}");
+    buffer_puts(out, written > 0 ? "}" : "{}");
 }
 
 void stats_put_value(struct buffer *out, const struct field *field, const void *object) {
