@@ -107,13 +107,13 @@ static int restore_history(struct service *service, const struct state_reader *r
 
 /* The snapshot takes over the references to what is in force, and the others are dropped. */
 static int restore_snapshot(struct service *service, const struct state_reader *reader,
-                            struct certificate_source *certificates, struct snapshot **made) {
+                            struct certificate_source **certificates, struct snapshot **made) {
     struct snapshot *snapshot = *made =
         snapshot_new(state_count(reader, STATE_LISTENER), HASH_COUNT(service->pools.by_name));
     if (!snapshot)
         return -ENOMEM;
     snapshot->service = service;
-    snapshot->certificates = certificates;
+    snapshot->certificates = take_pointer(*certificates);
     snapshot->listener_count = snapshot->pool_count = 0;
     const int result =
         config_part_restore(PART_GLOBALS, state_first(reader, STATE_SETTINGS), &snapshot->settings)
@@ -141,7 +141,7 @@ static int restore_snapshot(struct service *service, const struct state_reader *
 }
 
 int service_restore(struct service *service, struct state_reader *reader, struct snapshot **made) {
-    struct certificate_source *certificates = NULL;
+    cleanup(certificate_sources_clear) struct certificate_source *certificates = NULL;
     return restore_history(service, reader)
         ?: pools_restore(&service->pools, reader)
         ?: listeners_restore(&service->listeners, &service->pools, reader)
@@ -149,7 +149,7 @@ int service_restore(struct service *service, struct state_reader *reader, struct
         ?: ticket_keys_restore(reader)
         ?: offload_restore(&service->offload, reader)
         ?: workers_restore(&service->workers, service->keeps_worker_loops, &service->pools, reader)
-        ?: restore_snapshot(service, reader, certificates, made);
+        ?: restore_snapshot(service, reader, &certificates, made);
 }
 
 void service_adopt_logs(struct service *service, const struct state_reader *reader) {

@@ -106,10 +106,12 @@ SystemTest(tls_nonces, when_the_new_image_fails_crashes_or_hangs) {
     expect_each_record_once();
     takeover_order(TAKEOVER_FAIL);
     expect_failure(daemon, true, "upgrade failed");
-    takeover_order(TAKEOVER_CRASH);
-    expect_failure(daemon, true, "crashed while it took over");
+    /* The hang comes first: after an exec from a handler, ThreadSanitizer leaves SIGALRM blocked.
+     */
     takeover_order(TAKEOVER_HANG);
     expect_failure(daemon, true, "hung while it took over");
+    takeover_order(TAKEOVER_CRASH);
+    expect_failure(daemon, true, "crashed while it took over");
     upgrade(daemon);
     expect_each_record_once();
 }
