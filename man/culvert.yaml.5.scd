@@ -614,8 +614,9 @@ pools:
 # CERTIFICATES
 
 Listeners and pools speak TLS 1.3, and TLS 1.2 with ECDHE and AES-GCM or
-ChaCha20-Poly1305, whatever the system's openssl.cnf allows. There is no 0-RTT data,
-renegotiation or post-handshake authentication.
+ChaCha20-Poly1305, whatever the system's openssl.cnf allows. The key exchange groups and
+signature algorithms are the system's. There is no 0-RTT data, renegotiation or
+post-handshake authentication.
 
 ## Files
 
