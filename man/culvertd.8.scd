@@ -87,6 +87,16 @@ That covers nonces and sequence numbers, padding, key updates and alerts. It is 
 session costs a few hundred bytes and outlives an upgrade. It also means that this part has
 had none of OpenSSL's audits or its FIPS validation, and that its fixes come with culvert.
 
+## Keys and records
+
+In TLS 1.3 the daemon takes a new key after 2^24 records, and whenever its peer asks. TLS 1.2
+cannot change keys, since renegotiation is declined with a warning, so such a connection is cut
+once it has been sent 2^36 records.
+
+Records without data, such as key updates, are limited to 256 a second, plus one for each record
+with data. One more counts as a bad record. Servers' tickets are not kept, so every connection to
+a server has a full handshake.
+
 ## Endings
 
 The rules of *STREAMS* hold, with close_notify as the end of a stream.
