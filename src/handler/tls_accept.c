@@ -50,6 +50,10 @@ static int begin(struct tls_setup *setup) {
         return connection_channel(connection, CLIENT)->input == INPUT_OPEN ? -EAGAIN : -ENODATA;
     if (hello.data[0] != SSL3_RT_HANDSHAKE)
         return -EPROTONOSUPPORT;
+    /* After a flood, most of those that wait have given up. They are spared the signature. */
+    const struct channel *client = connection_channel(connection, CLIENT);
+    if (client->fin_seen || client->error != 0)
+        return -ENODATA;
     const struct setup *route = connection->setup;
     const struct transfer first = {.data = (char *)(uintptr_t)hello.data, .length = hello.length};
     /* These bytes cannot finish the handshake: a client's Finished depends on our answer. */
@@ -145,11 +149,6 @@ static void on_active(struct connection *connection) {
         tls_setup_wake(setup);
 }
 
-static void on_timeout(struct connection *connection) {
-    if (preread_deadline(connection) <= worker_now(connection->worker))
-        connection_close(connection, CLOSED_HANDSHAKE_TIMEOUT);
-}
-
 static const char *state_name(const struct connection *connection) {
     (void)connection;
     return "handshake";
@@ -192,7 +191,7 @@ const struct handler tls_accept_handler = {
     .active = on_active,
     .ready = on_ready,
     .deadline = preread_deadline,
-    .timeout = on_timeout,
+    .timeout = preread_time_out,
     .state_name = state_name,
     .closed = on_closed,
     .save = save,

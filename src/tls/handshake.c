@@ -73,6 +73,7 @@ static void take_secret(const SSL *tls, const char *line) {
 void tls_handshake_prepare_context(SSL_CTX *context) {
     SSL_CTX_set_keylog_callback(context, take_secret);
     SSL_CTX_set_read_ahead(context, 0);
+    SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS); /* while it waits for the peer */
     core_dumps_omit_memory();
 }
 

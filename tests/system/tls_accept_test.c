@@ -113,6 +113,18 @@ SystemTest(tls_accept, a_silent_client_and_a_stalled_one_time_out) {
     expect_stat(proxy.daemon, "totals.closed.handshake_timeout", 2);
 }
 
+SystemTest(tls_accept, a_client_that_has_left_before_its_turn_gets_no_handshake) {
+    const struct tls_proxied proxy = tls_proxied_start(TLS_IN);
+    process_freeze(proxy.daemon->process);
+    const int client = client_connect(proxy.address);
+    stalled_handshake_start(client);
+    half_close(client);
+    wait_until_delivered(client);
+    culvertd_signal(proxy.daemon, SIGCONT);
+    expect_reset(client);
+    expect_stat(proxy.daemon, "totals.closed.tls_abandoned", 1);
+}
+
 SystemTest(tls_accept, data_in_the_packet_of_the_clients_finished_is_kept) {
     const struct tls_proxied proxy = tls_proxied_start(TLS_BOTH);
     const int fd = client_connect(proxy.address);
