@@ -18,7 +18,8 @@ const char *binary_install(const char *source) {
 const char *binary_install_altered(const char *text, const char *replacement) {
     const char *altered = scratch_path("altered");
     cr_assert_eq(strlen(text), strlen(replacement));
-    run_ok("perl -0777 -pe 's/\\Q%s\\E/%s/g or die' '%s' > %s", text, replacement, CULVERTD,
+    /* A library's symbol version, such as LIBBPF_0.1.0, may end in ours. */
+    run_ok("perl -0777 -pe 's/(?<!_)\\Q%s\\E/%s/g or die' '%s' > %s", text, replacement, CULVERTD,
            altered);
     return binary_install(altered);
 }
