@@ -94,8 +94,7 @@ cannot change keys, since renegotiation is declined with a warning, so such a co
 once it has been sent 2^36 records.
 
 Records without data, such as key updates, are limited to 256 a second, plus one for each record
-with data. One more counts as a bad record. Servers' tickets are not kept, so every connection to
-a server has a full handshake.
+with data. One more counts as a bad record.
 
 ## Endings
 
