@@ -1,6 +1,5 @@
 /* A listener's `tls`: does the handshake with the client, and keeps the session through upgrades.
  */
-#include <ctype.h>
 #include <openssl/ssl3.h>
 
 #include "connection/pipeline.h"
@@ -8,7 +7,7 @@
 #include "handler/preread.h"
 #include "handler/tls_setup.h"
 #include "tls/context.h"
-#include "wire/wire.h"
+#include "wire/host.h"
 
 /* A hello up to this size is waited for as plain bytes, which cost little and outlast an upgrade.
  */
@@ -63,15 +62,15 @@ static int begin(struct tls_setup *setup) {
     return result;
 }
 
-/* Routing has left the name already, if the listener has routes. */
+/* Routing has left the name already, if the listener has routes. One that is no host is dropped. */
 static int note_server_name(struct tls_setup *setup) {
     struct connection *connection = setup->connection;
     const char *sent = setup->handshake ? tls_handshake_server_name(setup->handshake) : NULL;
-    if (connection->server_name || !sent)
+    char name[HOST_MAX + 1];
+    if (connection->server_name || !sent ||
+        wire_copy_host((const uint8_t *)sent, strlen(sent), name) != WIRE_DONE)
         return 0;
-    connection->server_name = strdup(sent);
-    for (char *letter = connection->server_name; letter && *letter; letter++)
-        *letter = (char)tolower((unsigned char)*letter);
+    connection->server_name = strdup(name);
     return connection->server_name ? 0 : -ENOMEM;
 }
 

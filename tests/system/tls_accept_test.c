@@ -31,7 +31,7 @@ SystemTest(tls_accept, the_clients_identity_reaches_connections_the_log_and_hapr
                        log, certificate_issue("a.test", .names = "DNS:a.test")->path,
                        mutual_tls_keys(ca), haproxy.address);
     struct process *client = s_client(culvertd_address(daemon, "front"),
-                                      format("-servername A.test -alpn mqtt -cert %s", alice));
+                                      format("-servername A.test. -alpn mqtt -cert %s", alice));
     const int accepted = server_accept(&server);
     json_t *listed = json_at(control_ok(daemon, "connections"), "connections.0");
     close(accepted);
@@ -71,7 +71,9 @@ SystemTest(tls_accept, the_tlvs_are_as_the_specification_has_them_also_after_res
     expect_stat(mutual.daemon, "totals.tls_resumed", 1);
 
     const struct tls_proxied open = tls_proxied_start(TLS_IN, .pool_keys = "send_proxy: v2");
-    expect_tlvs(&open, "-noservername", BYTES("\x20\0\x0f\1\0\0\0\1\x21\0\7TLSv1.3"));
+    for (const char *const *flags = STRINGS("-noservername", "-servername 'a\033b'"); *flags;
+         flags++)
+        expect_tlvs(&open, *flags, BYTES("\x20\0\x0f\1\0\0\0\1\x21\0\7TLSv1.3"));
 }
 
 SystemTest(tls_accept, failures_are_counted_by_cause_and_reach_no_server) {
