@@ -256,12 +256,16 @@ INLINE void learn_route(struct __sk_buff *skb, struct leg *leg, const struct seg
     leg->route.hop_limit = segment->is_v6 ? segment->ip.v6.hop_limit : segment->ip.v4.ttl;
 }
 
+INLINE const struct bpf_tcp_sock *socket_of(struct __sk_buff *skb) {
+    struct bpf_sock *any = skb->sk;
+    struct bpf_sock *full = any ? bpf_sk_fullsock(any) : NULL;
+    return full ? bpf_tcp_sock(full) : NULL;
+}
+
 /* Returns whether the packet may leave, which it may not if the switch came first. */
 INLINE bool watch_own_segment(struct __sk_buff *skb, const struct match *match,
                               const struct segment *segment) {
-    struct bpf_sock *any = skb->sk;
-    struct bpf_sock *full = any ? bpf_sk_fullsock(any) : NULL;
-    const struct bpf_tcp_sock *tcp = full ? bpf_tcp_sock(full) : NULL;
+    const struct bpf_tcp_sock *tcp = socket_of(skb);
     struct lock *lock = lock_of(match);
     if (!tcp || !lock)
         return false;
@@ -289,9 +293,12 @@ INLINE int replace_own_segment(struct __sk_buff *skb, const struct match *match,
     struct bare_segment bare = ack_towards(leg, match->other);
     const uint32_t state = state_of(record);
     if (state == RECORD_FORWARDED) {
-        if (is_before(leg->own_sent, segment_end(segment)))
-            leg->own_sent = segment_end(segment);
-        leg->own_ack = segment->ack;
+        /* Not from the packet, which is already a probe if it comes by a second time. */
+        const struct bpf_tcp_sock *tcp = socket_of(skb);
+        if (tcp) {
+            leg->own_sent = tcp->snd_nxt;
+            leg->own_ack = tcp->rcv_nxt;
+        }
         leg->is_probed = true;
         bare.sequence = (uint32_t)leg->ack - 1;
     } else if (state == RECORD_CUT) {

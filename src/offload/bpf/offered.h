@@ -104,6 +104,11 @@ INLINE bool is_acceptable(const struct leg *leg, const struct segment *segment) 
            !is_before(segment->sequence, leg->own_ack - (UINT16_MAX << leg->own_scale));
 }
 
+/* A peer whose window never comes to one unit of the other leg's scale would get nothing. */
+INLINE bool has_room(const struct leg *leg, const struct leg *other, uint32_t taken) {
+    return leg->window >= taken + (1U << other->own_scale);
+}
+
 INLINE void fix_offsets(struct leg *from, const struct leg *to) {
     from->sequence_offset = offset_between(from, to);
     /* The other peer must not see the clock run backwards. */
@@ -169,7 +174,8 @@ INLINE enum offer_step note_offered_segment(const struct match *match,
 
     const bool are_known = is_known(leg) && is_known(other);
     if (are_known && segment->sequence == leg->sent && is_drained(leg, other) &&
-        is_drained(other, leg) && leg->window > 0 && other->window > segment->length) {
+        is_drained(other, leg) && has_room(leg, other, 0) &&
+        has_room(other, leg, segment->length)) {
         fix_offsets(leg, other);
         fix_offsets(other, leg);
         return change_state(record, RECORD_OFFERED, RECORD_FORWARDED) ? OFFER_TAKEN : OFFER_GONE;

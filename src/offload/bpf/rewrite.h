@@ -65,10 +65,10 @@ INLINE bool add_to_checksum(struct __sk_buff *skb, bool is_v6, uint64_t pseudo_h
            bpf_l4_csum_replace(skb, at, 0, fold(rest), 0) == 0;
 }
 
-/* A window that is open never becomes a closed one, or a peer with a small buffer would hang. */
+/* It rounds down: once a sender has gone past a closed window, its ACKs may be ignored too. */
 INLINE uint16_t scale_window(uint32_t bytes, uint8_t scale) {
     const uint32_t scaled = bytes >> scale;
-    return bpf_htons(scaled > UINT16_MAX ? UINT16_MAX : scaled == 0 && bytes > 0 ? 1 : scaled);
+    return bpf_htons(scaled > UINT16_MAX ? UINT16_MAX : scaled);
 }
 
 /* Makes `ip` a header of this leg. Its length, protocol and ECN bits stay. */

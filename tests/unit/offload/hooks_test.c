@@ -154,7 +154,7 @@ Test(offload_hooks, every_number_is_translated_in_any_order_of_options) {
             packet.timestamp += from->timestamp_offset;
             packet.echo -= to->timestamp_offset;
             const uint32_t window = (uint32_t)packet.window << from->peer_scale >> to->own_scale;
-            packet.window = MAX(MIN(window, UINT16_MAX), packet.window > 0);
+            packet.window = MIN(window, UINT16_MAX);
             for (size_t i = 0; i < packet.edge_count; i++)
                 packet.edges[i] -= to->sequence_offset;
             if (verdict != TC_ACT_REDIRECT || !output_is(packet))
