@@ -19,8 +19,8 @@ check-local:
 	@echo "make check needs Criterion and libseccomp: run ./quickstart test" >&2; exit 1
 endif
 
-# The relay's model test for half an hour, watching memory and descriptors.
+# The relay's model test for half an hour, on sockets and offloaded, watching memory and descriptors.
 SOAK_SECONDS ?= 1800
 .PHONY: soak
 soak: all tests/system-tests
-	SOAK_SECONDS=$(SOAK_SECONDS) tests/system-tests --filter model/soak
+	SOAK_SECONDS=$(SOAK_SECONDS) tests/system-tests --jobs 2 --filter 'model/soak*'

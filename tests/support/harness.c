@@ -53,8 +53,10 @@ void harness_run(const char *name, void (*body)(void), struct data_path path) {
 }
 
 void harness_clean_up(void) {
-    if (!passed)
+    if (!passed) {
         culvertd_print_logs(test_name);
+        rig_print_sockets();
+    }
     if (!passed && failure_note)
         fprintf(stderr, "---- %s: %s\n", test_name, failure_note);
     process_kill_all();

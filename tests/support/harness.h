@@ -62,12 +62,17 @@
     HARNESS_CASE(suite, name##__offloaded, suite##_##name##_body, true, true, OFFLOAD_PLAIN)       \
     SystemTest(suite, name)
 
-/* A DataPathTest, and two such cases. */
-#define StreamTest(suite, name)                                                                    \
+/* The same for a DataPathTest. */
+#define RelayPathTest(suite, name)                                                                 \
     static void suite##_##name##_body(void);                                                       \
     HARNESS_CASE(suite, name##__offloaded, suite##_##name##_body, true, true, OFFLOAD_PLAIN)       \
-    HARNESS_CASE(suite, name##__offloaded_lossy, suite##_##name##_body, true, true, OFFLOAD_LOSSY) \
     DataPathTest(suite, name)
+
+/* A RelayPathTest that also runs offloaded over lossy links. */
+#define StreamTest(suite, name)                                                                    \
+    static void suite##_##name##_body(void);                                                       \
+    HARNESS_CASE(suite, name##__offloaded_lossy, suite##_##name##_body, true, true, OFFLOAD_LOSSY) \
+    RelayPathTest(suite, name)
 
 /* Criterion does not count what fails in `.fini`, so the closing checks are part of the test. */
 #define HARNESS_CASE(suite, name, body, ...)                                                       \

@@ -30,7 +30,8 @@ struct proxied offloaded_start(const struct rig *rig, const char *settings, cons
 struct culvertd *offloaded_start_daemon(const struct rig *rig, const char *yaml, ...) {
     skip_unless_offload_is_possible();
     struct culvertd *daemon =
-        rig_start_daemon(rig, &(struct culvertd_options){0}, "%s", format_arguments(yaml));
+        rig_start_daemon(rig, &(struct culvertd_options){0}, "tuning: {" SMALL_TABLE "}\n%s",
+                         format_arguments(yaml));
     offload_await_available(daemon);
     return daemon;
 }

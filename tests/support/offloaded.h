@@ -4,6 +4,9 @@
 
 #include "support/proxied.h"
 
+/* A key of `tuning`. The usual table is 30 MB, which the kernel would clear for every test. */
+#define SMALL_TABLE "offload_connections: 256"
+
 void skip_unless_offload_is_possible(void);
 
 /* Like proxied_start(), with `offload: true`. proxied_link() then waits for the hand-over. */

@@ -8,6 +8,8 @@ struct proxied proxied_start_in(const struct rig *rig, bool offload,
                                 const char *keys) {
     if (offload)
         skip_unless_offload_is_possible();
+    if (offload && !strstr(settings, "tuning:"))
+        settings = format("tuning: {" SMALL_TABLE "}\n%s", settings);
     const struct server server = rig_listen(rig);
     struct culvertd *daemon =
         rig_start_daemon(rig, options, "%s\nlisteners: {front: {listen: '%s', to: '%s', %s%s}}",

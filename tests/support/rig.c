@@ -16,6 +16,8 @@ struct prefixes {
     const char *ipv4, *ipv6;
 };
 
+static const struct rig *last_rig;
+
 static const char *ip_of(struct prefixes prefixes, enum host host, bool ipv6) {
     return ipv6 ? format("%s%x", prefixes.ipv6, host) : format("%s%u", prefixes.ipv4, host);
 }
@@ -28,13 +30,14 @@ const char *rig_run(const struct rig *rig, struct netns where, const char *comma
 }
 
 /* Detecting duplicate addresses would take a second. A host that limits its answers to stray
- * segments may leave out the one that gets a reset repeated with the right number. */
+ * segments may leave out the one that gets a reset repeated with the right number. Receive buffers
+ * grow no further than on Debian 12, whatever the kernel. */
 static struct netns host_create(void) {
     const struct netns host = netns_create();
     if (access("/proc/sys/net/ipv6", F_OK) != 0)
         cr_skip_test("needs a kernel with IPv6");
     run_ok("cd /proc/sys/net && echo 0 > ipv6/conf/default/accept_dad && "
-           "echo 0 > ipv4/tcp_invalid_ratelimit");
+           "echo 0 > ipv4/tcp_invalid_ratelimit && echo 4096 131072 6291456 > ipv4/tcp_rmem");
     return host;
 }
 
@@ -114,6 +117,7 @@ struct rig *rig_create(struct rig_options options) {
         suit_to_lossy_links(rig, rig->proxy);
         suit_to_lossy_links(rig, rig->servers.end);
     }
+    last_rig = rig;
     return rig;
 }
 
@@ -160,4 +164,12 @@ void rig_expect_right_checksums(const struct rig *rig) {
         const char *errors = rig_run(rig, hosts[i], "nstat -as '*CsumErrors' '*InHdrErrors'");
         cr_assert_null(strstr(errors, "Errors"), "%s", errors);
     }
+}
+
+void rig_print_sockets(void) {
+    if (!last_rig)
+        return;
+    const struct netns hosts[] = {last_rig->clients.end, last_rig->proxy, last_rig->servers.end};
+    for (size_t i = 0; i < ARRAY_SIZE(hosts); i++)
+        fputs(rig_run(last_rig, hosts[i], "ss -HOtnio | head -n 12"), stderr);
 }

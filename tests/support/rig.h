@@ -56,5 +56,8 @@ void rig_tune_route(const struct rig *rig, const struct rig_side *side, const ch
 void rig_cut_off(const struct rig *rig, const struct rig_side *side);
 void rig_reconnect(const struct rig *rig, const struct rig_side *side);
 
+/* For a test that has failed: the TCP sockets of the last rig's hosts. */
+void rig_print_sockets(void);
+
 /* No host has received a packet with a wrong checksum. */
 void rig_expect_right_checksums(const struct rig *rig);

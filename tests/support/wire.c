@@ -19,7 +19,7 @@
 #define LOST_PER_THOUSAND 10
 #define REPEATED_PER_THOUSAND 5
 #define REORDERED_PER_THOUSAND 20
-#define QUEUE_FRAMES 1024
+#define QUEUE_FRAMES 256
 
 struct frame {
     double due;

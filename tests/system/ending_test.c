@@ -18,21 +18,21 @@ static void ask_then_answer_late(int asker, int answerer, size_t size, double de
     cr_assert_eq(sender_finish(answer), 0);
 }
 
-DataPathTest(ending, a_client_that_half_closes_gets_a_late_reply) {
+StreamTest(ending, a_client_that_half_closes_gets_a_late_reply) {
     const struct proxied proxy = proxied_start("", "");
     const struct link link = proxied_link(&proxy);
     ask_then_answer_late(link.client, link.server, MIB, 2);
     expect_stat(proxy.daemon, "totals.closed.finished", 1);
 }
 
-DataPathTest(ending, a_server_that_half_closes_gets_a_late_reply) {
+StreamTest(ending, a_server_that_half_closes_gets_a_late_reply) {
     const struct proxied proxy = proxied_start("", "");
     const struct link link = proxied_link(&proxy);
     ask_then_answer_late(link.server, link.client, MIB, 2);
     expect_stat(proxy.daemon, "totals.closed.finished", 1);
 }
 
-DataPathTest(ending, a_half_close_needs_no_bytes_before_it) {
+StreamTest(ending, a_half_close_needs_no_bytes_before_it) {
     const struct proxied proxy = proxied_start("", "");
     const struct link first = proxied_link(&proxy), second = proxied_link(&proxy);
     ask_then_answer_late(first.client, first.server, 0, 0.1);
@@ -62,7 +62,7 @@ DataPathTest(ending, a_half_close_may_come_before_the_server_is_reached) {
     half_close_while_connecting("");
 }
 
-DataPathTest(ending, a_slow_reader_gets_eof_only_after_the_last_byte) {
+StreamTest(ending, a_slow_reader_gets_eof_only_after_the_last_byte) {
     const struct proxied proxy = proxied_start("", "");
     const struct link link = proxied_link(&proxy);
     half_close(link.client); /* so that the daemon is done while its kernel still holds bytes */
@@ -85,7 +85,7 @@ static void expect_bytes_then_reset(int aborter, int survivor, size_t size) {
     expect_reset(survivor);
 }
 
-DataPathTest(ending, an_abort_is_passed_on_after_the_bytes_before_it) {
+StreamTest(ending, an_abort_is_passed_on_after_the_bytes_before_it) {
     const struct proxied proxy = proxied_start("", "");
     const struct link first = proxied_link(&proxy), second = proxied_link(&proxy);
     expect_relayed(first);
@@ -103,7 +103,7 @@ DataPathTest(ending, an_abort_waits_for_a_survivor_that_is_behind) {
 }
 
 /* The write towards the dead side consumes its error, and the next read looks like an end. */
-DataPathTest(ending, a_failed_write_does_not_turn_an_abort_into_eof) {
+StreamTest(ending, a_failed_write_does_not_turn_an_abort_into_eof) {
     const struct proxied proxy = proxied_start("", "");
     const struct link link = proxied_link(&proxy);
     expect_relayed(link);
@@ -134,7 +134,7 @@ DataPathTest(ending, a_server_may_speak_and_abort_as_soon_as_it_accepts) {
     expect_reset(client);
 }
 
-SystemTest(ending, an_abort_does_not_wait_for_ever_on_a_survivor_that_never_reads) {
+RelayTest(ending, an_abort_does_not_wait_for_ever_on_a_survivor_that_never_reads) {
     const struct proxied proxy = proxied_start("", "");
     const struct link link = proxied_link(&proxy);
     payload_send_until_blocked(link.server, &(struct payload){.seed = 1});
@@ -143,7 +143,7 @@ SystemTest(ending, an_abort_does_not_wait_for_ever_on_a_survivor_that_never_read
     cr_assert_eq(payload_expect_to_end(link.client, &(struct payload){.seed = 1}), ECONNRESET);
 }
 
-DataPathTest(ending, an_uploader_gets_the_refusal_of_a_server_that_stopped_reading) {
+StreamTest(ending, an_uploader_gets_the_refusal_of_a_server_that_stopped_reading) {
     const struct proxied proxy = proxied_start("", "");
     const struct link link = proxied_link(&proxy);
     struct sender *upload = sender_start(link.client, 1, SIZE_MAX, THEN_STAY);
@@ -186,7 +186,7 @@ DataPathTest(ending, orderly_connections_see_no_reset) {
 }
 
 /* The daemon starts with SIGPIPE at its default, and splice() cannot ask not to raise it. */
-DataPathTest(ending, a_client_that_leaves_mid_stream_does_not_kill_the_daemon) {
+StreamTest(ending, a_client_that_leaves_mid_stream_does_not_kill_the_daemon) {
     const struct proxied proxy = proxied_start("", "");
     for (int round = 0; round < 4; round++) {
         const struct link link = proxied_link(&proxy);
@@ -201,7 +201,7 @@ DataPathTest(ending, a_client_that_leaves_mid_stream_does_not_kill_the_daemon) {
     expect_relayed(proxied_link(&proxy));
 }
 
-DataPathTest(ending, a_killed_daemon_leaves_resets_not_eof) {
+StreamTest(ending, a_killed_daemon_leaves_resets_not_eof) {
     const struct proxied proxy = proxied_start("", "");
     const struct link idle = proxied_link(&proxy), busy = proxied_link(&proxy);
     expect_relayed(idle);

@@ -149,7 +149,7 @@ static struct link link_awaiting_reply(const struct proxied *proxy) {
 
 /* The turns of several connections pass before any reply comes. Each reply is more than the
  * sockets' buffers hold, and its client is slow to begin reading. */
-DataPathTest(maintenance, a_paced_drain_lets_replies_that_are_due_arrive_whole) {
+RelayPathTest(maintenance, a_paced_drain_lets_replies_that_are_due_arrive_whole) {
     const struct proxied proxy = proxied_start("", "");
     struct link links[40];
     for (size_t i = 0; i < ARRAY_SIZE(links); i++)
@@ -172,7 +172,7 @@ DataPathTest(maintenance, a_paced_drain_lets_replies_that_are_due_arrive_whole) 
     eventually(stat_number(proxy.daemon, "totals.closed.drained") >= 2);
 }
 
-SystemTest(maintenance, a_paced_drain_cuts_busy_connections_only_in_its_last_quarter) {
+RelayTest(maintenance, a_paced_drain_cuts_busy_connections_only_in_its_last_quarter) {
     const struct proxied proxy = proxied_start("", "");
     const struct link links[] = {link_awaiting_reply(&proxy), link_awaiting_reply(&proxy)};
     const double started = now_seconds();

@@ -2,10 +2,12 @@
 #include <time.h>
 
 #include "support/harness.h"
+#include "support/offloaded.h"
 #include "support/upgrades.h"
 #include "system/model/model.h"
 
 #define TEST_STEPS 3000
+#define LEAST_HANDED_OVER 60
 #define STEPS_BETWEEN_HAZARDS 100
 #define SOAK_ROUND_STEPS 20000
 #define SOAK_WARM_ROUNDS 5
@@ -20,22 +22,23 @@ static uint64_t choose_seed(uint64_t usual) {
     return seed;
 }
 
-static bool has_been_through_everything(const struct culvertd *daemon) {
-    cleanup_json json_t *stats = control_ok(daemon, "stats");
+static bool has_been_through_everything(const struct model *model) {
+    cleanup_json json_t *stats = control_ok(model->daemon, "stats");
     for (const char *const *path = STRINGS("totals.closed.finished", "totals.closed.client_reset",
                                            "totals.closed.server_reset", "totals.closed.idle",
                                            "totals.closed.killed", "reloads", "upgrades");
          *path; path++)
         if (json_number_at(stats, *path) == 0)
             return false;
-    return true;
+    return !model->options.offload ||
+           json_number_at(stats, "offload.handed_over") >= LEAST_HANDED_OVER;
 }
 
 static void run_through_everything(uint64_t seed, struct model_options options) {
     options.upgrades = UPGRADES_PLAIN;
     struct model *model = model_start(choose_seed(seed), options);
     model_run(model, TEST_STEPS);
-    while (!has_been_through_everything(model->daemon))
+    while (!has_been_through_everything(model))
         model_run(model, TEST_STEPS / 10);
     /* A rig's wires are too slow to keep a worker busy. */
     while (!options.rig && stat_number(model->daemon, "moved_connections") == 0)
@@ -68,6 +71,25 @@ SystemTest(model, tls_on_both_sides_changes_nothing) {
                            (struct model_options){.has_tls_clients = true, .has_tls_server = true});
 }
 
+static void run_offloaded(uint64_t seed, struct rig_options options) {
+    const struct rig *rig = rig_create(options);
+    run_through_everything(seed, (struct model_options){.rig = rig, .offload = true});
+    rig_expect_right_checksums(rig);
+}
+
+SystemTest(model, offloaded) {
+    run_offloaded(10, (struct rig_options){0});
+}
+
+SystemTest(model, offloaded_over_lossy_links) {
+    run_offloaded(11, (struct rig_options){.links = LINKS_LOSSY});
+}
+
+SystemTest(model, offloaded_over_ipv6_through_routers) {
+    run_offloaded(12,
+                  (struct rig_options){.ipv6 = true, .links = LINKS_NO_OFFLOADS, .routed = true});
+}
+
 /* Every combination comes once, and the last upgrade has none, so it must work. */
 DataPathTest(model, upgrades_amid_hazards_harm_no_stream) {
     const struct data_path path = harness_data_path();
@@ -84,6 +106,8 @@ DataPathTest(model, upgrades_amid_hazards_harm_no_stream) {
 
 /* One round, then a return to rest, which checks the descriptors. */
 static void soak(struct model *model, unsigned round, long *warm_kib) {
+    if (model->options.rig)
+        netns_enter(model->options.rig->clients.end);
     model_run(model, SOAK_ROUND_STEPS);
     model_settle(model);
     expect_at_rest(model->daemon);
@@ -100,29 +124,51 @@ static void soak(struct model *model, unsigned round, long *warm_kib) {
                   kib);
 }
 
-/* An upgrade starts the heap afresh and so would hide a leak: the other daemons get none. */
-SystemTest(model, soak) {
-    const char *seconds = getenv("SOAK_SECONDS");
-    if (!seconds)
+static uint64_t begin_soak(void) {
+    if (!getenv("SOAK_SECONDS"))
         cr_skip_test("`make soak` runs it");
     const uint64_t seed = choose_seed(time(NULL));
-    fprintf(stderr, "soaking for %d s with MODEL_SEED=%ju\n", atoi(seconds), (uintmax_t)seed);
+    fprintf(stderr, "soaking with MODEL_SEED=%ju\n", (uintmax_t)seed);
+    return seed;
+}
 
+/* An upgrade starts the heap afresh and so would hide a leak: some daemons must get none. */
+static void soak_in_turn(uint64_t seed, const struct model_options *options, size_t count) {
+    struct model **models = allocate(count * sizeof(struct model *));
+    long *warm_kib = allocate(count * sizeof *warm_kib);
+    for (size_t i = 0; i < count; i++)
+        models[i] = model_start(seed + i, options[i]);
+    const double end = now_seconds() + atoi(getenv("SOAK_SECONDS") ?: "0");
+    for (unsigned round = 1; now_seconds() < end; round++) {
+        for (size_t i = 0; i < count; i++) {
+            harness_allow_seconds(600);
+            soak(models[i], round, &warm_kib[i]);
+            cr_assert(!options[i].offload ||
+                      stat_number(models[i]->daemon, "offload.handed_over") > 0);
+        }
+    }
+}
+
+SystemTest(model, soak) {
+    const uint64_t seed = begin_soak();
     const bool is_root = geteuid() == 0;
     if (is_root)
         hazards_prepare();
-    struct model *upgraded = model_start(
-        seed, (struct model_options){.upgrades = is_root ? UPGRADES_WITH_HAZARDS : UPGRADES_PLAIN});
-    struct model *lasting = model_start(~seed, (struct model_options){.upgrades = UPGRADES_NONE});
-    struct model *encrypted = model_start(
-        seed + 1, (struct model_options){
-                      .upgrades = UPGRADES_NONE, .has_tls_clients = true, .has_tls_server = true});
-    long upgraded_kib = 0, lasting_kib = 0, encrypted_kib = 0;
-    const double end = now_seconds() + atoi(seconds);
-    for (unsigned round = 1; now_seconds() < end; round++) {
-        harness_allow_seconds(600);
-        soak(upgraded, round, &upgraded_kib);
-        soak(lasting, round, &lasting_kib);
-        soak(encrypted, round, &encrypted_kib);
-    }
+    const struct model_options options[] = {
+        {.upgrades = is_root ? UPGRADES_WITH_HAZARDS : UPGRADES_PLAIN},
+        {.upgrades = UPGRADES_NONE},
+        {.upgrades = UPGRADES_NONE, .has_tls_clients = true, .has_tls_server = true},
+    };
+    soak_in_turn(seed, options, ARRAY_SIZE(options));
+}
+
+SystemTest(model, soak_offloaded) {
+    const uint64_t seed = begin_soak();
+    const struct rig_options lossy = {.ipv6 = seed % 2, .links = LINKS_LOSSY},
+                             plain = {.ipv6 = !lossy.ipv6};
+    const struct model_options options[] = {
+        {.upgrades = UPGRADES_PLAIN, .rig = rig_create(lossy), .offload = true},
+        {.upgrades = UPGRADES_NONE, .rig = rig_create(plain), .offload = true},
+    };
+    soak_in_turn(seed, options, ARRAY_SIZE(options));
 }

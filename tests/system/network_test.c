@@ -42,7 +42,7 @@ DataPathTest(network, packet_loss_damages_nothing) {
     cr_assert_null(strstr(run_ok("nft list ruleset"), "packets 0 "), "nothing was lost");
 }
 
-DataPathTest(network, a_connection_outlives_a_short_partition) {
+RelayPathTest(network, a_connection_outlives_a_short_partition) {
     const struct proxied proxy = network_start("");
     const struct link link = proxied_link(&proxy);
     expect_relayed(link);
@@ -54,16 +54,16 @@ DataPathTest(network, a_connection_outlives_a_short_partition) {
     expect_both_ways(&proxy, link, 4 * MIB);
 }
 
-SystemTest(network, a_client_that_acknowledges_nothing_is_idle) {
+RelayTest(network, a_client_that_acknowledges_nothing_is_idle) {
     const struct proxied proxy = network_start("timeouts: {idle: 2s}");
-    drop_arriving(proxy.rig, proxy.rig->clients.end, "tcp flags psh");
     const struct link link = proxied_link(&proxy);
+    drop_arriving(proxy.rig, proxy.rig->clients.end, "tcp flags psh");
     send_text(link.server, "never acknowledged");
     expect_reset(link.server);
     expect_stat(proxy.daemon, "totals.closed.idle", 1);
 }
 
-SystemTest(network, keepalive_ends_a_client_that_vanished) {
+RelayTest(network, keepalive_ends_a_client_that_vanished) {
     const struct proxied proxy = network_start(PROBING);
     const struct link link = proxied_link(&proxy);
     expect_silence(link.server, 1.5); /* answered probes end nothing */
@@ -72,7 +72,7 @@ SystemTest(network, keepalive_ends_a_client_that_vanished) {
     expect_stat(proxy.daemon, "totals.closed.client_reset", 1);
 }
 
-SystemTest(network, keepalive_ends_a_server_that_vanished) {
+RelayTest(network, keepalive_ends_a_server_that_vanished) {
     const struct proxied proxy = network_start(PROBING);
     const struct link link = proxied_link(&proxy);
     expect_relayed(link);
@@ -107,7 +107,7 @@ static double exchange(struct link link) {
     return started;
 }
 
-SystemTest(network, keepalive_ends_a_vanished_server_with_a_request_in_flight) {
+RelayTest(network, keepalive_ends_a_vanished_server_with_a_request_in_flight) {
     const struct proxied proxy = network_start(IN_FLIGHT_KEYS);
     const struct link link = proxied_link(&proxy);
     const double last_heard = exchange(link);
@@ -116,7 +116,7 @@ SystemTest(network, keepalive_ends_a_vanished_server_with_a_request_in_flight) {
     expect_keepalive_cut(&proxy, link.client, last_heard, "server_reset");
 }
 
-SystemTest(network, keepalive_ends_a_vanished_client_with_a_reply_in_flight) {
+RelayTest(network, keepalive_ends_a_vanished_client_with_a_reply_in_flight) {
     const struct proxied proxy = network_start(IN_FLIGHT_KEYS);
     const struct link link = proxied_link(&proxy);
     const double last_heard = exchange(link);
@@ -125,7 +125,7 @@ SystemTest(network, keepalive_ends_a_vanished_client_with_a_reply_in_flight) {
     expect_keepalive_cut(&proxy, link.server, last_heard, "client_reset");
 }
 
-SystemTest(network, keepalive_ends_a_vanished_server_with_a_fin_in_flight) {
+RelayTest(network, keepalive_ends_a_vanished_server_with_a_fin_in_flight) {
     const struct proxied proxy = network_start(IN_FLIGHT_KEYS);
     const struct link link = proxied_link(&proxy);
     const double last_heard = exchange(link);
@@ -134,7 +134,7 @@ SystemTest(network, keepalive_ends_a_vanished_server_with_a_fin_in_flight) {
     expect_keepalive_cut(&proxy, link.client, last_heard, "server_reset");
 }
 
-SystemTest(network, keepalive_ends_a_vanished_server_with_bytes_in_flight_across_an_upgrade) {
+RelayTest(network, keepalive_ends_a_vanished_server_with_bytes_in_flight_across_an_upgrade) {
     const struct proxied proxy = network_start(IN_FLIGHT_KEYS);
     const struct link link = proxied_link(&proxy);
     const double last_heard = exchange(link);
@@ -144,7 +144,7 @@ SystemTest(network, keepalive_ends_a_vanished_server_with_bytes_in_flight_across
     expect_keepalive_cut(&proxy, link.client, last_heard, "server_reset");
 }
 
-SystemTest(network, keepalive_ends_a_vanished_server_although_the_client_goes_on_sending) {
+RelayTest(network, keepalive_ends_a_vanished_server_although_the_client_goes_on_sending) {
     const struct proxied proxy = network_start(IN_FLIGHT_KEYS);
     const struct link link = proxied_link(&proxy);
     expect_relayed(link);
@@ -153,7 +153,7 @@ SystemTest(network, keepalive_ends_a_vanished_server_although_the_client_goes_on
     expect_stat(proxy.daemon, "totals.closed.server_reset", 1);
 }
 
-SystemTest(network, keepalive_ends_a_client_that_vanished_with_its_window_closed) {
+RelayTest(network, keepalive_ends_a_client_that_vanished_with_its_window_closed) {
     const struct proxied proxy = network_start(IN_FLIGHT_KEYS);
     const struct link link = proxied_link(&proxy);
     payload_send_until_blocked(link.server, &(struct payload){.seed = 1});
@@ -195,7 +195,7 @@ SystemTest(network, a_fin_in_flight_outlives_an_outage_that_keepalive_would) {
 }
 
 /* By the end, the kernel's window probes are several keepalive periods apart. */
-SystemTest(network, keepalive_spares_live_readers_whose_windows_are_closed) {
+RelayTest(network, keepalive_spares_live_readers_whose_windows_are_closed) {
     const struct proxied proxy = network_start("keepalive: 1s, timeouts: {idle: off}");
     const struct link link = proxied_link(&proxy);
     struct payload up = {.seed = 1}, down = {.seed = 2};

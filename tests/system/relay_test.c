@@ -3,13 +3,14 @@
 #include <netinet/tcp.h>
 
 #include "support/harness.h"
+#include "support/offloaded.h"
 
 #define ONE_WORKER "threads: {workers: 1}"
 
-DataPathTest(relay, carries_every_size_both_ways) {
+StreamTest(relay, carries_every_size_both_ways) {
     const struct proxied proxy = proxied_start("", "");
     const struct link link = proxied_link(&proxy);
-    size_t total = 0;
+    size_t total = offload_hand_over_bytes();
     for (size_t size = 1; size < 4 * MIB; total += size, size = size * 3 + 1) {
         payload_transfer(link.client, link.server, size, size);
         payload_transfer(link.server, link.client, ~size, size);
@@ -121,7 +122,7 @@ DataPathTest(relay, tiny_writes_after_a_burst_wait_for_no_timer) {
     eventually(tiny_writes_pass_at_once(link.server, link.client));
 }
 
-DataPathTest(relay, an_aborted_download_leaves_nothing_in_the_next) {
+StreamTest(relay, an_aborted_download_leaves_nothing_in_the_next) {
     const struct proxied proxy = proxied_start(ONE_WORKER, "");
     const struct link stalled = proxied_link(&proxy);
     payload_send_until_blocked(stalled.server, &(struct payload){.seed = 1});

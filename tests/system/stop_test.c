@@ -27,7 +27,7 @@ static void let_a_connection_finish(int signal) {
     cr_assert_eq(culvertd_wait(proxy.daemon), 0);
 }
 
-SystemTest(stop, sigterm_closes_the_listeners_and_lets_connections_finish) {
+RelayTest(stop, sigterm_closes_the_listeners_and_lets_connections_finish) {
     let_a_connection_finish(SIGTERM);
 }
 
@@ -52,7 +52,7 @@ static void expect_cut_and_clean_exit(const struct proxied *proxy, struct link l
     cr_assert_eq(culvertd_wait(proxy->daemon), 0);
 }
 
-SystemTest(stop, the_timeout_resets_what_is_left) {
+RelayTest(stop, the_timeout_resets_what_is_left) {
     const struct proxied proxy = proxied_start("shutdown: {timeout: 500ms}", "");
     const struct link link = proxied_link(&proxy);
     const double started = now_seconds();
@@ -61,7 +61,7 @@ SystemTest(stop, the_timeout_resets_what_is_left) {
     cr_assert_geq(now_seconds() - started, 0.5);
 }
 
-SystemTest(stop, a_second_signal_resets_at_once) {
+RelayTest(stop, a_second_signal_resets_at_once) {
     const struct proxied proxy = proxied_start(PATIENT, "");
     const struct link link = proxied_link(&proxy), stalled = proxied_link(&proxy);
     payload_send_until_blocked(stalled.server, &(struct payload){.seed = 1});
@@ -90,7 +90,7 @@ SystemTest(stop, the_timeout_counts_from_the_end_of_the_delay) {
     cr_assert_geq(now_seconds() - started, 1);
 }
 
-SystemTest(stop, the_quiet_period_closes_only_silent_connections_and_in_order) {
+RelayTest(stop, the_quiet_period_closes_only_silent_connections_and_in_order) {
     const struct proxied proxy = proxied_start("shutdown: {quiet_period: 1s, timeout: 1h}", "");
     const struct link silent = proxied_link(&proxy), chatty = proxied_link(&proxy);
     begin_stop(&proxy, SIGTERM);
@@ -103,7 +103,7 @@ SystemTest(stop, the_quiet_period_closes_only_silent_connections_and_in_order) {
     cr_assert_eq(culvertd_wait(proxy.daemon), 0);
 }
 
-DataPathTest(stop, the_quiet_period_spares_a_connection_with_undelivered_bytes) {
+RelayPathTest(stop, the_quiet_period_spares_a_connection_with_undelivered_bytes) {
     const struct proxied proxy = proxied_start("shutdown: {quiet_period: 300ms, timeout: 1h}", "");
     const struct link link = proxied_link(&proxy);
     const size_t sent = payload_send_until_blocked(link.server, &(struct payload){.seed = 1});

@@ -23,7 +23,7 @@ static void expect_cut_despite_sending(const struct proxied *proxy, int from, co
     eventually((try_send(from, ".", 1), stat_number(proxy->daemon, "totals.closed.%s", reason)));
 }
 
-SystemTest(timeouts, idle_resets_both_sides) {
+RelayTest(timeouts, idle_resets_both_sides) {
     const struct proxied proxy = proxied_start("", "timeouts: {idle: 1s}");
     const struct link link = proxied_link(&proxy);
     drip(link.client, link.server, 0.3);
@@ -43,7 +43,7 @@ SystemTest(timeouts, idle_ends_an_echo_connection_that_never_spoke) {
     expect_stat(daemon, "totals.closed.idle", 1);
 }
 
-DataPathTest(timeouts, bytes_in_one_direction_are_not_idleness) {
+RelayPathTest(timeouts, bytes_in_one_direction_are_not_idleness) {
     const struct proxied proxy = proxied_start("", "timeouts: {idle: 1s}");
     const struct link link = proxied_link(&proxy);
     drip(link.client, link.server, 1.5);
@@ -52,7 +52,7 @@ DataPathTest(timeouts, bytes_in_one_direction_are_not_idleness) {
 }
 
 /* At this pace the daemon's send buffer has no room for seconds on end, so it gets no event. */
-DataPathTest(timeouts, a_slow_reader_is_not_idle_but_one_that_stops_is) {
+RelayPathTest(timeouts, a_slow_reader_is_not_idle_but_one_that_stops_is) {
     const struct proxied proxy = proxied_start("", "timeouts: {idle: 2s}");
     const struct link stopped = proxied_link(&proxy), slow = proxied_link(&proxy);
     setsockopt(slow.client, SOL_SOCKET, SO_RCVBUF, &(int){64 * KIB}, sizeof(int));
@@ -71,14 +71,14 @@ DataPathTest(timeouts, a_slow_reader_is_not_idle_but_one_that_stops_is) {
     cr_assert_eq(payload_expect_to_end(stopped.client, &(struct payload){.seed = 1}), ECONNRESET);
 }
 
-SystemTest(timeouts, read_idle_watches_only_the_client) {
+RelayTest(timeouts, read_idle_watches_only_the_client) {
     const struct proxied proxy = proxied_start("", "timeouts: {read_idle: 1s}");
     const struct link link = proxied_link(&proxy);
     drip(link.client, link.server, 1.5);
     expect_cut_despite_sending(&proxy, link.server, "read_idle");
 }
 
-SystemTest(timeouts, read_idle_does_not_blame_a_client_that_is_held_back) {
+RelayTest(timeouts, read_idle_does_not_blame_a_client_that_is_held_back) {
     const struct proxied proxy = proxied_start("", "timeouts: {read_idle: 1s}");
     const struct link link = proxied_link(&proxy);
     struct sender *upload = sender_start(link.client, 1, 64 * MIB, THEN_HALF_CLOSE);
@@ -87,21 +87,21 @@ SystemTest(timeouts, read_idle_does_not_blame_a_client_that_is_held_back) {
     cr_assert_eq(sender_finish(upload), 0);
 }
 
-SystemTest(timeouts, read_idle_does_not_blame_a_client_that_has_finished) {
+RelayTest(timeouts, read_idle_does_not_blame_a_client_that_has_finished) {
     const struct proxied proxy = proxied_start("", "timeouts: {read_idle: 1s}");
     const struct link link = proxied_link(&proxy);
     half_close(link.client);
     drip(link.server, link.client, 2);
 }
 
-SystemTest(timeouts, write_idle_watches_only_what_goes_to_the_client) {
+RelayTest(timeouts, write_idle_watches_only_what_goes_to_the_client) {
     const struct proxied proxy = proxied_start("", "timeouts: {write_idle: 1s}");
     const struct link link = proxied_link(&proxy);
     drip(link.server, link.client, 1.5);
     expect_cut_despite_sending(&proxy, link.client, "write_idle");
 }
 
-SystemTest(timeouts, half_closed_reaps_a_silent_server) {
+RelayTest(timeouts, half_closed_reaps_a_silent_server) {
     const struct proxied proxy = proxied_start("", "timeouts: {half_closed: 500ms}");
     const struct link link = proxied_link(&proxy);
     expect_silence(link.client, 0.7); /* it does not apply while both sides are open */
@@ -112,7 +112,7 @@ SystemTest(timeouts, half_closed_reaps_a_silent_server) {
     expect_stat(proxy.daemon, "totals.closed.half_closed", 1);
 }
 
-SystemTest(timeouts, half_closed_reaps_a_silent_client_and_follows_idle) {
+RelayTest(timeouts, half_closed_reaps_a_silent_client_and_follows_idle) {
     const struct proxied proxy = proxied_start("", "timeouts: {idle: 1s}");
     const struct link link = proxied_link(&proxy);
     half_close(link.server);
@@ -120,7 +120,7 @@ SystemTest(timeouts, half_closed_reaps_a_silent_client_and_follows_idle) {
     expect_stat(proxy.daemon, "totals.closed.half_closed", 1);
 }
 
-SystemTest(timeouts, half_closed_may_be_longer_than_idle) {
+RelayTest(timeouts, half_closed_may_be_longer_than_idle) {
     const struct proxied proxy = proxied_start("", "timeouts: {idle: 1s, half_closed: 1m}");
     const struct link link = proxied_link(&proxy);
     half_close(link.client);
@@ -128,7 +128,7 @@ SystemTest(timeouts, half_closed_may_be_longer_than_idle) {
     drip(link.server, link.client, DRIP_SECONDS);
 }
 
-DataPathTest(timeouts, half_closed_spares_a_dripping_server) {
+RelayPathTest(timeouts, half_closed_spares_a_dripping_server) {
     const struct proxied proxy = proxied_start("", "timeouts: {half_closed: 1s}");
     const struct link link = proxied_link(&proxy);
     half_close(link.client);
@@ -148,7 +148,7 @@ DataPathTest(timeouts, waiting_costs_no_cpu_in_any_state) {
     cr_assert_eq(stat_number(proxy.daemon, "totals.active"), 4);
 }
 
-SystemTest(timeouts, on_idle_log_reports_each_period_and_keeps_the_connection) {
+RelayTest(timeouts, on_idle_log_reports_each_period_and_keeps_the_connection) {
     const struct proxied proxy = proxied_start("", "timeouts: {idle: 200ms}, on_idle: log");
     const double started = now_seconds();
     const struct link link = proxied_link(&proxy);

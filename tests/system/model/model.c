@@ -1,6 +1,7 @@
 #include "system/model/model.h"
 
 #include "support/harness.h"
+#include "support/offloaded.h"
 
 #define FIRST_BOSSES 1
 #define FIRST_WORKERS 2
@@ -274,7 +275,10 @@ static void take_step(struct model *model, bool may_wait) {
 
 struct model *model_start(uint64_t seed, struct model_options options) {
     const struct rig *rig = options.rig;
-    culvertd_set_tuning("rebalance_interval: 0.1ms"); /* so that any burst may move connections */
+    /* Any burst may then move connections. */
+    culvertd_set_tuning("rebalance_interval: 0.1ms, " SMALL_TABLE);
+    if (options.offload)
+        skip_unless_offload_is_possible();
     struct model *model = allocate(sizeof *model);
     *model = (struct model){
         .options = options,
@@ -291,6 +295,8 @@ struct model *model_start(uint64_t seed, struct model_options options) {
     const char *config = make_config(model, 0, false);
     model->daemon = rig ? rig_start_daemon(rig, &(struct culvertd_options){0}, "%s", config)
                         : culvertd_start("%s", config);
+    if (options.offload)
+        offload_await_available(model->daemon);
     return model;
 }
 
