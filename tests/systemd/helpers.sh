@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What ./checks is written with.
+# What ./checks and ./offload-checks are written with.
 
 readonly configuration=/etc/culvert/culvert.yaml
 
@@ -47,6 +47,10 @@ stats() {
     culvertctl -s /run/culvert/control.sock --json stats | jq --raw-output "$1"
 }
 
+stats_say() {
+    [[ $(stats "$1") = true ]]
+}
+
 journal_has() {
     [[ $(journalctl --output=cat --unit=culvert.service) = *"$1"* ]]
 }
@@ -66,9 +70,9 @@ echoes() {
     [[ $(socat -t 30 - "$1" <<<hello) = hello ]]
 }
 
-# One lasting connection through the proxy.
+# One lasting connection through the proxy, at ADDRESS/PORT.
 session_open() {
-    exec {session}<>/dev/tcp/127.0.0.1/7008
+    exec {session}<>"/dev/tcp/$1"
     session_echoes
 }
 
@@ -88,4 +92,17 @@ override() {
     mkdir -p /etc/systemd/system/culvert.service.d
     printf '[Service]\n%s\n' "$1" >/etc/systemd/system/culvert.service.d/override.conf
     systemctl daemon-reload
+}
+
+# Runs each function in turn, and stops at the first that fails.
+run_checks() {
+    local check
+    trap 'echo "FAILED at line $LINENO: $BASH_COMMAND" >&2' ERR
+    trap 'journalctl --no-pager --lines=40 --unit="culvert*"' EXIT
+    for check; do
+        "$check"
+        echo "ok ($SECONDS s): ${check//_/ }"
+    done
+    trap - EXIT
+    echo "All checks under systemd passed."
 }
