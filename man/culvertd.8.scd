@@ -219,7 +219,7 @@ Byte counts, timeouts, *keepalive*, *kill*, drains, *on_down*, the access log an
 promises under STREAMS hold as before. Bytes count once they are acknowledged, and
 reach *stats* within a second. Forwarded traffic does not pause in an upgrade. After
 a reset, bytes that were lost on the way are not sent again, as on a direct
-connection.
+connection. The FIN that *shutdown.quiet_period* ends with is sent only once.
 
 ## Turning it on
 
@@ -230,8 +230,8 @@ the service, set the key and run:
 	systemctl enable --now culvert-offload.socket
 
 A daemon that is started with both capabilities, as root's is, starts the loader
-itself and then drops them, and CAP_SYS_ADMIN. *source: client* then needs
-CAP_NET_RAW. If anything is missing, the log and *culvertctl stats* say what, and
+itself and then drops them, and CAP_SYS_ADMIN. Root regains them with any exec, so
+prefer another user. *source: client* then needs CAP_NET_RAW. If anything is missing, the log and *culvertctl stats* say what, and
 connections stay on sockets.
 
 The program is attached to every Ethernet interface, also to those that appear
@@ -240,11 +240,12 @@ loader dies, forwarding goes on and the daemon looks for another.
 
 ## When not to use it
 
-- Forwarded packets bypass this host's netfilter rules, connection tracking and tc
-  ingress filters. A rule that is added later does not cut such a connection.
+- Forwarded packets bypass this host's netfilter rules, connection tracking, rp_filter
+  and tc ingress filters. A rule that is added later does not cut such a connection.
 - The two ends share one congestion window and one round trip. A proxy that is
   there to buffer between a slow network and a fast one no longer does.
-- A server sees the client's TCP behaviour, and packets that only it would send.
+- A server sees the client's TCP behaviour. If one client's path narrows, the server
+  takes that MTU for all of this host's connections, for some minutes.
 - The daemon writes the table that the program goes by. Whoever takes over the
   daemon can redirect any TCP connection of this host.
 
@@ -277,7 +278,9 @@ end early, and those of an echo listener, are not counted.
 *path*
 	Its packets do not pass an Ethernet interface as the socket sees them: this host
 	applies NAT or IPsec to them, they use a tunnel such as WireGuard, they have IP
-	options, or the interface has large receive offload turned on.
+	options or may be fragmented, or the interface has large receive offload turned
+	on. If that begins after the hand-over, the connection is reset within a few
+	*keepalive* periods.
 
 *half_closed*
 	One end had finished sending.

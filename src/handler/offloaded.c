@@ -329,7 +329,7 @@ static int make_offer(struct connection *connection) {
     const int slot = table_add(&offload_of(connection)->table, &offer, as_owner(offloaded),
                                worker_now(connection->worker));
     if (slot < 0)
-        return slot == -ENOSPC ? KEPT_TABLE_FULL : slot;
+        return slot == -ENOSPC && !find_obstacle(connection) ? KEPT_TABLE_FULL : -EAGAIN;
     offloaded->slot = (uint32_t)slot;
     relay->offload = OFFER_MADE;
     begin(take_pointer(offloaded));
@@ -343,7 +343,7 @@ void offloaded_note_traffic(struct connection *connection) {
         offloaded_of(connection)->seen_by =
             now + TIME_TO_BE_SEEN + offloaded_of(connection)->record->hold_timeout;
     if (relay->offload > OFFER_POSTPONED || now - connection->started < OFFER_AGE ||
-        offload_of(connection)->status == OFFLOAD_STARTING)
+        relay->state == RELAY_RESETTING || offload_of(connection)->status == OFFLOAD_STARTING)
         return;
     const enum kept_reason obstacle = find_obstacle(connection);
     const int reason = (int)obstacle ?: make_offer(connection);
@@ -395,6 +395,10 @@ bool offloaded_close(struct connection *connection, bool orderly) {
     if (ends && (offloaded_has_undelivered(connection, CLIENT) ||
                  offloaded_has_undelivered(connection, SERVER)))
         record_change_state(record, RECORD_ENDED, RECORD_CUT);
+    if (shared_get(record->kept_for) == KEPT_PATH)
+        log_warning_limited("listener %s: connection %ju was cut: its packets no longer pass the "
+                            "offload hooks whole, as with fragments or a route through a tunnel",
+                            connection->terms->name, (uintmax_t)connection->id);
     offload_of(connection)->forwarded--;
     release(offloaded);
     return false;

@@ -102,6 +102,8 @@ struct leg {
     uint32_t
         count_offset;     /* from its count of bytes received to the other socket's of bytes sent */
     uint32_t window_edge; /* while the windows are held */
+    uint32_t sent_at_probe;     /* `sent` when a probe last found it changed */
+    uint32_t segments_at_probe; /* one more than the socket had received by then */
     uint16_t mss;
     uint8_t own_packets; /* up to OWN_PACKETS_NEEDED */
 };
@@ -110,7 +112,7 @@ struct leg {
 
 struct offload_record {
     uint32_t state;       /* enum record_state */
-    uint8_t kept_for;     /* enum kept_reason */
+    uint8_t kept_for;     /* enum kept_reason; KEPT_PATH also if it was cut for that */
     uint8_t reset_by;     /* a leg's number, plus one */
     uint8_t last_speaker; /* a leg's number */
     bool has_timestamps;

@@ -86,9 +86,10 @@ struct certificate_bundle *certificate_source_bundle(struct certificate_source *
 
 static void set_bundle(struct certificate_source *source, struct certificate_bundle *bundle) {
     pthread_mutex_lock(&source->lock);
-    cleanup_bundle struct certificate_bundle *old = source->bundle;
+    struct certificate_bundle *old = source->bundle;
     source->bundle = certificate_bundle_get(bundle);
     pthread_mutex_unlock(&source->lock);
+    certificate_bundle_put(&old);
 }
 
 int certificate_source_load(struct certificate_source *source,

@@ -62,3 +62,19 @@ void expect_forwarded(const struct culvertd *daemon, struct link link) {
     payload_transfer(link.server, link.client, 2, 256 * KIB);
     culvertd_signal(daemon, SIGCONT);
 }
+
+/* Since the hand-over, only the program can have given them a segment. */
+static bool have_sockets_heard_lately(const struct rig *rig, const struct proxied *proxy) {
+    const char *lines = rig_run(rig, rig->proxy, "ss -HtiO state established sport %d or dport %d",
+                                address_port(proxy->address), address_port(proxy->server.address));
+    size_t count = 0;
+    for (const char *at = lines; (at = strstr(at, "lastrcv:")); at++) {
+        const char *ack = strstr(at, "lastack:");
+        count += ack && atoi(at + strlen("lastrcv:")) > atoi(ack + strlen("lastack:")) + 1500;
+    }
+    return count == 2;
+}
+
+void expect_probes_answered(const struct rig *rig, const struct proxied *proxy) {
+    eventually(have_sockets_heard_lately(rig, proxy));
+}

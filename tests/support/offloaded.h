@@ -28,3 +28,6 @@ size_t offload_hand_over_bytes(void);
 
 /* Streams pass both ways while the daemon is stopped, so the kernel must be forwarding them. */
 void expect_forwarded(const struct culvertd *daemon, struct link link);
+
+/* Both of the daemon's sockets get answers to their keepalive probes, or they would time out. */
+void expect_probes_answered(const struct rig *rig, const struct proxied *proxy);

@@ -149,11 +149,13 @@ SystemTest(offload_loader, a_reload_turns_it_on_and_off) {
 
 SystemTest(offload_loader, two_daemons_on_one_host_forward_side_by_side) {
     const struct rig *rig = plain_rig();
-    const struct proxied first = offloaded_start(rig, "", ""),
-                         second = offloaded_start(rig, "", "");
+    const struct proxied first = offloaded_start(rig, "", "keepalive: 1s"),
+                         second = offloaded_start(rig, "", "keepalive: 1s");
     const struct link one = proxied_link(&first), other = proxied_link(&second);
     expect_forwarded(first.daemon, one);
     expect_forwarded(second.daemon, other);
+    expect_probes_answered(rig, &first);
+    expect_probes_answered(rig, &second);
     abort_connection(one.client);
     culvertd_stop(first.daemon);
     expect_forwarded(second.daemon, other);

@@ -197,17 +197,24 @@ SystemTest(offload_paths, through_a_bridge) {
 SystemTest(offload_paths, keepalive_probes_are_answered_through_a_bridge) {
     const struct rig *rig = rig_create(ipv4);
     stack_on_back(rig, "type bridge");
-    rig_run(
-        rig, rig->proxy,
-        "ip link set back master stacked && echo 500 > /proc/sys/net/ipv4/tcp_invalid_ratelimit");
+    rig_run(rig, rig->proxy, "ip link set back master stacked");
+    const struct proxied proxy = offloaded_start(rig, "", "keepalive: 1s");
+    expect_forwarded(proxy.daemon, proxied_link(&proxy));
+    expect_probes_answered(rig, &proxy);
+}
+
+/* Its keepalive answers are small and still pass, so nothing else would end it. */
+SystemTest(offload_paths, a_peer_whose_segments_come_in_fragments_is_reset) {
+    const struct rig *rig =
+        rig_create((struct rig_options){.routed = true, .links = LINKS_NO_OFFLOADS});
     const struct proxied proxy = offloaded_start(rig, "", "keepalive: 1s");
     const struct link link = proxied_link(&proxy);
-    expect_forwarded(proxy.daemon, link);
-    expect_silence(link.client, 2.5);
-    const char *counts =
-        rig_run(rig, rig->proxy, "nstat -as '*KeepAlive' '*ChallengeACK' '*ACKSkipped*'");
-    expect_contains(counts, "KeepAlive");
-    cr_assert_null(strstr(counts, "ACK"), "%s", counts);
+    setsockopt(link.client, IPPROTO_IP, IP_MTU_DISCOVER, &(int){IP_PMTUDISC_DONT}, sizeof(int));
+    rig_run(rig, rig->clients.router, "ip link set front mtu 1300");
+    send_bytes(link.client, allocate(1400), 1400);
+    expect_reset(link.server);
+    expect_reset(link.client);
+    culvertd_expect_log(proxy.daemon, "no longer pass the offload hooks");
 }
 
 SystemTest(offload_paths, through_a_macvlan) {
@@ -492,6 +499,13 @@ SystemTest(offload_kept, with_nat_on_either_leg) {
             "nft 'table ip nat { chain out { type nat hook postrouting priority 100; "
             "oifname back meta l4proto tcp snat to 198.51.100.1:5000-5100; }; }'");
     expect_kept_at(&proxy, proxy.address, "path", 2);
+}
+
+SystemTest(offload_kept, with_a_peer_whose_packets_may_be_fragmented) {
+    const struct rig *rig = rig_create(ipv4);
+    rig_run(rig, rig->servers.end, "echo 1 > /proc/sys/net/ipv4/ip_no_pmtu_disc");
+    const struct proxied proxy = offloaded_start(rig, "", "");
+    expect_kept(&proxy, "path");
 }
 
 SystemTest(offload_kept, while_the_table_is_full) {

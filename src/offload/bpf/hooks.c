@@ -26,21 +26,25 @@ char licence[] SEC("license") = "Dual MIT/GPL";
 /* Every link carries this much, so smaller segments need no look at the MTU. */
 #define SURE_PAYLOAD 500
 
+/* Fewer may have been on their way to our socket at the switch. */
+#define STRAY_SEGMENTS_MAX 3
+
 /*
  * A program can only change the packet that it has. To send another, it passes a copy through the
- * ingress hook again, with one of these marks.
+ * ingress hook again, with one of these as its tc index. Unlike a mark, that steers no routing.
  */
 enum order {
-    ORDER_ACK_SOCKET = 0x63756c00,
+    ORDER_ACK_SOCKET = 0xc170,
     ORDER_ACK_PEER,
     ORDER_ACK_OTHER_PEER,
+    ORDER_DELIVER, /* the ACK for our socket, which the hooks of further interfaces must let by */
 };
 
 INLINE void order(struct __sk_buff *skb, enum order order) {
-    const uint32_t mark = skb->mark;
-    skb->mark = order;
+    const uint32_t index = skb->tc_index;
+    skb->tc_index = order;
     bpf_clone_redirect(skb, skb->ifindex, BPF_F_INGRESS);
-    skb->mark = mark;
+    skb->tc_index = index;
 }
 
 INLINE int send_to(const struct leg *leg, bool is_ready) {
@@ -54,10 +58,10 @@ INLINE int reply(struct __sk_buff *skb, const struct offload_record *record, con
 
 INLINE int carry_out(struct __sk_buff *skb, const struct match *match, enum order order) {
     const struct offload_record *record = match->record;
-    skb->mark = 0;
+    skb->tc_index = order == ORDER_ACK_SOCKET ? ORDER_DELIVER : 0;
     if (order == ORDER_ACK_SOCKET) {
         const struct bare_segment ack = ack_for_socket(match->leg);
-        return make_segment(skb, match->leg, &ack, false, record->has_timestamps) ? TC_ACT_OK
+        return make_segment(skb, match->leg, &ack, false, record->has_timestamps) ? NOT_OURS
                                                                                   : TC_ACT_SHOT;
     }
     const struct leg *leg = order == ORDER_ACK_PEER ? match->leg : match->other;
@@ -203,14 +207,12 @@ INLINE bool find_segment(const struct segment *segment, bool is_outgoing, struct
 __noinline int on_tcp(struct __sk_buff *skb) {
     struct segment segment = {0};
     struct match match;
-    if (!load_headers(skb, &segment))
+    const uint32_t index = skb->tc_index;
+    if (index == ORDER_DELIVER || !load_headers(skb, &segment) ||
+        !find_segment(&segment, false, &match))
         return NOT_OURS;
-    const uint32_t mark = skb->mark;
-    const bool is_order = mark >= ORDER_ACK_SOCKET && mark <= ORDER_ACK_OTHER_PEER;
-    if (!find_segment(&segment, false, &match))
-        return is_order ? TC_ACT_SHOT : NOT_OURS;
-    if (is_order)
-        return carry_out(skb, &match, mark);
+    if (index >= ORDER_ACK_SOCKET && index < ORDER_DELIVER)
+        return carry_out(skb, &match, index);
     if (state_of(match.record) == RECORD_DECLINED)
         return NOT_OURS;
     if (!segment_read(skb, &segment))
@@ -284,21 +286,39 @@ INLINE bool watch_own_segment(struct __sk_buff *skb, const struct match *match,
     return window == wanted || set_window(skb, segment, bpf_htons(window >> match->leg->own_scale));
 }
 
+/*
+ * Goes by the socket, since the packet is already a probe if it comes by a second time. If the
+ * socket keeps getting payload while we see none, the peer's packets go round the hook and would
+ * for ever.
+ */
+INLINE void note_frozen_socket(const struct match *match, const struct bpf_tcp_sock *tcp) {
+    struct leg *leg = match->leg;
+    leg->own_sent = tcp->snd_nxt;
+    leg->own_ack = tcp->rcv_nxt;
+    if (leg->sent_at_probe != leg->sent || leg->segments_at_probe == 0) {
+        leg->sent_at_probe = leg->sent;
+        leg->segments_at_probe = tcp->data_segs_in + 1;
+    } else if (tcp->data_segs_in + 1 - leg->segments_at_probe >= STRAY_SEGMENTS_MAX &&
+               state_of(match->record) == RECORD_FORWARDED) {
+        match->record->kept_for = KEPT_PATH;
+        match->record->reset_by = (uint8_t)(match->side + 1);
+        change_state(match->record, RECORD_FORWARDED, RECORD_CUT);
+        tell_daemon(match);
+    }
+}
+
 INLINE int replace_own_segment(struct __sk_buff *skb, const struct match *match,
                                const struct segment *segment) {
     struct offload_record *record = match->record;
     struct leg *leg = match->leg;
+    const struct bpf_tcp_sock *tcp = socket_of(skb);
     if (segment->tcp.flags & FLAG_RST)
         change_state(record, RECORD_FORWARDED, RECORD_CUT);
+    else if (tcp)
+        note_frozen_socket(match, tcp);
     struct bare_segment bare = ack_towards(leg, match->other);
     const uint32_t state = state_of(record);
     if (state == RECORD_FORWARDED) {
-        /* Not from the packet, which is already a probe if it comes by a second time. */
-        const struct bpf_tcp_sock *tcp = socket_of(skb);
-        if (tcp) {
-            leg->own_sent = tcp->snd_nxt;
-            leg->own_ack = tcp->rcv_nxt;
-        }
         leg->is_probed = true;
         bare.sequence = (uint32_t)leg->ack - 1;
     } else if (state == RECORD_CUT) {

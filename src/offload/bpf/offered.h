@@ -160,6 +160,9 @@ INLINE enum offer_step note_offered_segment(const struct match *match,
         return decline(record, KEPT_NOT);
     if (segment->is_unusual || record->has_timestamps != (segment->timestamp_at != 0))
         return decline(record, KEPT_OPTIONS);
+    /* A router may cut such packets into fragments, which only our socket would get. */
+    if (!segment->is_v6 && !(segment->ip.v4.frag_off & bpf_htons(IP_DONT_FRAGMENT)))
+        return decline(record, KEPT_PATH);
     if (!is_acceptable(leg, segment))
         return OFFER_WAITS;
 
