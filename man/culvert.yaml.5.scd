@@ -508,7 +508,9 @@ is terminated and the Host decides; without one, as in HTTP/2, the TLS server na
 
 	*server_name*
 		The name that is sent, and that each server's certificate must have; or an IP
-		address. Without it, that is the server's host name or address as written.
+		address. Without it, that is the server's host name or address as written. For
+		srv:\_db.\_tcp.example.com it is the record's target if that lies within
+		example.com, and otherwise example.com, so that a forged answer cannot choose it.
 
 	*certificate*
 		A PEM file with a client certificate and its chain, for servers that ask for one.
@@ -591,7 +593,8 @@ is terminated and the Host decides; without one, as in HTTP/2, the TLS server na
 
 	*tls* [false]
 		Check over TLS. In a pool with *tls*, this is the default and the pool's settings
-		apply; write *false* for a *port* that speaks plain text. In any other pool, the
+		apply; write *false* for a *port* that speaks plain text. A server that refuses the
+		pool's certificate fails the check, in TLS 1.3 too. In any other pool, the server's
 		certificate is not verified unless *ca* is set.
 
 	*ca*
@@ -668,7 +671,7 @@ put right. A pattern that matches nothing any more keeps what it had.
 Clients resume sessions by ticket for 2 hours, also across reloads and upgrades. The ticket
 key changes every hour and is kept only in memory, so a restart or another instance means a
 full handshake. A ticket is good for one listener and one server name, until the
-certificates in *client_ca* change or the client's own expires. Connections to servers are
+certificates in *client_ca* change or one in the client's chain expires. Connections to servers are
 not resumed.
 
 ## certbot

@@ -1,10 +1,34 @@
 #include "pool/server_tls.h"
 
+#include <string.h>
+
 #include "pool/host_name.h"
 
+/*
+ * Whoever forges an SRV answer could name a host that they have a certificate for. So a target
+ * counts only within the domain that the file has, which is example.com for _db._tcp.example.com.
+ */
+static const char *trusted_srv_host(const char *srv_name, const char *target) {
+    const char *domain = srv_name;
+    while (domain[0] == '_' && strchr(domain, '.'))
+        domain = strchr(domain, '.') + 1;
+    char folded[CERTIFICATE_NAME_SIZE]; /* without any final dot, as targets are */
+    if (!certificate_name_fold((const unsigned char *)domain, strlen(domain), folded))
+        return srv_name;
+    for (const char *dot = target; dot && (dot = strchr(dot, '.')); dot++)
+        if (strcasecmp(dot + 1, folded) == 0)
+            return target;
+    return domain;
+}
+
 const char *server_tls_host(const struct server *server) {
-    return pool_config(server->pool)->tls.server_name
-               ?: server->tls_name ?: server->host_name ? server->host_name->host.name : NULL;
+    const struct pool_tls_config *tls = &pool_config(server->pool)->tls;
+    const struct endpoint *written = server->host_name ? &server->host_name->host : NULL;
+    if (tls->server_name)
+        return tls->server_name;
+    if (written && written->kind == ENDPOINT_SRV && tls->enabled && tls->verify)
+        return trusted_srv_host(written->name, server->tls_name);
+    return server->tls_name ?: written ? written->name : NULL;
 }
 
 void server_tls_name(const struct server *server, char name[static CERTIFICATE_NAME_SIZE]) {

@@ -1,6 +1,7 @@
 /* `srv:` names. Server 'a' is 127.0.0.2:81, 'b' 127.0.0.3:82. */
 #include "support/dns.h"
 #include "support/dns_server.h"
+#include "support/handshakes.h"
 #include "support/harness.h"
 #include "support/upgrades.h"
 #include "support/visits.h"
@@ -73,6 +74,22 @@ SystemTest(srv, old_targets_serve_until_a_new_one_has_an_address) {
                         " SRV 1 0 0 83 silent.test");
     eventually(visit_from(NULL, FRONT) == 'b');
     culvertd_stop(daemon); /* with queries outstanding, it would not come to rest */
+}
+
+SystemTest(srv, dns_cannot_choose_the_name_that_tls_verifies) {
+    struct dns_server *dns = start_network();
+    const struct test_certificate *ca = authority_make("ca");
+    const struct culvertd *server = tls_echo_start(
+        "certificate: %s", certificate_issue("a", ca, "DNS:a.test,DNS:a.latest")->path);
+    const int port = address_port(culvertd_address(server, "front"));
+    dns_server_set(dns, "a.latest A 1 127.0.0.1\n" SRV " SRV 1 0 0 %d a.latest", port);
+    const struct culvertd *daemon =
+        culvertd_start("listeners: {front: {listen: '" FRONT "', to: {servers: ['srv:" SRV ".'], "
+                       "resolve_interval: 50ms, tls: {ca: ca.pem}}}}");
+    cr_assert_eq(visit_open_with(NULL, FRONT, "x").server, TURNED_AWAY);
+    culvertd_expect_log(daemon, "the certificate is not for test");
+    dns_server_set(dns, "a.test A 1 127.0.0.1\n" SRV " SRV 1 0 0 %d a.test", port);
+    eventually(visit_open_with(NULL, FRONT, "x").server == 'x');
 }
 
 SystemTest(srv, a_dot_ends_the_service_at_once) {
