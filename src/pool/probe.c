@@ -20,7 +20,8 @@ enum step {
     STEP_HANDSHAKE,
     STEP_SEND,
     STEP_RECEIVE,
-    STEP_CLOSE, /* our side is shut down, and the server's is read to its end */
+    STEP_REFUSAL, /* our side is shut down, and a TLS alert may yet fail the check */
+    STEP_CLOSE,   /* our side is shut down, and the server's is read to its end */
     STEP_DONE,
 };
 
@@ -159,6 +160,25 @@ static void shut_down(struct probe *probe) {
     probe->step = STEP_CLOSE;
 }
 
+/* A TLS 1.3 server refuses our certificate after the handshake, which only a read can show. */
+static bool may_miss_refusal(const struct probe *probe) {
+    const struct exchange *exchange = &probe->exchange;
+    return exchange->is_finished && exchange->result == EXCHANGE_PENDING && exchange->has_tls &&
+           probe->config->tls.enabled && SSL_version(probe->tls) == TLS1_3_VERSION &&
+           SSL_get_sigalgs(probe->tls, -1, NULL, NULL, NULL, NULL, NULL) > 0; /* it asked for one */
+}
+
+static bool await_refusal(struct probe *probe) {
+    const int error = SSL_get_error(probe->tls, SSL_read(probe->tls, &(char){0}, 1));
+    if (error == SSL_ERROR_SSL) {
+        fail_tls(probe, tls_error_text());
+    } else if (error != SSL_ERROR_WANT_READ) {
+        exchange_sent(&probe->exchange);
+        probe->step = STEP_CLOSE;
+    }
+    return probe->step != STEP_REFUSAL;
+}
+
 static bool send_request(struct probe *probe) {
     struct exchange *exchange = &probe->exchange;
     if (exchange->output.failed) {
@@ -171,6 +191,11 @@ static bool send_request(struct probe *probe) {
         return count > 0;
     }
     probe->sent = 0;
+    if (may_miss_refusal(probe)) {
+        shut_down(probe);
+        probe->step = STEP_REFUSAL;
+        return true;
+    }
     exchange_sent(exchange);
     if (exchange->is_finished)
         shut_down(probe);
@@ -205,6 +230,7 @@ static const struct {
     [STEP_HANDSHAKE] = {do_handshake, "timed out waiting for the TLS handshake"},
     [STEP_SEND] = {send_request, "timed out waiting for the request to be sent"},
     [STEP_RECEIVE] = {receive_reply, "timed out waiting for the reply"},
+    [STEP_REFUSAL] = {await_refusal, NULL},
     [STEP_CLOSE] = {receive_reply, "timed out waiting for the server to close"},
 };
 
@@ -259,7 +285,9 @@ static void on_ready(struct watch *watch, uint32_t events) {
 
 static void on_timer(struct timer *timer) {
     struct probe *probe = container_of(timer, struct probe, timer);
-    if (probe->step != STEP_DONE)
+    if (probe->step == STEP_REFUSAL) /* none came */
+        exchange_sent(&probe->exchange);
+    else if (probe->step != STEP_DONE)
         exchange_end(&probe->exchange, steps[probe->step].timeout_cause);
     finish(probe);
 }

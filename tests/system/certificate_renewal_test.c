@@ -105,6 +105,22 @@ SystemTest(certificate_renewal, a_pool_follows_its_ca_file_and_its_own_certifica
     expect_echo(client_connect(culvertd_address(daemon, "front")), "hello");
 }
 
+SystemTest(certificate_renewal, a_bare_check_is_down_until_the_server_takes_our_certificate) {
+    const struct test_certificate *ca = authority_make("ca");
+    certificate_issue("client");
+    const struct culvertd *server = tls_echo_start(
+        "certificate: %s, client_ca: ca.pem", certificate_issue("a", ca, "IP:127.0.0.1")->path);
+    const char *address = culvertd_address(server, "front");
+    const struct culvertd *daemon = culvertd_start(
+        "listeners: {front: {listen: 0, to: {servers: ['%s'], tls: {ca: ca.pem, certificate: "
+        "client.pem}, check: {interval: 100ms, timeout: 60s, rise: 1}}}}",
+        address);
+    culvertd_expect_log(daemon, "alert unknown ca");
+    expect_server_state(daemon, address, "down");
+    certificate_issue("client", ca);
+    expect_server_state(daemon, address, "up");
+}
+
 SystemTest(certificate_renewal, a_fall_back_serves_and_resumes_without_any_file) {
     const struct test_certificate *ca = authority_make("ca"), *client = certificate_issue("c", ca);
     certificate_issue("a");
