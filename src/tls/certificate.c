@@ -135,7 +135,7 @@ static int check_strength(const struct chain *chain, const char *path, struct bu
     return 0;
 }
 
-static uint64_t seconds_of(const ASN1_TIME *time) {
+uint64_t certificate_seconds(const ASN1_TIME *time) {
     struct tm parts;
     return ASN1_TIME_to_tm(time, &parts) ? (uint64_t)MAX(timegm(&parts), 0) : 0;
 }
@@ -152,8 +152,8 @@ static void write_chain(const struct chain *chain, struct state_writer *writer) 
         OPENSSL_free(der);
         if (i > 0 && is_self_signed(link))
             continue;
-        not_before = MAX(not_before, seconds_of(X509_get0_notBefore(link)));
-        not_after = MIN(not_after, seconds_of(X509_get0_notAfter(link)));
+        not_before = MAX(not_before, certificate_seconds(X509_get0_notBefore(link)));
+        not_after = MIN(not_after, certificate_seconds(X509_get0_notAfter(link)));
     }
     state_put_number(writer, CERTIFICATE_NOT_BEFORE, not_before);
     state_put_number(writer, CERTIFICATE_NOT_AFTER, not_after);

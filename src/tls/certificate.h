@@ -73,6 +73,7 @@ const char *certificate_path(struct state_record certificate);
 enum key_type certificate_key_type(struct state_record certificate);
 const char *key_type_name(enum key_type type);
 time_t certificate_expiry(struct state_record certificate);
+uint64_t certificate_seconds(const ASN1_TIME *time); /* since 1970; 0 if it is malformed */
 
 /* Whether a peer could accept it now. Returns 0, -EAGAIN if it is not valid yet, or -EINVAL. */
 int certificate_judge(struct state_record certificate, enum certificate_use use,

@@ -176,14 +176,35 @@ static int on_protocols(SSL *tls, const uint8_t **chosen, uint8_t *chosen_length
     return SSL_TLSEXT_ERR_OK;
 }
 
-/* Each resumption yields a fresh ticket, which must not outlast the client's certificate. */
+/*
+ * Each resumption yields a fresh ticket, so a line of them could outlast the client's chain. The
+ * first takes the time when that expires, and OpenSSL copies it to the others.
+ */
+static int on_ticket_due(SSL *tls, void *argument) {
+    (void)argument;
+    const STACK_OF(X509) *chain = SSL_get0_verified_chain(tls);
+    if (!chain)
+        return true;
+    uint64_t expiry = UINT64_MAX;
+    for (int i = 0; i < sk_X509_num(chain); i++)
+        expiry = MIN(expiry, certificate_seconds(X509_get0_notAfter(sk_X509_value(chain, i))));
+    return SSL_SESSION_set1_ticket_appdata(SSL_get_session(tls), &expiry, sizeof expiry);
+}
+
+static bool has_expired_chain(SSL_SESSION *session) {
+    uint64_t expiry = 0;
+    void *data;
+    size_t length;
+    if (SSL_SESSION_get0_ticket_appdata(session, &data, &length) && length == sizeof expiry)
+        memcpy(&expiry, data, length);
+    return SSL_SESSION_get0_peer(session) && expiry <= (uint64_t)time(NULL);
+}
+
 static SSL_TICKET_RETURN on_ticket_opened(SSL *tls, SSL_SESSION *session, const uint8_t *key_name,
                                           size_t length, SSL_TICKET_STATUS status, void *argument) {
     (void)tls, (void)key_name, (void)length, (void)argument;
-    if (status != SSL_TICKET_SUCCESS && status != SSL_TICKET_SUCCESS_RENEW)
-        return SSL_TICKET_RETURN_IGNORE_RENEW;
-    const X509 *client = SSL_SESSION_get0_peer(session);
-    if (client && X509_cmp_current_time(X509_get0_notAfter(client)) <= 0)
+    if ((status != SSL_TICKET_SUCCESS && status != SSL_TICKET_SUCCESS_RENEW) ||
+        has_expired_chain(session))
         return SSL_TICKET_RETURN_IGNORE_RENEW;
     return status == SSL_TICKET_SUCCESS ? SSL_TICKET_RETURN_USE : SSL_TICKET_RETURN_USE_RENEW;
 }
@@ -207,7 +228,7 @@ static bool set_up_server(SSL_CTX *context) {
     SSL_CTX_set_tlsext_servername_callback(context, on_server_name);
     SSL_CTX_set_alpn_select_cb(context, on_protocols, NULL);
     return SSL_CTX_set_num_tickets(context, 1) && ticket_keys_attach(context) &&
-           SSL_CTX_set_session_ticket_cb(context, NULL, on_ticket_opened, NULL);
+           SSL_CTX_set_session_ticket_cb(context, on_ticket_due, on_ticket_opened, NULL);
 }
 
 static SSL_CTX *make_shared(enum tls_role role) {

@@ -1,4 +1,4 @@
-/* Ticket keys rotate, and a ticket ends with its key or its client's certificate. */
+/* Ticket keys rotate, and a ticket ends with its key or its client's chain. */
 #include "tls/ticket.h"
 
 #include <criterion/criterion.h>
@@ -13,7 +13,7 @@ static struct certificate_source *sources;
 static struct tls_context *context;
 static SSL_CTX *client_context;
 static SSL_SESSION *sessions[8];
-static bool expires_after_verification;
+static int expiring_link = -1;
 
 TestSuite(ticket, .fini = scratch_remove);
 
@@ -30,14 +30,12 @@ static void start(const char *client_ca) {
     client_context = SSL_CTX_new(TLS_client_method());
 }
 
-/* Stands in for the passing of time: the ticket gets a certificate that has expired. */
+/* Stands in for the passing of time: that link of the chain expires once it is verified. */
 static void backdate_client(const SSL *tls, int where, int value) {
     (void)where, (void)value;
-    X509 *client = SSL_get0_peer_certificate(tls);
-    if (client && expires_after_verification) {
-        X509_gmtime_adj(X509_getm_notAfter(client), -60);
-        i2d_re_X509_tbs(client, NULL);
-    }
+    X509 *link = sk_X509_value(SSL_get0_verified_chain(tls), expiring_link);
+    if (link)
+        X509_gmtime_adj(X509_getm_notAfter(link), -60);
 }
 
 /* Offers `offered`, if any, and returns whether it was resumed. `issued` may be NULL. */
@@ -92,14 +90,18 @@ Test(ticket, a_key_seals_for_an_hour_opens_for_two_more_and_is_erased) {
     cr_expect_eq(count_keys(), 0);
 }
 
-Test(ticket, it_does_not_outlast_the_clients_certificate) {
-    const struct test_certificate *client = certificate_issue("client");
-    start(client->path);
+Test(ticket, it_does_not_outlast_the_clients_certificate_or_its_issuer) {
+    const struct test_certificate *ca = authority_make("ca"), *client = certificate_issue("c", ca);
+    start(ca->path);
     cr_assert(SSL_CTX_use_cert_and_key(client_context, client->x509, client->private_key, NULL, 1));
     shake_hands(NULL, &sessions[0]);
-    cr_expect(shake_hands(sessions[0], NULL));
-    expires_after_verification = true;
-    shake_hands(NULL, &sessions[1]);
-    cr_assert(SSL_SESSION_has_ticket(sessions[1]));
-    cr_expect_not(shake_hands(sessions[1], NULL));
+    cr_expect(shake_hands(sessions[0], &sessions[1]));
+    cr_expect(shake_hands(sessions[1], NULL));
+    for (int link = 0; link < 2; link++) {
+        expiring_link = link;
+        shake_hands(NULL, &sessions[2 + link]);
+        expiring_link = -1;
+        cr_assert(SSL_SESSION_has_ticket(sessions[2 + link]));
+        cr_expect_not(shake_hands(sessions[2 + link], NULL), "link %d", link);
+    }
 }
