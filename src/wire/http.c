@@ -126,6 +126,7 @@ static enum wire_result read_host(const char *text, size_t length, bool is_url,
     if (!is_url) {
         if (length >= sizeof url - strlen(url) || memchr(text, '@', length))
             return WIRE_INVALID;
+        length -= text[length - 1] == ':'; /* a port may be empty, but not for the parser */
         length = (size_t)((char *)mempcpy(url + strlen(url), text, length) - url);
         text = url;
     }

@@ -38,6 +38,7 @@ Test(http_host, is_found_in_its_normal_form) {
     static const char *const cases[][2] = {
         {GET "Host: a.test\r\n\r\n", "a.test"},
         {GET "X-Host: b\r\nEmpty:\r\nhOST:\t A.Test.:8080 \t\r\nHosts: c\r\n\r\n", "a.test"},
+        {GET "Host: a.test:\r\n\r\n", "a.test"},
         {GET "Host: my_app\r\n\r\n", "my_app"},
         {GET "Host: [::1]:80\r\n\r\n", "::1"},
         {"GET /caf\xc3\xa9 HTTP/1.1\nHost: a.test\n\n", "a.test"},
