@@ -6,7 +6,7 @@ listeners:
     listen: ":8883"
     tls:
       certificate: /etc/culvert/certs/mqtt.example.com.pem # the chain and the key
-      # client_ca: /etc/culvert/certs/devices-ca.pem       # admit only devices that it has signed
+      # client_ca: /etc/culvert/devices-ca.pem             # admit only devices that it has signed
     to: 127.0.0.1:1883
     timeouts:
       idle: 28h # the broker judges silence: it allows 1.5 keep-alive periods, of up to 18 hours

@@ -7,7 +7,7 @@ listeners:
     to:
       servers: redis.example.com:6380
       tls:
-        ca: /etc/culvert/certs/tunnel-ca.pem
+        ca: /etc/culvert/tunnel-ca.pem
         server_name: redis.example.com # needed only if `servers` has another name, or an address
         certificate: /etc/culvert/certs/app.example.com.pem # the chain and the key
     timeouts:

@@ -6,7 +6,7 @@ listeners:
     listen: ":6380"
     tls:
       certificate: /etc/culvert/certs/redis.example.com.pem # the chain and the key
-      client_ca: /etc/culvert/certs/tunnel-ca.pem # your own: whatever it has signed gets in
+      client_ca: /etc/culvert/tunnel-ca.pem # your own: whatever it has signed gets in
     to: 127.0.0.1:6379
     timeouts:
       idle: 12h

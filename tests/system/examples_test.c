@@ -27,7 +27,7 @@ SystemTest(examples, files_pass_the_check) {
            scratch_folder());
     /* The check reads certificates, so one that exists stands in for each. */
     run_ok("cd '%s' && cp '" SOURCE_DIR "'/conf/*.yaml '" SOURCE_DIR "'/conf/examples/* . && "
-           "sed -i -E 's|/etc/culvert/certs/[^ ,}]+|%s|g' example* *.yaml",
+           "sed -i -E 's#/etc/culvert/(certs/[^ ,}]+|[a-z]+-ca.pem)#%s#g' example* *.yaml",
            scratch_folder(), certificate_issue("any")->path);
     run_each(format("%s", run_ok("find '%s' -name 'example[0-9]*' -o -name '*.yaml' | "
                                  "sed \"s|.*|'" CULVERTD "' -c '&'|\"",

@@ -9,10 +9,11 @@
 
 /* `edits` are for sed, and put loopback in place of the example's servers. */
 static struct culvertd *start_example(const char *name, const char *edits) {
-    return culvertd_start("defaults: {" PATIENT "}\n%s",
-                          run_ok("sed -E 's|listen: .*|listen: 0|; s|/etc/culvert/certs|%s|; %s' "
-                                 "'" SOURCE_DIR "/conf/examples/%s.yaml'",
-                                 scratch_folder(), edits, name));
+    return culvertd_start(
+        "defaults: {" PATIENT "}\n%s",
+        run_ok("sed -E 's|listen: .*|listen: 0|; s|/etc/culvert(/certs)?|%s|; %s' "
+               "'" SOURCE_DIR "/conf/examples/%s.yaml'",
+               scratch_folder(), edits, name));
 }
 
 static int port_of(const struct culvertd *daemon, const char *listener) {
