@@ -216,7 +216,7 @@ stream may be held for a few round trips. From then on the program rewrites and
 forwards the packets, and client and server speak TCP to each other.
 
 Byte counts, timeouts, *keepalive*, *kill*, drains, *on_down*, the access log and the
-promises under STREAMS hold as before. Bytes count once they are acknowledged, and
+promises under STREAMS hold as before. Bytes
 reach *stats* within a second. Forwarded traffic does not pause in an upgrade. After
 a reset, bytes that were lost on the way are not sent again, as on a direct
 connection. The FIN that *shutdown.quiet_period* ends with is sent only once.
@@ -224,12 +224,13 @@ connection. The FIN that *shutdown.quiet_period* ends with is sent only once.
 ## Turning it on
 
 It takes Linux 6.6 or later. The program is loaded by a process of its own, the
-loader, which has CAP_BPF and CAP_NET_ADMIN and reads nothing from the network. For
+loader, which reads nothing from the network. It takes CAP_BPF and CAP_NET_ADMIN,
+and with kernels as old as Debian 13's also CAP_PERFMON. For
 the service, set the key and run:
 
 	systemctl enable --now culvert-offload.socket
 
-A daemon that is started with both capabilities, as root's is, starts the loader
+A daemon that is started with those capabilities, as root's is, starts the loader
 itself and then drops them, and CAP_SYS_ADMIN. Root regains them with any exec, so
 prefer another user. *source: client* then needs CAP_NET_RAW. If anything is missing, the log and *culvertctl stats* say what, and
 connections stay on sockets.

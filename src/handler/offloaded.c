@@ -28,7 +28,7 @@
 
 /* What the record said of a leg when it was last read. */
 struct leg_seen {
-    uint64_t delivered;
+    uint64_t forwarded;
     int64_t heard_at;
     int64_t spoke_at;
     int64_t accepted_at;
@@ -51,7 +51,7 @@ struct offloaded {
 
 #define OBJECT struct offloaded
 #define LEG_FIELDS(tag, leg)                                                                       \
-    STATE_NUMBER(tag, legs[leg].delivered), STATE_TIME((tag) + 1, legs[leg].heard_at),             \
+    STATE_NUMBER(tag, legs[leg].forwarded), STATE_TIME((tag) + 1, legs[leg].heard_at),             \
         STATE_TIME((tag) + 2, legs[leg].spoke_at), STATE_TIME((tag) + 3, legs[leg].accepted_at),   \
         STATE_NUMBER((tag) + 4, legs[leg].retransmissions),                                        \
         STATE_TIME((tag) + 5, legs[leg].silent_since)
@@ -137,7 +137,7 @@ static void follow_stamp(const struct offloaded *offloaded, int64_t stamp, int64
     *seen = stamp;
 }
 
-/* What goes to `side`. Bytes count once it has acknowledged them. */
+/* What goes to `side`. Bytes count when they first pass, and its end once that is acknowledged. */
 static void follow_direction(struct offloaded *offloaded, enum side side) {
     struct connection *connection = offloaded->connection;
     const struct leg *to = &offloaded->record->legs[side], *from = &offloaded->record->legs[!side];
@@ -146,16 +146,17 @@ static void follow_direction(struct offloaded *offloaded, enum side side) {
     struct leg_seen *seen = &offloaded->legs[side];
 
     const uint64_t ack = shared_get(to->ack);
-    const bool has_ended = shared_get(from->has_fin) &&
-                           (uint32_t)ack == shared_get(from->fin_end) + from->sequence_offset;
-    const uint64_t bytes =
-        MAX(ack - to->ack_at_switch - has_ended, seen->delivered) - seen->delivered;
-    seen->delivered += bytes;
+    const uint32_t sent = shared_get(from->sent);
+    const uint32_t in_flight = sent + from->sequence_offset - (uint32_t)ack;
+    const bool has_fin = shared_get(from->has_fin) && sent == shared_get(from->fin_end);
+    const uint64_t forwarded = ack - to->ack_at_switch + in_flight - has_fin;
+    const uint64_t bytes = MAX(forwarded, seen->forwarded) - seen->forwarded;
+    seen->forwarded += bytes;
     source->bytes_read += bytes;
     target->bytes_written += bytes;
     counters_add(connection_counters(connection), side == SERVER ? COUNT_BYTES_IN : COUNT_BYTES_OUT,
                  bytes);
-    if (has_ended) {
+    if (has_fin && in_flight == 0) {
         source->input = INPUT_ENDED;
         target->shut = true;
     }
