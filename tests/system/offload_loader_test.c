@@ -48,12 +48,18 @@ static bool has_exited(pid_t pid) {
 }
 
 static void expect_no_thread_is_privileged(const struct culvertd *daemon) {
-    const uint64_t forbidden = 1ULL << CAP_BPF | 1ULL << CAP_NET_ADMIN | 1ULL << CAP_SYS_ADMIN;
+    const uint64_t forbidden =
+        1ULL << CAP_BPF | 1ULL << CAP_PERFMON | 1ULL << CAP_NET_ADMIN | 1ULL << CAP_SYS_ADMIN;
     cleanup(globfree) glob_t threads = {0};
     cr_assert_eq(glob(format("/proc/%d/task/*/status", daemon->process->pid), 0, NULL, &threads),
                  0);
     for (size_t i = 0; i < threads.gl_pathc; i++) {
         const char *status = file_read(threads.gl_pathv[i]);
+#ifdef __SANITIZE_THREAD__ /* it has a thread of its own, which it does not name */
+        if (strstr(status, "Name:\tculvertd\n") &&
+            !strstr(status, format("\nPid:\t%d\n", daemon->process->pid)))
+            continue;
+#endif
         for (const char *const *set = STRINGS("CapPrm:", "CapEff:"); *status && *set; set++)
             cr_assert_eq(strtoull(strstr(status, *set) + strlen(*set), NULL, 16) & forbidden, 0,
                          "%s", status);

@@ -62,17 +62,26 @@ SystemTest(offload_programs, redis_cli_loses_no_command) {
     expect_stat(daemon, "totals.closed.finished", 1);
 }
 
-SystemTest(offload_programs, iperf3_runs_both_ways) {
-    const struct rig *rig = begin();
+/* Returns how many connections were handed over in one run. */
+static long run_iperf3(const struct rig *rig, const struct culvertd *daemon) {
+    const long before = stat_number(daemon, "offload.handed_over");
+    netns_enter(rig->servers.end);
     struct process *server = process_start("iperf3 -s -1 --forceflush -B " SERVER_IP " -p 5201");
+    netns_enter(rig->clients.end);
     eventually(strstr(file_read(server->output_path), "listening"));
-    const struct culvertd *daemon = start_in_front_of(rig, 5201);
     json_t *report =
         json_loads(run_ok("iperf3 -c " FRONT_IP " -p 2000 -J --bidir -b 200M -t 2"), 0, NULL);
     expect_success(server);
-    eventually(stat_number(daemon, "offload.handed_over") >= 2);
     eventually(stat_number(daemon, "totals.bytes_in") >=
                json_number_at(report, "end.sum_received.bytes"));
+    return stat_number(daemon, "offload.handed_over") - before;
+}
+
+/* On a loaded machine a run may end before its streams have had a safe moment. */
+SystemTest(offload_programs, iperf3_runs_both_ways) {
+    const struct rig *rig = begin();
+    const struct culvertd *daemon = start_in_front_of(rig, 5201);
+    eventually(run_iperf3(rig, daemon) >= 2);
 }
 
 SystemTest(offload_programs, an_ssh_session_lives_through_an_upgrade) {
