@@ -216,10 +216,10 @@ stream may be held for a few round trips. From then on the program rewrites and
 forwards the packets, and client and server speak TCP to each other.
 
 Byte counts, timeouts, *keepalive*, *kill*, drains, *on_down*, the access log and the
-promises under STREAMS hold as before. Bytes
-reach *stats* within a second. Forwarded traffic does not pause in an upgrade. After
-a reset, bytes that were lost on the way are not sent again, as on a direct
-connection. The FIN that *shutdown.quiet_period* ends with is sent only once.
+promises under STREAMS hold as before, and forwarded traffic does not pause in an
+upgrade. Bytes reach *stats* within a second. As on a direct connection, an urgent
+byte stays urgent, and bytes that were lost before a reset are not sent again. The
+FIN that *shutdown.quiet_period* ends with is sent only once.
 
 ## Turning it on
 
@@ -291,7 +291,8 @@ end early, and those of an echo listener, are not counted.
 	checked. It is offered once it has.
 
 *busy*
-	Eight attempts to hold its streams found no safe moment.
+	Eight attempts to hold its streams found no safe moment. Steady streams in both
+	directions to slow readers may have none.
 
 # LOG
 
