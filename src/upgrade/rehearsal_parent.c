@@ -12,8 +12,14 @@
 #define TIMEOUT_SECONDS 10
 #define ERRORS_MAX (64 * KIB)
 
+static void wipe_and_close(int *fd) {
+    handover_wipe(*fd);
+    fd_close(fd);
+}
+
+/* The output stays for rehearsal_clear(), since the verdict points into it. */
 static void close_files(struct rehearsal *rehearsal) {
-    fd_close(&rehearsal->output_fd);
+    wipe_and_close(&rehearsal->state_fd);
     fd_close(&rehearsal->errors_fd);
 }
 
@@ -61,6 +67,7 @@ int rehearsal_start(struct rehearsal *rehearsal, int program_fd, char *const *ar
     char rehearse[] = HANDOVER_REHEARSE "=1";
     snprintf(state, sizeof state, HANDOVER_STATE "=%d", state_fd);
     cleanup_free char **environment = handover_environment((char *[]){state, rehearse}, 2);
+    rehearsal->state_fd = state_fd;
     rehearsal->output_fd = handover_new_file();
     rehearsal->errors_fd = handover_new_file();
     int result = environment ? MIN(rehearsal->output_fd, rehearsal->errors_fd) : -ENOMEM;
@@ -99,4 +106,5 @@ void rehearsal_end(struct rehearsal *rehearsal, int status) {
 
 void rehearsal_clear(struct rehearsal *rehearsal) {
     handover_unmap(&rehearsal->output);
+    wipe_and_close(&rehearsal->output_fd);
 }

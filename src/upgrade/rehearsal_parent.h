@@ -7,7 +7,7 @@
 
 #include "upgrade/verdict.h"
 
-/* Fill in the first three fields, and zero the rest. */
+/* Fill in the first three fields, set `output_fd` to -1, and zero the rest. */
 struct rehearsal {
     void (*done)(struct rehearsal *rehearsal, int result);
     struct loop *loop;
@@ -16,12 +16,13 @@ struct rehearsal {
     struct state_record output; /* these two last until rehearsal_clear() */
     struct verdict verdict;
     pid_t child;
+    int state_fd; /* this and the output hold private keys, and are wiped */
     int output_fd;
     int errors_fd;
     struct timer deadline;
 };
 
-/* Returns 0, or -errno if the program could not be started; then `done` is not called. */
+/* Takes over `state_fd`. Returns 0, or -errno if it could not start; then `done` is not called. */
 int rehearsal_start(struct rehearsal *rehearsal, int program_fd, char *const *argv, int state_fd);
 
 /* Call it when `rehearsal->child` has been reaped. */

@@ -40,8 +40,7 @@ void upgrade_report_failure(struct client *client, const char *outcome, const ch
 }
 
 static void close_state(struct state_writer *state) {
-    if (!state->is_rehearsal)
-        handover_wipe(state->fd);
+    handover_wipe(state->fd);
     if (state->out.data)
         explicit_bzero(state->out.data, state->out.capacity);
     fd_close(&state->fd);
@@ -174,6 +173,7 @@ static void pause_accepting(struct handshake_hold *hold) {
         return;
     }
     log_info("upgrading from " PACKAGE_VERSION " to %s", upgrade->rehearsal.verdict.version);
+    rehearsal_clear(&upgrade->rehearsal);
     upgrade->handover.paused_at = clock_now();
     upgrade->change.done = on_paused;
     service_set_paused(upgrade->service, true, &upgrade->change);
@@ -211,10 +211,12 @@ static int start_rehearsal(struct upgrade *upgrade) {
         return result;
     service_save_settings(upgrade->service, &state);
     service_save_traffic(upgrade->service, &state);
-    return explain(upgrade, "write the state for", handover_end_state(&state, &upgrade->handover))
-               ?: explain(upgrade, "run",
-                          rehearsal_start(&upgrade->rehearsal, upgrade->program_fd, upgrades->argv,
-                                          state.fd));
+    result = handover_end_state(&state, &upgrade->handover);
+    if (result < 0)
+        return explain(upgrade, "write the state for", result);
+    result = rehearsal_start(&upgrade->rehearsal, upgrade->program_fd, upgrades->argv, state.fd);
+    state.fd = -1;
+    return explain(upgrade, "run", result);
 }
 
 static void on_turn(struct operation *operation) {
@@ -237,7 +239,8 @@ void upgrade_start(struct upgrades *upgrades, struct client *client) {
         .operation.start = on_turn,
         .rehearsal = {.done = on_rehearsed,
                       .loop = upgrades->service->loop,
-                      .errors = &upgrade->errors},
+                      .errors = &upgrade->errors,
+                      .output_fd = -1},
         .program_fd = -1,
         .old_program_fd = -1,
         .handover = HANDOVER_EMPTY,

@@ -1,6 +1,7 @@
 /* Sessions and handshakes in an upgrade, and where their keys must not be found. */
 #include <fcntl.h>
 #include <openssl/ssl.h>
+#include <signal.h>
 
 #include "support/harness.h"
 #include "support/takeover.h"
@@ -91,6 +92,10 @@ SystemTest(tls_upgrade, a_stalled_handshake_with_a_server_starts_again_and_loses
     expect_stat(proxy.daemon, "totals.server_tls_failures", 0);
 }
 
+static long count_unwiped(int fd) {
+    return atol(run_ok("tr -d '\\0' < /proc/%d/fd/%d | wc -c", getpid(), fd));
+}
+
 SystemTest(tls_upgrade, the_state_is_wiped_once_it_has_been_read) {
     const struct tls_proxied proxy = tls_proxied_start(TLS_IN, .daemon.steer_takeover = true);
     const struct tls_link link = tls_proxied_link(&proxy, TLS12_AES128);
@@ -98,12 +103,33 @@ SystemTest(tls_upgrade, the_state_is_wiped_once_it_has_been_read) {
     const char *path = run_ok("find /proc/%d/fd -lname '/memfd:culvert*' | tr -d '\\n'",
                               proxy.daemon->process->pid);
     const int state = open(path, O_RDONLY);
-    const char *count_bytes = format("tr -d '\\0' < /proc/%d/fd/%d | wc -c", getpid(), state);
-    cr_assert_gt(atol(run_ok("%s", count_bytes)), 0);
+    cr_assert_gt(count_unwiped(state), 0);
     cr_assert(json_number_at(takeover_release(proxy.daemon, request), "ok"));
-    cr_assert_eq(atol(run_ok("%s", count_bytes)), 0);
+    cr_assert_eq(count_unwiped(state), 0);
     send_text(link.sockets.server, "still here");
     tls_expect_text(link.client, "still here");
+}
+
+/* Both hold the certificates' keys. */
+SystemTest(tls_upgrade, a_rehearsals_state_and_verdict_are_wiped) {
+    const struct tls_proxied proxy =
+        tls_proxied_start(TLS_IN, .daemon.binary = binary_install(CULVERTD));
+    const char *note = file_write(scratch_path("note"), "%s", "");
+    binary_install(file_write(scratch_path("script"),
+                              "#!/bin/sh\necho key\necho $$ $CULVERT_STATE_FD >%s\nkill -STOP $$\n",
+                              note));
+    const int request = control_send(proxy.daemon, "upgrade");
+    eventually(strchr(file_read(note), '\n'));
+    char *state_fd;
+    const long child = strtol(file_read(note), &state_fd, 10);
+    const int files[] = {open(format("/proc/%ld/fd/%ld", child, atol(state_fd)), O_RDONLY),
+                         open(format("/proc/%ld/fd/1", child), O_RDONLY)};
+    for (size_t i = 0; i < ARRAY_SIZE(files); i++)
+        cr_assert_gt(count_unwiped(files[i]), 0);
+    kill((pid_t)child, SIGKILL);
+    expect_contains(json_text_at(control_receive(request), "error"), "crashed");
+    for (size_t i = 0; i < ARRAY_SIZE(files); i++)
+        eventually(count_unwiped(files[i]) == 0);
 }
 
 static const char *dump_filter(const struct culvertd *daemon) {
