@@ -84,6 +84,27 @@ SystemTest(tls_relay, a_fin_inside_a_record_is_a_cut_after_the_whole_records) {
     expect_stat(proxy.daemon, "totals.closed.server_reset", 1);
 }
 
+SystemTest(tls_relay, a_paced_drain_waits_for_the_rest_of_a_record_and_ends_as_a_cut) {
+    const struct tls_proxied proxy = tls_proxied_start(TLS_BOTH);
+    /* The newest connection has the first turn, and many make the turns come soon. */
+    struct tls_link idle;
+    for (size_t i = 0; i < 50; i++)
+        idle = tls_proxied_link(&proxy, TLS13_AES128);
+    const struct tls_link link = tls_proxied_link(&proxy, TLS13_AES128);
+    tls_send_text(link.client, "ask");
+    tls_expect_text(link.server, "ask");
+    tls_seal_text(link.server, "first");
+    tls_seal_text(link.server, "last");
+    tls_send_queued(link.server, 1);
+    tls_expect_text(link.client, "first");
+    control_ok(proxy.daemon, "drain %s --over 60s", proxy.server.address);
+    tls_expect_ending(idle.client, ENDS_WITH_RESET);
+    tls_send_queued(link.server, 0);
+    tls_expect_text(link.client, "last");
+    tls_expect_ending(link.client, ENDS_WITH_RESET);
+    eventually(stat_number(proxy.daemon, "totals.closed.drained") >= 2);
+}
+
 SystemTest(tls_relay, a_reset_or_a_kill_brings_no_close_notify) {
     const struct tls_proxied proxy = tls_proxied_start(TLS_IN);
     struct tls_link link = tls_proxied_link(&proxy, TLS13_AES128);
