@@ -29,12 +29,12 @@ int tls_setup_begin(struct tls_setup *setup, SSL *tls) {
 }
 
 /* The channel's own output is not for this: a server's has the client's first bytes. */
-static void send_output(struct tls_setup *setup) {
+static void send_output(struct tls_setup *setup, int flags) {
     struct channel *channel = channel_of(setup);
     struct buffer *output = &setup->handshake->output;
     while (output->length > 0 && channel->error == 0) {
         const ssize_t result =
-            send(channel->fd, output->data, output->length, MSG_DONTWAIT | MSG_NOSIGNAL);
+            send(channel->fd, output->data, output->length, MSG_DONTWAIT | MSG_NOSIGNAL | flags);
         const size_t written = channel_finish_write(channel, result < 0 ? -errno : result,
                                                     worker_now(setup->connection->worker));
         if (written == 0)
@@ -85,7 +85,13 @@ int tls_setup_step(struct tls_setup *setup, const struct transfer *first) {
     }
     struct transport *session = NULL;
     const int result = tls_handshake_step(setup->handshake, &input, &session);
-    send_output(setup);
+    /*
+     * A ticket shares a packet with the reply to the data behind Finished, or else leaves at the
+     * kernel's next timer. With no data there, Nagle's algorithm may hold it back for our ACK.
+     */
+    const bool may_wait =
+        result == 0 && input.length > 0 && tls_handshake_ends_in_ticket(setup->handshake);
+    send_output(setup, may_wait ? MSG_MORE : 0);
     if (result != -EAGAIN)
         return result ?: start_session(setup, session, &input);
     if (channel->input != INPUT_OPEN)

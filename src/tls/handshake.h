@@ -48,5 +48,10 @@ void tls_handshake_free(struct tls_handshake *handshake);
 int tls_handshake_step(struct tls_handshake *handshake, struct transfer *transfer,
                        struct transport **session);
 
+/* Whether a finished handshake's last output is only a ticket, which nobody waits for. */
+static inline bool tls_handshake_ends_in_ticket(const struct tls_handshake *handshake) {
+    return handshake->handover.records_written > 0;
+}
+
 /* As the client has sent it, or NULL. */
 const char *tls_handshake_server_name(const struct tls_handshake *handshake);

@@ -200,3 +200,22 @@ SystemTest(tls_accept, stalled_handshakes_are_capped_and_make_way_for_a_new_clie
     cr_assert_leq(stat_number(proxy.daemon, "totals.closed.tls_overload"),
                   FLOOD + 2 - HANDSHAKES_MAX);
 }
+
+SystemTest(tls_accept, a_request_behind_finished_gets_its_ticket_even_without_a_reply) {
+    const struct tls_proxied proxy = tls_proxied_start(TLS_IN);
+    const int fd = client_connect(proxy.address);
+    SSL *client = stalled_handshake_start(fd);
+    eventually(socket_is_readable(fd));
+    process_freeze(proxy.daemon->process);
+    cr_assert(stalled_handshake_finish(client));
+    cr_assert_gt(SSL_write(client, "request", strlen("request")), 0);
+    wait_until_delivered(fd);
+    culvertd_signal(proxy.daemon, SIGCONT);
+    expect_text(server_accept(&proxy.server), "request");
+
+    eventually(socket_is_readable(fd));
+    SSL_clear_mode(client, SSL_MODE_AUTO_RETRY); /* so that a read returns after the ticket */
+    char byte;
+    cr_assert_eq(SSL_get_error(client, SSL_read(client, &byte, 1)), SSL_ERROR_WANT_READ);
+    cr_assert(SSL_SESSION_has_ticket(SSL_get_session(client)));
+}
