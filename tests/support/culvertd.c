@@ -36,18 +36,13 @@ void culvertd_set_hosts(const struct culvertd *daemon, const char *hosts) {
     cr_assert(utimensat(AT_FDCWD, draft, times, 0) == 0 && rename(draft, daemon->hosts_path) == 0);
 }
 
-/* The sanitizers object to RTLD_DEEPBIND. nss_wrapper also unlocks mutexes that it has not locked,
- * once as the loader's last call. */
+/* The sanitizers object to RTLD_DEEPBIND. */
 static const char *resolver_variables(const struct culvertd *daemon, const char *hosts) {
     if (!hosts)
         return "";
     dns_hide_resolver();
     culvertd_set_hosts(daemon, hosts);
-    const char *suppressions = file_write(scratch_path("tsan.supp"),
-                                          "called_from_lib:libnss_wrapper.so\nmutex:ld-linux\n");
-    return format("NSS_WRAPPER_HOSTS=%s NSS_WRAPPER_DISABLE_DEEPBIND=1 "
-                  "TSAN_OPTIONS=\"$TSAN_OPTIONS:suppressions=%s\"",
-                  daemon->hosts_path, suppressions);
+    return format("NSS_WRAPPER_HOSTS=%s NSS_WRAPPER_DISABLE_DEEPBIND=1", daemon->hosts_path);
 }
 
 /* AddressSanitizer has to be told to accept a library loaded before its own. */

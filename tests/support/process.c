@@ -103,7 +103,8 @@ static void exec_child(const struct process *process, const struct process_optio
 static char *script_for(const char *command, const char *const *environment) {
     char *script = format("PATH=$PATH:/usr/sbin:/sbin; "
                           "unset NOTIFY_SOCKET WATCHDOG_USEC WATCHDOG_PID RUNTIME_DIRECTORY; "
-                          "export TSAN_OPTIONS=atexit_sleep_ms=0:$TSAN_OPTIONS; ");
+                          "export TSAN_OPTIONS=\"atexit_sleep_ms=0:suppressions='" SOURCE_DIR
+                          "/tests/support/tsan.supp':$TSAN_OPTIONS\"; ");
     for (; environment && *environment; environment++)
         script = format("%sexport \"%s\"; ", script, *environment);
     return format("%s%s", script, command);

@@ -56,7 +56,7 @@ tests/takeover.so: $(takeover_sources)
 	$(AM_V_CCLD)$(MKDIR_P) tests && \
 		$(CC) -D_GNU_SOURCE -I$(top_srcdir)/tests $(AM_CFLAGS) -shared -fPIC -o $@ $< -ldl
 EXTRA_tests_system_tests_DEPENDENCIES = tests/takeover.so
-EXTRA_DIST += $(takeover_sources)
+EXTRA_DIST += $(takeover_sources) tests/support/tsan.supp
 CLEANFILES += tests/takeover.so
 
 EXTRA_DIST += tests/system/states/record \
