@@ -88,7 +88,7 @@ SystemTest(locations, without_a_runtime_folder_it_is_in_tmp) {
                   mount("tmpfs", "/tmp", "tmpfs", 0, NULL) == 0 && mkdir(scratch, 0700) == 0 &&
                   mount(USER_FOLDER, scratch, NULL, MS_BIND, NULL) == 0,
               "mount: %s", strerror(errno));
-    const char *as = "env -u XDG_RUNTIME_DIR";
+    const char *as = "env -u XDG_RUNTIME_DIR -u TSAN_OPTIONS"; /* which names a hidden file */
     struct process *daemon = start_daemon(as);
     expect_found(as, daemon, format("/tmp/culvert-%u/control.sock", geteuid()));
     stop_daemon(daemon);
