@@ -190,7 +190,7 @@ __noinline int on_icmp(struct __sk_buff *skb) {
 INLINE bool load_headers(struct __sk_buff *skb, struct segment *segment) {
     const bool is_v6 = segment->is_v6 = skb->protocol == bpf_htons(ETH_P_IPV6);
     return ip_load(skb, ETH_HLEN, is_v6, &segment->ip) == IPPROTO_TCP &&
-           bpf_skb_load_bytes(skb, transport_at(is_v6), &segment->tcp, sizeof segment->tcp) == 0;
+           load_words(skb, transport_at(is_v6), &segment->tcp, sizeof segment->tcp);
 }
 
 INLINE bool find_segment(const struct segment *segment, bool is_outgoing, struct match *match) {
@@ -234,13 +234,16 @@ __noinline int on_tcp(struct __sk_buff *skb) {
 
 /* Returns the frame's IP protocol, or 0. A tagged frame comes by again on its VLAN's interface. */
 INLINE uint8_t protocol_of(struct __sk_buff *skb) {
-    const bool is_v6 = skb->protocol == bpf_htons(ETH_P_IPV6);
-    const uint32_t at =
-        is_v6 ? offsetof(struct ipv6hdr, nexthdr) : offsetof(struct iphdr, protocol);
-    uint8_t protocol = 0;
-    if ((is_v6 || skb->protocol == bpf_htons(ETH_P_IP)) && !skb->vlan_present)
-        bpf_skb_load_bytes(skb, ETH_HLEN + at, &protocol, sizeof protocol);
-    return protocol;
+    uint32_t word = 0;
+    if (skb->vlan_present)
+        return 0;
+    if (skb->protocol == bpf_htons(ETH_P_IP) &&
+        load_words(skb, ETH_HLEN + offsetof(struct iphdr, ttl), &word, sizeof word))
+        return (uint8_t)(bpf_ntohl(word) >> 16);
+    if (skb->protocol == bpf_htons(ETH_P_IPV6) &&
+        load_words(skb, ETH_HLEN + offsetof(struct ipv6hdr, payload_len), &word, sizeof word))
+        return (uint8_t)(bpf_ntohl(word) >> 8);
+    return 0;
 }
 
 SEC("tc")

@@ -138,17 +138,23 @@ INLINE bool translate(struct __sk_buff *skb, struct segment *segment, const stru
     ip_address(&segment->ip, is_v6, to, true);
 
     struct tcp_header *tcp = &segment->tcp;
-    uint64_t change = negate(sum_words(tcp, sizeof *tcp));
+    const uint32_t header_size = sizeof *tcp + sizeof segment->options;
+    uint64_t change = negate(sum_words(tcp, header_size));
     tcp->source = to->key.local_port;
     tcp->destination = to->key.remote_port;
     tcp->sequence = bpf_htonl(segment->sequence + from->sequence_offset);
     if (tcp->flags & FLAG_ACK)
         tcp->ack = bpf_htonl(segment->ack - to->sequence_offset);
     tcp->window = scale_window((uint32_t)bpf_ntohs(tcp->window) << from->peer_scale, to->own_scale);
-    change += sum_words(tcp, sizeof *tcp);
+    const bool is_usual = segment->options[0] == bpf_htonl(ALIGNED_TIMESTAMP);
+    if (is_usual) {
+        segment->options[1] = bpf_htonl(segment->timestamp + from->timestamp_offset);
+        segment->options[2] = bpf_htonl(segment->echo - to->timestamp_offset);
+    }
+    change += sum_words(tcp, header_size);
 
     int32_t shifted = 0;
-    if (segment->timestamp_at) {
+    if (segment->timestamp_at && !is_usual) {
         shifted =
             shift_pair(skb, segment->timestamp_at, from->timestamp_offset, -to->timestamp_offset);
         change += (uint32_t)shifted;
@@ -159,9 +165,12 @@ INLINE bool translate(struct __sk_buff *skb, struct segment *segment, const stru
             shift_pair(skb, segment->sack_at + 4 * i, -to->sequence_offset, -to->sequence_offset);
         change += (uint32_t)shifted;
     }
-    return shifted >= 0 && ethernet_store(skb, to) &&
-           ip_store(skb, ETH_HLEN, is_v6, &segment->ip) &&
-           bpf_skb_store_bytes(skb, transport_at(is_v6), tcp, sizeof *tcp, 0) == 0 &&
+    char *frame = (char *)&segment->ip - ETH_HLEN;
+    __builtin_memcpy(frame, to->route.ethernet, sizeof to->route.ethernet);
+    *(uint16_t *)(frame + sizeof to->route.ethernet) = (uint16_t)skb->protocol;
+    return shifted >= 0 && bpf_skb_store_bytes(skb, 0, frame, transport_at(is_v6), 0) == 0 &&
+           bpf_skb_store_bytes(skb, transport_at(is_v6), tcp, is_usual ? header_size : sizeof *tcp,
+                               0) == 0 &&
            add_to_checksum(skb, is_v6, old_addresses + sum_addresses(&segment->ip, is_v6), change);
 }
 

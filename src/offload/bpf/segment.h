@@ -56,8 +56,10 @@ union ip_header {
 
 /* The headers are as on the wire, and the rest in host byte order. Places count from the frame. */
 struct segment {
+    uint32_t ethernet[4]; /* for writing: the header, in the last ETH_HLEN bytes */
     union ip_header ip;
     struct tcp_header tcp;
+    uint32_t options[3]; /* the first, which are nearly always the timestamps */
     uint32_t sequence;
     uint32_t ack;
     uint32_t length; /* of the payload */
@@ -86,13 +88,22 @@ INLINE uint32_t tcp_header_size(const struct tcp_header *tcp) {
     return (uint32_t)(tcp->offset >> 4) * 4;
 }
 
+/* Headers nearly always lie in the packet's first buffer, where reading them takes no call. */
+INLINE bool load_words(struct __sk_buff *skb, uint32_t at, void *to, uint32_t size) {
+    const char *from = (const char *)(long)skb->data + at, *end = (const char *)(long)skb->data_end;
+    if (from + size > end)
+        return bpf_skb_load_bytes(skb, at, to, size) == 0;
+#pragma unroll
+    for (unsigned i = 0; i < size / 4; i++)
+        ((uint32_t *)to)[i] = ((const volatile uint32_t *)from)[i];
+    return true;
+}
+
 /* Returns the protocol of the IP header at `at`, or 0 for one with options, and for a fragment. */
 INLINE uint8_t ip_load(struct __sk_buff *skb, uint32_t at, bool is_v6, union ip_header *ip) {
     if (is_v6)
-        return bpf_skb_load_bytes(skb, at, ip, sizeof ip->v6) == 0 && ip->v6.version == 6
-                   ? ip->v6.nexthdr
-                   : 0;
-    return bpf_skb_load_bytes(skb, at, ip, sizeof ip->v4) == 0 && ip->v4.version == 4 &&
+        return load_words(skb, at, ip, sizeof ip->v6) && ip->v6.version == 6 ? ip->v6.nexthdr : 0;
+    return load_words(skb, at, ip, sizeof ip->v4) && ip->v4.version == 4 &&
                    ip->v4.ihl == sizeof ip->v4 / 4 &&
                    !(ip->v4.frag_off & bpf_htons(IP_FRAGMENT_BITS))
                ? ip->v4.protocol
@@ -167,13 +178,13 @@ INLINE bool segment_read(struct __sk_buff *skb, struct segment *segment) {
     segment->ack = bpf_ntohl(segment->tcp.ack);
     segment->is_unusual = segment->tcp.offset & 0x0f;
 
-    uint32_t usual[3] = {0};
-    if (end - at >= sizeof usual && bpf_skb_load_bytes(skb, at, usual, sizeof usual) == 0 &&
-        usual[0] == bpf_htonl(ALIGNED_TIMESTAMP)) {
-        segment->timestamp_at = at + sizeof usual[0];
-        segment->timestamp = bpf_ntohl(usual[1]);
-        segment->echo = bpf_ntohl(usual[2]);
-        at += sizeof usual;
+    if (end - at >= sizeof segment->options &&
+        load_words(skb, at, segment->options, sizeof segment->options) &&
+        segment->options[0] == bpf_htonl(ALIGNED_TIMESTAMP)) {
+        segment->timestamp_at = at + sizeof segment->options[0];
+        segment->timestamp = bpf_ntohl(segment->options[1]);
+        segment->echo = bpf_ntohl(segment->options[2]);
+        at += sizeof segment->options;
     }
     for (unsigned i = 0; i < OPTIONS_MAX && at < end; i++) {
         const uint32_t length = read_option(skb, segment, at, end - at);
