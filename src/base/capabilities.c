@@ -24,11 +24,15 @@ static bool has(const struct capabilities *held, unsigned capability) {
 
 const char *capabilities_missing_for_bpf(void) {
     const struct capabilities held = get_capabilities();
-    const bool can_load =
-        (has(&held, CAP_BPF) && has(&held, CAP_PERFMON)) || has(&held, CAP_SYS_ADMIN);
+    const bool can_load = has(&held, CAP_BPF) || has(&held, CAP_SYS_ADMIN);
     if (has(&held, CAP_NET_ADMIN))
-        return can_load ? NULL : "CAP_BPF with CAP_PERFMON";
-    return can_load ? "CAP_NET_ADMIN" : "CAP_BPF, CAP_PERFMON and CAP_NET_ADMIN";
+        return can_load ? NULL : "CAP_BPF";
+    return can_load ? "CAP_NET_ADMIN" : "CAP_BPF and CAP_NET_ADMIN";
+}
+
+bool capabilities_lack_perfmon(void) {
+    const struct capabilities held = get_capabilities();
+    return !has(&held, CAP_PERFMON) && !has(&held, CAP_SYS_ADMIN);
 }
 
 int capabilities_drop_bpf(void) {

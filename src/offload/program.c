@@ -8,6 +8,8 @@
 #include <bpf/libbpf.h>
 #include <sys/utsname.h>
 
+#include "base/capabilities.h"
+
 /* BPF_TCX_INGRESS, which BPF_TCX_EGRESS follows. Headers before Linux 6.6 lack the names. */
 #define TCX_INGRESS 46
 
@@ -76,7 +78,9 @@ int program_load(struct program *program, const struct offload_parameters *param
     bpf_object__close(object);
     return result == 0 ? 0
                        : buffer_fail(errors, result, "the kernel refused the BPF program: %s",
-                                     strerror(-result));
+                                     result == -EACCES && capabilities_lack_perfmon()
+                                         ? "it also takes CAP_PERFMON"
+                                         : strerror(-result));
 }
 
 #else
