@@ -78,3 +78,12 @@ static bool have_sockets_heard_lately(const struct rig *rig, const struct proxie
 void expect_probes_answered(const struct rig *rig, const struct proxied *proxy) {
     eventually(have_sockets_heard_lately(rig, proxy));
 }
+
+void expect_whole_streams(const struct proxied *proxy, struct link link) {
+    const size_t size = 2 * MIB;
+    sender_start(link.client, 1, size, THEN_HALF_CLOSE);
+    sender_start(link.server, 2, size, THEN_HALF_CLOSE);
+    payload_expect_whole(link.server, (struct payload){1, size}, 0);
+    payload_expect_whole(link.client, (struct payload){2, size}, 0);
+    rig_expect_right_checksums(proxy->rig);
+}

@@ -31,3 +31,6 @@ void expect_forwarded(const struct culvertd *daemon, struct link link);
 
 /* Both of the daemon's sockets get answers to their keepalive probes, or they would time out. */
 void expect_probes_answered(const struct rig *rig, const struct proxied *proxy);
+
+/* Both ends send a stream at once and finish. Each arrives whole, with right checksums. */
+void expect_whole_streams(const struct proxied *proxy, struct link link);

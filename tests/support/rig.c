@@ -173,3 +173,12 @@ void rig_print_sockets(void) {
     for (size_t i = 0; i < ARRAY_SIZE(hosts); i++)
         fputs(rig_run(last_rig, hosts[i], "ss -HOtnio | head -n 12"), stderr);
 }
+
+void rig_set_tcp(const struct rig *rig, struct netns where, const char *name, int value) {
+    rig_run(rig, where, "echo %d > /proc/sys/net/ipv4/tcp_%s", value, name);
+}
+
+void rig_narrow(const struct rig *rig, const char *device, struct netns one, struct netns other) {
+    rig_run(rig, one, "ip link set %s mtu 1300", device);
+    rig_run(rig, other, "ip link set %s mtu 1300", device);
+}

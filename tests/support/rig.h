@@ -61,3 +61,9 @@ void rig_print_sockets(void);
 
 /* No host has received a packet with a wrong checksum. */
 void rig_expect_right_checksums(const struct rig *rig);
+
+/* Sets one of a host's net.ipv4.tcp_* values. */
+void rig_set_tcp(const struct rig *rig, struct netns where, const char *name, int value);
+
+/* Lowers the MTU of a link to 1300, at both of its ends. */
+void rig_narrow(const struct rig *rig, const char *device, struct netns one, struct netns other);

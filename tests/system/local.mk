@@ -126,6 +126,7 @@ tests_system_tests_SOURCES += tests/system/network_test.c
 tests_system_tests_SOURCES += tests/system/offload_test.c
 tests_system_tests_SOURCES += tests/system/offload_loader_test.c
 tests_system_tests_SOURCES += tests/system/offload_paths_test.c
+tests_system_tests_SOURCES += tests/system/offload_kept_test.c
 tests_system_tests_SOURCES += tests/system/offload_programs_test.c
 tests_system_tests_SOURCES += tests/system/support_test.c
 tests_system_tests_SOURCES += tests/system/access_log_test.c
