@@ -17,5 +17,6 @@ src_libculvert_a_SOURCES += \
 	src/base/sink.c src/base/sink.h \
 	src/base/state.c src/base/state.h \
 	src/base/text.c src/base/text.h \
+	src/base/thread.c src/base/thread.h \
 	src/base/units.c src/base/units.h \
 	src/base/util.h

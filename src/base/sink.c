@@ -11,7 +11,7 @@
 #include <syslog.h>
 
 #include "base/address.h"
-#include "base/capabilities.h"
+#include "base/thread.h"
 
 /* The limit on unwritten bytes. A buffer has room for a full backlog beside a few newer lines. */
 #define SINK_CAPACITY MIB
@@ -34,6 +34,7 @@ enum output {
 };
 
 struct sink {
+    struct thread writer;
     int fd;
     _Atomic uint64_t dropped;
     pthread_mutex_t lock; /* guards all below, and is never held across a write */
@@ -154,9 +155,8 @@ static void write_batch(struct sink *sink) {
     }
 }
 
-static void *run_writer(void *argument) {
-    struct sink *sink = argument;
-    capabilities_drop_bpf();
+static void run_writer(struct thread *writer) {
+    struct sink *sink = container_of(writer, struct sink, writer);
     pthread_mutex_lock(&sink->lock);
     for (;;) {
         sink->writer_idle = true;
@@ -173,7 +173,6 @@ static void *run_writer(void *argument) {
         if (sink->batch_length == 0 && sink->queue_length < SINK_CAPACITY / 4)
             wait_until(&sink->wake_writer, &sink->lock, clock_now() + GATHER_TIME);
     }
-    return NULL;
 }
 
 struct sink *sink_new(int fd, const char *thread_name) {
@@ -187,13 +186,8 @@ struct sink *sink_new(int fd, const char *thread_name) {
     pthread_mutex_init(&sink->lock, NULL);
     pthread_cond_init(&sink->wake_writer, NULL);
     pthread_cond_init(&sink->write_done, NULL);
-
-    pthread_t thread;
-    if (pthread_create(&thread, NULL, run_writer, sink) != 0)
-        return NULL;
-    pthread_setname_np(thread, thread_name);
-    pthread_detach(thread);
-    return take_pointer(sink);
+    sink->writer.run = run_writer;
+    return thread_start(&sink->writer, thread_name, NULL) == 0 ? take_pointer(sink) : NULL;
 }
 
 void sink_write(struct sink *sink, const char *line, size_t length) {

@@ -145,18 +145,20 @@ static void follow_direction(struct offloaded *offloaded, enum side side) {
     struct channel *source = connection_channel(connection, !side);
     struct leg_seen *seen = &offloaded->legs[side];
 
-    const uint64_t ack = shared_get(to->ack);
-    const uint32_t sent = shared_get(from->sent);
-    const uint32_t in_flight = sent + from->sequence_offset - (uint32_t)ack;
-    const bool has_fin = shared_get(from->has_fin) && sent == shared_get(from->fin_end);
-    const uint64_t forwarded = ack - to->ack_at_switch + in_flight - has_fin;
+    /* The program writes on meanwhile. Read in this order, `ack` is never past `sent`. */
+    const struct leg acked = {.ack = shared_get(to->ack)};
+    struct leg sent = {.sent = shared_get(from->sent), .sequence_offset = from->sequence_offset};
+    sent.has_fin = shared_get(from->has_fin) && sent.sent == shared_get(from->fin_end);
+    sent.fin_end = sent.sent;
+    const uint64_t forwarded =
+        acked.ack - to->ack_at_switch + leg_in_flight(&sent, &acked) - sent.has_fin;
     const uint64_t bytes = MAX(forwarded, seen->forwarded) - seen->forwarded;
     seen->forwarded += bytes;
     source->bytes_read += bytes;
     target->bytes_written += bytes;
     counters_add(connection_counters(connection), side == SERVER ? COUNT_BYTES_IN : COUNT_BYTES_OUT,
                  bytes);
-    if (has_fin && in_flight == 0) {
+    if (leg_has_delivered_fin(&sent, &acked)) {
         source->input = INPUT_ENDED;
         target->shut = true;
     }

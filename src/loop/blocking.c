@@ -2,9 +2,10 @@
 
 #include <pthread.h>
 
-#include "base/capabilities.h"
+#include "base/thread.h"
 
 struct blocking {
+    struct thread thread;
     const char *thread_name;
     size_t max_threads;
     pthread_mutex_t lock;
@@ -14,21 +15,8 @@ struct blocking {
     size_t unfinished;
 };
 
-struct blocking *blocking_new(const char *thread_name, size_t max_threads) {
-    struct blocking *blocking = calloc(1, sizeof *blocking);
-    if (!blocking)
-        return NULL;
-    blocking->thread_name = thread_name;
-    blocking->max_threads = max_threads;
-    pthread_mutex_init(&blocking->lock, NULL);
-    pthread_cond_init(&blocking->has_jobs, NULL);
-    TAILQ_INIT(&blocking->jobs);
-    return blocking;
-}
-
-static void *run_jobs(void *argument) {
-    struct blocking *blocking = argument;
-    capabilities_drop_bpf();
+static void run_jobs(struct thread *thread) {
+    struct blocking *blocking = container_of(thread, struct blocking, thread);
     pthread_mutex_lock(&blocking->lock);
     for (;;) {
         while (TAILQ_EMPTY(&blocking->jobs))
@@ -41,18 +29,25 @@ static void *run_jobs(void *argument) {
         blocking->unfinished--;
         loop_post(job->caller, &job->completion);
     }
-    return NULL;
+}
+
+struct blocking *blocking_new(const char *thread_name, size_t max_threads) {
+    struct blocking *blocking = calloc(1, sizeof *blocking);
+    if (!blocking)
+        return NULL;
+    blocking->thread.run = run_jobs;
+    blocking->thread_name = thread_name;
+    blocking->max_threads = max_threads;
+    pthread_mutex_init(&blocking->lock, NULL);
+    pthread_cond_init(&blocking->has_jobs, NULL);
+    TAILQ_INIT(&blocking->jobs);
+    return blocking;
 }
 
 static int add_thread(struct blocking *blocking) {
-    pthread_t thread;
-    const int error = pthread_create(&thread, NULL, run_jobs, blocking);
-    if (error != 0)
-        return -error;
-    pthread_setname_np(thread, blocking->thread_name);
-    pthread_detach(thread);
-    blocking->threads++;
-    return 0;
+    const int result = thread_start(&blocking->thread, blocking->thread_name, NULL);
+    blocking->threads += result == 0;
+    return result;
 }
 
 static void complete(struct task *task) {

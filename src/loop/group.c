@@ -4,12 +4,13 @@
 #include <pthread.h>
 #include <stdio.h>
 
-#include "base/capabilities.h"
+#include "base/thread.h"
 
 struct member {
     struct group *group;
     struct loop *loop;
-    pthread_t thread;
+    struct thread thread;
+    pthread_t id;
     struct task park;
 };
 
@@ -70,21 +71,19 @@ struct loop *group_loop(const struct group *group, size_t index) {
 }
 
 /* An inherited epoll set reports each edge only once, so no loop may turn before its time. */
-static void *run_member(void *argument) {
-    struct member *member = argument;
-    capabilities_drop_bpf();
+static void run_member(struct thread *thread) {
+    struct member *member = container_of(thread, struct member, thread);
     pthread_barrier_wait(&member->group->barrier);
     loop_run(member->loop);
-    return NULL;
 }
 
 int group_start(struct group *group) {
     for (; group->started < group->size; group->started++) {
         struct member *member = &group->members[group->started];
-        const int error = pthread_create(&member->thread, NULL, run_member, member);
-        if (error != 0)
-            return -error;
-        pthread_setname_np(member->thread, loop_name(member->loop));
+        member->thread.run = run_member;
+        const int result = thread_start(&member->thread, loop_name(member->loop), &member->id);
+        if (result < 0)
+            return result;
     }
     return 0;
 }
@@ -93,7 +92,7 @@ void group_stop(struct group *group) {
     for (size_t i = 0; i < group->started; i++)
         loop_stop(group->members[i].loop);
     for (size_t i = 0; i < group->started; i++)
-        pthread_join(group->members[i].thread, NULL);
+        pthread_join(group->members[i].id, NULL);
     group->started = 0;
 }
 
