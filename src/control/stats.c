@@ -145,9 +145,9 @@ static void add_certificates(struct stats *stats, struct certificate_source *sou
         if (source->use == USE_AUTHORITY)
             continue;
         cleanup_bundle struct certificate_bundle *bundle = certificate_source_bundle(source);
-        for_each_certificate(certificate,
-                             bundle) if (!names_add(&seen, certificate_path(certificate), source))
-            add_certificate(stats, certificate);
+        for_each_certificate (certificate, bundle)
+            if (!names_add(&seen, certificate_path(certificate), source))
+                add_certificate(stats, certificate);
     }
 }
 

@@ -223,10 +223,9 @@ static int load_certificate(struct progress *progress, const struct found_file *
 }
 
 static void keep_matches(struct progress *progress, const char *pattern) {
-    for_each_certificate(
-        certificate, progress->scan->previous) if (fnmatch(pattern, certificate_path(certificate),
-                                                           FNM_PATHNAME) == 0)
-        bundle_builder_add(&progress->builder, certificate);
+    for_each_certificate (certificate, progress->scan->previous)
+        if (fnmatch(pattern, certificate_path(certificate), FNM_PATHNAME) == 0)
+            bundle_builder_add(&progress->builder, certificate);
 }
 
 static void add_certificate(const struct found_file *found, void *argument) {
