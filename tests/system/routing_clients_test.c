@@ -118,9 +118,9 @@ SystemTest(routing_clients, psql_reaches_the_cluster_that_it_names_and_no_other)
 
 /* What a server's greeting and the handshake show of where a client went. */
 static const char *s_client(int port, const char *name, const char *flags) {
-    struct process *client = process_start(
-        "openssl s_client -ign_eof -connect 127.0.0.1:%d -servername %s %s </dev/null", port, name,
-        flags);
+    struct process *client = process_start("openssl s_client -ign_eof -nameopt RFC2253 -connect "
+                                           "127.0.0.1:%d -servername %s %s </dev/null",
+                                           port, name, flags);
     eventually(strstr(file_read(client->output_path), "Verify return code"));
     const char *output = file_read(client->output_path);
     process_kill(client);
@@ -137,11 +137,11 @@ SystemTest(routing_clients, one_port_ends_some_names_and_protocols_and_passes_ot
         "passthrough: true}, {to: '%s', alpn: mqtt}, {to: '%s'}]}}}",
         through.address, certificate_issue("ours")->path, mqtt.address, web.address);
     const int port = port_of(daemon, "front");
-    cr_assert(strstr(s_client(port, "git.test", ""), "= theirs"));
-    cr_assert(strstr(s_client(port, "a.test", "-alpn acme-tls/1"), "= theirs"));
+    cr_assert(strstr(s_client(port, "git.test", ""), "=theirs"));
+    cr_assert(strstr(s_client(port, "a.test", "-alpn acme-tls/1"), "=theirs"));
     cr_assert(strstr(s_client(port, "a.test", "-alpn h2,mqtt"), "ALPN protocol: mqtt"));
     server_accept(&mqtt);
-    cr_assert(strstr(s_client(port, "a.test", "-alpn h2"), "= ours"));
+    cr_assert(strstr(s_client(port, "a.test", "-alpn h2"), "=ours"));
     server_accept(&web);
 }
 

@@ -263,7 +263,7 @@ static inline bool twin_may_differ(const struct trial *trial, int error, uint8_t
         return type != SSL3_RT_APPLICATION_DATA || length == 0;
     if (error != SSL_ERROR_SSL || layer->input != TLS_INPUT_OPEN)
         return false;
-    switch (ERR_GET_REASON(ERR_peek_last_error())) {
+    switch (ERR_GET_REASON(ERR_peek_error())) {
     case SSL_R_TOO_MANY_WARN_ALERTS: /* it limits these two by count */
     case SSL_R_RECORD_TOO_SMALL:
     case SSL_R_NO_RENEGOTIATION: /* a warning that it takes as fatal */
