@@ -56,6 +56,12 @@ Options may stand anywhere. A value follows a blank or an equals sign.
 *servers*
 	Each server's state, its connections and the result of its last health check.
 
+*ready* [_pool_]
+	Exit 0 if the daemon is not stopping and, with _pool_, a server of that pool is up and
+	not drained; otherwise 1. A server that is full counts as up. Without a health *check*,
+	so does one that is failing. It is cheap enough to run every second, from keepalived
+	or a container's health check.
+
 *drain* _server_ [*--over* _duration_] [*--wait*]
 	Send the server no new connections. The present ones carry on, unless *--over*
 	is given: then each gets a turn, evenly across the first three quarters of that
@@ -225,6 +231,11 @@ overlap may share one sample, which is at most 10s old.
 
 *last_reload*
 	*ok*, and the *error* if that is false.
+
+## ready
+
+*ready*
+	True or false. If false, there is also a *reason*. An unknown pool is a refusal.
 
 ## servers, drain, enable
 

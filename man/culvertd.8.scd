@@ -344,11 +344,24 @@ JSON, following *log.format*. A field without a value is *-* or null.
 *reason*, *message*
 	Why it ended: a counter's name from *culvertctl*(1), and the same in plain words.
 
-# METRICS
+# HTTP
 
-The *metrics* address serves two paths over HTTP, to anyone who can reach it.
-*/ready* is 200 until the daemon is told to stop, then 503. */metrics* is in
-Prometheus's text format.
+The *metrics* address serves these paths to anyone who can reach it. It takes GET, HEAD
+and OPTIONS, and skips a PROXY header of up to 4 KiB, which some load balancers put on
+their health checks.
+
+*/ready*
+	200 until the daemon is told to stop, then 503. *OPTIONS /*, which is HAProxy's
+	default check, gets the same answer.
+
+*/ready/*_pool_
+	The same, and also 503 while no server of the pool is up, as for *ready* in
+	*culvertctl*(1). 404 if there is no such pool.
+
+*/metrics*
+	The *METRICS*, in Prometheus's text format.
+
+# METRICS
 
 ## By listener
 

@@ -28,7 +28,7 @@ _culvertctl_candidates() {
     :-*) printf '%s\n' --socket --json --timeout --help --version ;;
     :*)
         printf '%s\n' stats connections kill servers drain enable block unblock blocks \
-            reload upgrade log-level metrics top help
+            ready reload upgrade log-level metrics top help
         ;;
     kill:-* | reload:*) printf '%s\n' --dry-run --json ;;
     drain:-*) printf '%s\n' --over --wait --json ;;
@@ -36,6 +36,7 @@ _culvertctl_candidates() {
     *:-*) printf '%s\n' --json ;;
     connections:* | kill:*) _culvertctl_filters "$2" ;;
     drain:* | enable:*) _culvertctl_servers "" ;;
+    ready:*) _culvertctl_ask servers '"pool":NAME' '\1' ;;
     unblock:*) _culvertctl_ask blocks '"source":NAME' '\1' ;;
     log-level:*) printf '%s\n' error warning info debug ;;
     esac

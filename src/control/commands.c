@@ -1,6 +1,7 @@
 /* Runs each command. Those that visit connections are in connection_list.c and drain.c. */
 #include "base/record.h"
 #include "control/control.h"
+#include "control/readiness.h"
 #include "service/reload.h"
 
 static void command_report(struct client *client) {
@@ -9,6 +10,16 @@ static void command_report(struct client *client) {
     if (report_start(&client->report, client->control->service, format, &client->reply) < 0)
         client->reply.failed = true;
     client_send(client);
+}
+
+static void command_ready(struct client *client) {
+    const enum readiness readiness =
+        readiness_check(client->control->service, client->request.pool);
+    if (readiness == READY_NO_SUCH_POOL)
+        client_fail(client, "there is no pool \"%s\"; `servers` lists them", client->request.pool);
+    else
+        client_reply(client, json_pack("{sb ss*}", "ready", readiness == READY, "reason",
+                                       readiness == READY ? NULL : readiness_text(readiness)));
 }
 
 /* Were all listed in the reply to each change, a run of changes would take quadratic time. */
@@ -125,7 +136,7 @@ void commands_run(struct client *client) {
         [COMMAND_BLOCKS] = command_blocks,    [COMMAND_RELOAD] = command_reload,
         [COMMAND_UPGRADE] = command_upgrade,  [COMMAND_LOG_LEVEL] = command_log_level,
         [COMMAND_METRICS] = command_report,   [COMMAND_TOP] = command_top,
-        [COMMAND_HELP] = command_help,
+        [COMMAND_HELP] = command_help,        [COMMAND_READY] = command_ready,
     };
     commands[client->request.command](client);
 }

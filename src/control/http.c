@@ -3,31 +3,40 @@
 #include <stdio.h>
 
 #include "control/control.h"
+#include "control/readiness.h"
 #include "net/socket.h"
+#include "wire/proxy.h"
 
 /* Few enough to fit the descriptors that are reserved from traffic. */
 #define MAX_CLIENTS 32
 #define TIMEOUT_SECONDS 10U
 
+#define METHODS "GET, HEAD, OPTIONS"
 #define PLAIN_TEXT "text/plain; charset=utf-8"
 #define METRICS_TEXT "text/plain; version=0.0.4; charset=utf-8"
 
-struct http {
-    struct service *service;
-    struct MHD_Daemon *server; /* NULL while there is no client */
+/* Far more than balancers send, and little enough to read again whenever a piece arrives. */
+#define PROXY_HEADER_MAX (4 * KIB)
+
+struct http_client {
+    struct http *http;
+    int fd;
+    uint64_t serial; /* in the order of arrival; 0 while the slot is free */
+
+    /* Only until the library gets the socket, which is once any PROXY header has been read. */
+    struct peer peer;
     struct watch watch;
-    struct timer timer;
-    int clients[MAX_CLIENTS]; /* their sockets, the oldest first */
-    size_t client_count;
+    struct timer timeout;
 };
 
-static void forget_client(struct http *http, int fd) {
-    size_t kept = 0;
-    for (size_t i = 0; i < http->client_count; i++)
-        if (http->clients[i] != fd)
-            http->clients[kept++] = http->clients[i];
-    http->client_count = kept;
-}
+struct http {
+    struct service *service;
+    struct MHD_Daemon *server; /* NULL while it has no client */
+    struct watch watch;
+    struct timer timer;
+    struct http_client clients[MAX_CLIENTS];
+    uint64_t last_serial;
+};
 
 static int socket_of(struct MHD_Connection *connection) {
     return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
@@ -49,17 +58,9 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
                           enum MHD_ConnectionNotificationCode code) {
     (void)data;
     struct http *http = context;
-    const int fd = socket_of(connection);
-    if (code != MHD_CONNECTION_NOTIFY_STARTED) {
-        forget_client(http, fd);
-        return;
-    }
-    /* Silent clients must not keep a balancer from /ready, so the oldest is evicted. */
-    if (http->client_count == MAX_CLIENTS) {
-        cut(http->clients[0]);
-        forget_client(http, http->clients[0]);
-    }
-    http->clients[http->client_count++] = fd;
+    for (size_t i = 0; code == MHD_CONNECTION_NOTIFY_CLOSED && i < MAX_CLIENTS; i++)
+        if (http->clients[i].fd == socket_of(connection))
+            http->clients[i].serial = 0;
 }
 
 /*
@@ -71,8 +72,7 @@ static enum MHD_Result respond(struct MHD_Connection *connection, unsigned statu
     if (!response)
         return MHD_NO;
     MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, type);
-    if (status == MHD_HTTP_METHOD_NOT_ALLOWED)
-        MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
+    MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, METHODS);
     const enum MHD_Result result = MHD_queue_response(connection, status, response);
     MHD_destroy_response(response);
     return result;
@@ -142,20 +142,34 @@ static struct MHD_Response *metrics_response(struct service *service, int fd, bo
     return response;
 }
 
+static enum MHD_Result respond_ready(struct MHD_Connection *connection,
+                                     const struct service *service, const char *pool) {
+    const enum readiness readiness = readiness_check(service, pool);
+    const unsigned status = readiness == READY                ? MHD_HTTP_OK
+                            : readiness == READY_NO_SUCH_POOL ? MHD_HTTP_NOT_FOUND
+                                                              : MHD_HTTP_SERVICE_UNAVAILABLE;
+    return respond_with(connection, status, readiness_text(readiness));
+}
+
 static enum MHD_Result on_request(void *context, struct MHD_Connection *connection, const char *url,
                                   const char *method, const char *version, const char *upload,
                                   size_t *upload_size, void **request) {
     (void)version, (void)upload, (void)upload_size, (void)request;
     struct service *service = ((struct http *)context)->service;
     const bool is_get = strcmp(method, MHD_HTTP_METHOD_GET) == 0;
-    if (!is_get && strcmp(method, MHD_HTTP_METHOD_HEAD) != 0)
-        return respond_with(connection, MHD_HTTP_METHOD_NOT_ALLOWED, "only GET and HEAD");
-    if (strcmp(url, "/ready") == 0 && service->is_stopping)
-        return respond_with(connection, MHD_HTTP_SERVICE_UNAVAILABLE, "stopping");
-    if (strcmp(url, "/ready") == 0)
-        return respond_with(connection, MHD_HTTP_OK, "ready");
+    const bool is_options = strcmp(method, MHD_HTTP_METHOD_OPTIONS) == 0;
+    if (!is_get && !is_options && strcmp(method, MHD_HTTP_METHOD_HEAD) != 0)
+        return respond_with(connection, MHD_HTTP_METHOD_NOT_ALLOWED, "only " METHODS);
+    /* "OPTIONS /" is what HAProxy's `option httpchk` asks by default. */
+    if (strcmp(url, "/ready") == 0 || (is_options && strcmp(url, "/") == 0))
+        return respond_ready(connection, service, NULL);
+    if (strncmp(url, "/ready/", strlen("/ready/")) == 0)
+        return respond_ready(connection, service, url + strlen("/ready/"));
     if (strcmp(url, "/metrics") != 0)
-        return respond_with(connection, MHD_HTTP_NOT_FOUND, "there are /metrics and /ready");
+        return respond_with(connection, MHD_HTTP_NOT_FOUND,
+                            "there are /metrics, /ready and /ready/POOL");
+    if (is_options)
+        return respond_with(connection, MHD_HTTP_OK, METHODS);
     return respond(connection, MHD_HTTP_OK, METRICS_TEXT,
                    metrics_response(service, socket_of(connection), is_get));
 }
@@ -212,18 +226,89 @@ static int start_server(struct http *http) {
     return result;
 }
 
+static void stop_watching(struct http_client *client) {
+    struct loop *loop = client->http->service->loop;
+    loop_unwatch(loop, client->fd, &client->watch);
+    loop_set_timer(loop, &client->timeout, NEVER);
+}
+
+static void drop(struct http_client *client) {
+    if (client->watch.ready) {
+        stop_watching(client);
+        close(client->fd);
+    } else {
+        cut(client->fd);
+    }
+    client->serial = 0;
+}
+
+static void on_client_timeout(struct timer *timer) {
+    drop(container_of(timer, struct http_client, timeout));
+}
+
+/*
+ * A balancer that sends PROXY headers to the listeners sends them on its health checks too. Nothing
+ * here depends on the client's address, so anyone's header is skipped. Returns 0 once the request
+ * comes next, -EAGAIN before that, or another -errno.
+ */
+static int skip_proxy_header(int fd) {
+    uint8_t data[PROXY_HEADER_MAX];
+    const ssize_t count = recv(fd, data, sizeof data, MSG_PEEK);
+    if (count <= 0)
+        return count < 0 ? -errno : -ECONNRESET;
+    struct proxy_header header;
+    size_t length;
+    const enum wire_result result = proxy_parse(data, (size_t)count, &header, &length);
+    if (result == WIRE_MORE)
+        return count < (ssize_t)sizeof data ? -EAGAIN : -EMSGSIZE;
+    return result == WIRE_DONE && recv(fd, data, length, 0) < 0 ? -errno : 0;
+}
+
+static void on_first_bytes(struct watch *watch, uint32_t events) {
+    struct http_client *client = container_of(watch, struct http_client, watch);
+    struct http *http = client->http;
+    int result = skip_proxy_header(client->fd);
+    if (result == -EAGAIN && !(events & EPOLLRDHUP))
+        return;
+    if (result == 0 && !http->server && (result = start_server(http)) < 0)
+        log_warning_limited("cannot answer on the metrics address: %s", strerror(-result));
+    if (result < 0) {
+        drop(client);
+        return;
+    }
+    stop_watching(client);
+    const struct address address = address_from_ip(&client->peer.ip, client->peer.port);
+    if (MHD_add_connection(http->server, client->fd, &address.any, address_length(&address)) ==
+        MHD_NO)
+        client->serial = 0; /* the library has closed it */
+    run(http);
+}
+
 void http_accept(struct http *http, struct acceptor *acceptor) {
     struct peer peer;
     const int fd = acceptor_take(acceptor, &peer);
     if (fd < 0)
         return;
-    const int result = http->server ? 0 : start_server(http);
+    /* Silent clients must not keep a balancer from /ready, so the oldest is evicted. */
+    struct http_client *client = http->clients;
+    for (size_t i = 1; i < MAX_CLIENTS; i++)
+        if (http->clients[i].serial < client->serial)
+            client = &http->clients[i];
+    if (client->serial != 0)
+        drop(client);
+
+    struct loop *loop = http->service->loop;
+    *client = (struct http_client){.http = http,
+                                   .fd = fd,
+                                   .peer = peer,
+                                   .watch.ready = on_first_bytes,
+                                   .timeout.fire = on_client_timeout};
+    const int result = loop_watch(loop, fd, EPOLLIN | EPOLLRDHUP | EPOLLET, &client->watch);
     if (result < 0) {
         close(fd);
         acceptor_pause(acceptor, -result);
         return;
     }
-    const struct address address = address_from_ip(&peer.ip, peer.port);
-    MHD_add_connection(http->server, fd, &address.any, address_length(&address));
-    run(http);
+    client->serial = ++http->last_serial;
+    loop_set_timer(loop, &client->timeout, loop_now(loop) + TIMEOUT_SECONDS * SECOND);
 }

@@ -6,6 +6,7 @@ src_libculvert_a_SOURCES += \
 	src/control/http.c \
 	src/control/location.c src/control/location.h \
 	src/control/metrics.c \
+	src/control/readiness.c src/control/readiness.h \
 	src/control/report.c src/control/report.h \
 	src/control/request.c src/control/request.h \
 	src/control/stats.c src/control/stats.h \

@@ -37,6 +37,8 @@ const struct command_info command_table[COMMAND_COUNT] = {
     [COMMAND_KILL] = {"kill", "FILTER... [--dry-run]", "reset the connections that match",
                       .words = FILTERS | BIT(WORD_DRY_RUN)},
     [COMMAND_SERVERS] = {"servers", "", .summary = "each server's state and last check"},
+    [COMMAND_READY] = {"ready", "[POOL]", "exit 0 if clients should be sent here",
+                       .subject = SUBJECT_POOL},
     [COMMAND_DRAIN] = {"drain", "SERVER [--over DURATION] [--wait]",
                        "send a server no new connections", .subject = SUBJECT_SERVER,
                        .words = BIT(WORD_OVER) | BIT(WORD_WAIT)},
@@ -149,6 +151,9 @@ static int parse_subject(struct request *request, const char *text, struct buffe
             if (strcasecmp(text, log_level_names[request->level]) == 0)
                 return 0;
         return refuse_value("level", text, "expected error, warning, info or debug", errors);
+    case SUBJECT_POOL:
+        request->pool = text;
+        return 0;
     default:
         request->server = text;
         return 0;
@@ -211,7 +216,7 @@ int request_parse(char *line, struct request *request, struct buffer *errors) {
 
     /* idle=off matches every connection; any other filter narrows. */
     const bool narrows = (seen & FILTERS & ~BIT(WORD_IDLE)) || request->filter.idle > 0;
-    if (needs_subject)
+    if (needs_subject && command->subject != SUBJECT_POOL)
         buffer_printf(errors, "%s needs an argument", command->name);
     else if (request->command == COMMAND_KILL && !narrows)
         buffer_puts(errors, "kill needs a filter that narrows it down");

@@ -18,6 +18,7 @@ enum command {
     COMMAND_CONNECTIONS,
     COMMAND_KILL,
     COMMAND_SERVERS,
+    COMMAND_READY,
     COMMAND_DRAIN,
     COMMAND_ENABLE,
     COMMAND_BLOCK,
@@ -38,6 +39,7 @@ enum command_subject {
     SUBJECT_SERVER,
     SUBJECT_SOURCE,
     SUBJECT_LEVEL,
+    SUBJECT_POOL, /* may be left out */
 };
 
 struct command_info {
@@ -65,6 +67,7 @@ struct request {
     enum command command;
     struct filter filter; /* connections, kill */
     const char *server;   /* drain, enable */
+    const char *pool;     /* ready */
     struct cidr source;   /* block, unblock */
     nanos duration;       /* --over, --for */
     enum log_level level; /* log-level */

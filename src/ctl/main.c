@@ -41,7 +41,7 @@ static int print_help(void) {
         "  -t, --timeout DURATION  wait this long for a reply (10s; 90s to reload or upgrade)\n"
         "  -h, --help              print this\n"
         "  -V, --version           print the version\n\n"
-        "Exits 0, 1 if the daemon refused or is unreachable, or 2 for bad usage.");
+        "Exits 0, 1 if the daemon refused, is unreachable or is not ready, or 2 for bad usage.");
     return print(&page);
 }
 
@@ -71,8 +71,10 @@ static bool is_plain_success(const struct buffer *line) {
 
 static int print_reply(enum command command, const json_t *reply, bool json) {
     const char *refusal = json_string_value(json_object_get(reply, "error"));
+    const bool has_failed = refusal || (command == COMMAND_READY && !reply_flag(reply, "ready"));
+    const int status = has_failed ? EXIT_FAILURE : EXIT_SUCCESS;
     if (json)
-        return print_json(reply) ?: refusal ? EXIT_FAILURE : EXIT_SUCCESS;
+        return print_json(reply) ?: status;
     cleanup_page struct page page = {.width = PAGE_WIDTH};
     if (refusal && command == COMMAND_RELOAD) {
         /* Its errors keep their own lines, so that editors can jump to FILE:LINE:COLUMN. */
@@ -86,7 +88,7 @@ static int print_reply(enum command command, const json_t *reply, bool json) {
     if (!locale_is_utf8())
         setlocale(LC_CTYPE, "C.UTF-8");
     show_reply(&page, command, reply);
-    return print(&page);
+    return print(&page) ?: status;
 }
 
 static int run_request(const struct options *options, const struct request *request) {
@@ -114,7 +116,7 @@ static int run_request(const struct options *options, const struct request *requ
         return fail(EXIT_FAILURE, buffer_text(&errors));
     if (is_top)
         return EXIT_SUCCESS;
-    if (!reply && options->json && is_plain_success(&line))
+    if (!reply && options->json && request->command != COMMAND_READY && is_plain_success(&line))
         return print(&(struct page){.text = line});
     if (!reply && client_parse(&client, &reply, &errors) < 0)
         return fail(EXIT_FAILURE, buffer_text(&errors));

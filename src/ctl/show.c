@@ -126,6 +126,12 @@ void show_servers(struct page *page, const json_t *reply) {
         table_render(&table, page);
 }
 
+static void show_ready(struct page *page, const json_t *reply) {
+    const bool is_ready = reply_flag(reply, "ready");
+    buffer_puts(&page->text, is_ready ? "" : "not ready: ");
+    page_put_lines(page, is_ready ? "ready" : reply_text(reply, "reason"));
+}
+
 static void show_blocks(struct page *page, const json_t *reply) {
     static const struct column columns[] = {{"BLOCKED", COLUMN_NAME}, {"EXPIRES", COLUMN_WORD}};
     cleanup_table struct table table = TABLE_OF(columns);
@@ -203,7 +209,7 @@ void show_reply(struct page *page, enum command command, const json_t *reply) {
         [COMMAND_BLOCK] = show_blocks,    [COMMAND_UNBLOCK] = show_blocks,
         [COMMAND_BLOCKS] = show_blocks,   [COMMAND_RELOAD] = show_reload,
         [COMMAND_UPGRADE] = show_upgrade, [COMMAND_LOG_LEVEL] = show_log_level,
-        [COMMAND_METRICS] = show_metrics,
+        [COMMAND_METRICS] = show_metrics, [COMMAND_READY] = show_ready,
     };
     views[command](page, reply);
 }

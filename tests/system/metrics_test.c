@@ -165,8 +165,9 @@ SystemTest(metrics, the_http_server_holds_a_descriptor_only_while_it_has_clients
     for (int round = 0; round < 2; round++) {
         eventually(process_descriptors_to(process, "eventpoll") == loops);
         const int fd = client_connect(address);
+        send_text(fd, "GET /ready HTTP/1.0\r\n");
         eventually(process_descriptors_to(process, "eventpoll") == loops + 1);
-        send_text(fd, "GET /ready HTTP/1.0\r\n\r\n");
+        send_text(fd, "\r\n");
         expect_contains(receive_to_eof(fd), " 200 ");
     }
 }
@@ -182,7 +183,9 @@ SystemTest(metrics, no_descriptor_for_the_http_server_costs_only_that_client) {
                      AT_SYMLINK_NOFOLLOW) == 0)
         continue;
     cr_assert_eq(prlimit(pid, RLIMIT_NOFILE, &one_free, NULL), 0);
-    const ssize_t count = try_receive(client_connect(address), &(char){0}, 1);
+    const int fd = client_connect(address);
+    send_text(fd, "GET /ready HTTP/1.0\r\n\r\n");
+    const ssize_t count = try_receive(fd, &(char){0}, 1);
     cr_assert(count == 0 || count == -ECONNRESET, "%zd", count);
     culvertd_expect_log(scene.daemon, strerror(EMFILE));
 
