@@ -190,6 +190,10 @@ overlap may share one sample, which is at most 10s old.
 	seconds), its *turns*, the *empty_turns* that found nothing to do, and
 	*tasks_refused* because its queue was full.
 
+*pools*
+	Each has a *name*, whether it is a *failover* pool, the number of its *servers*,
+	the *servers_up* that are in service, and the clients *queued* for one.
+
 *servers*
 	As for the command *servers*.
 
@@ -258,6 +262,13 @@ overlap may share one sample, which is at most 10s old.
 
 *in_service*
 	It is up and not removed, so it can take new clients.
+
+*down*, *drained*
+	Its state is down or failing, and it is not removed; its state is draining or drained.
+
+*state_changes*, *check_failures*
+	How often it went down, began failing or came back, and the health checks that it
+	failed. Neither a first result nor a drain is a change.
 
 *weight*, *backup*, *max_connections*
 	As configured; 0 is no limit.

@@ -385,10 +385,30 @@ their health checks.
 	Histograms of the time to reach a server, and of the lifetime of connections
 	that were not rejected.
 
+## By pool
+
+*culvert_pool_servers*, *culvert_pool_servers_up*
+	Its servers, and those that can take new clients, backups among them.
+
+*culvert_pool_clients_queued*
+	Clients that wait for a server.
+
+*culvert_pool_failover*
+	1 with *balance: failover*, where a standby may fail its check by design.
+
 ## By pool and server
+
+A server's counters last across reloads and upgrades, for as long as it is in its pool.
 
 *culvert_server_up*
 	1 if it can take new clients; 0 if it is down, failing, drained or not checked yet.
+
+*culvert_server_down*, *culvert_server_drained*
+	1 if it is down or failing; 1 if it is drained or draining. A drained server never
+	counts as down, so maintenance raises no alert.
+
+*culvert_server_check_failures_total*, *culvert_server_state_changes_total*
+	Health checks that failed, and the times that it went down, began failing or came back.
 
 *culvert_server_also_passing*
 	1 if it passes its check in a failover pool while another server is active.

@@ -3,6 +3,7 @@
 
 #include "base/sink.h"
 #include "config/names.h"
+#include "pool/balance.h"
 #include "pool/failover.h"
 #include "pool/host_name.h"
 #include "service/service.h"
@@ -11,6 +12,7 @@ void stats_free(struct stats *stats) {
     arena_free(&stats->arena);
     buffer_free(&stats->listeners);
     buffer_free(&stats->loops);
+    buffer_free(&stats->pools);
     buffer_free(&stats->servers);
     buffer_free(&stats->certificates);
 }
@@ -71,50 +73,69 @@ static void add_loop(struct stats *stats, const struct loop *loop, const char *r
     buffer_append(&stats->loops, &row, sizeof row);
 }
 
-static void add_server(struct stats *stats, struct server *server, const struct selector *selector,
-                       nanos now) {
+static void add_server(struct stats *stats, struct pool_row *pool, struct server *server,
+                       const struct selector *selector, nanos now) {
     if (selector ? !server_matches(server, selector) : server_is_forgotten(server))
         return;
     const struct server_counts counts = server_counts(server);
     const char *state = server_state_name(server);
+    const bool removed = server_is_removed(server);
     const char *host = copy_text(stats, server->host_name ? server->host_name->label : NULL);
     const struct server_row row = {
-        .pool = copy_text(stats, server->pool->name),
+        .pool = pool->name,
         .address = copy_text(stats, server->label),
         .name = server->name[0] ? copy_text(stats, server->name) : host,
         .host = host,
-        .role = !pool_fails_over(server->pool)   ? NULL
+        .role = !pool->failover                  ? NULL
                 : server == server->pool->active ? "active"
                                                  : "standby",
         .also_passing = failover_is_also_passing(server),
         .state = state,
-        .in_service = strcmp(state, "up") == 0 && !server_is_removed(server),
+        .in_service = strcmp(state, "up") == 0 && !removed,
+        .down = (strcmp(state, "down") == 0 || strcmp(state, "failing") == 0) && !removed,
+        .drained = server->drained,
         .state_seconds = now - server->changed_at,
         .weight = server->weight,
         .backup = server->backup,
-        .removed = server_is_removed(server),
+        .removed = removed,
         .active = counts.active,
         .max_connections = server->max_connections,
         .connections = counts.connections,
         .failures = counts.failures,
+        .check_failures = server->check_failures,
+        .state_changes = counts.state_changes,
         .last_check = server->looping         ? "it leads back to this proxy, in a loop"
                       : server->last_check[0] ? copy_text(stats, server->last_check)
                                               : NULL,
     };
     buffer_append(&stats->servers, &row, sizeof row);
+    pool->servers += !removed;
+    pool->servers_up += row.in_service;
+}
+
+/* A pool that has left the configuration shows only through the servers that are still in use. */
+static void add_pool(struct stats *stats, struct pool *pool, const struct selector *selector,
+                     nanos now) {
+    struct pool_row row = {
+        .name = copy_text(stats, pool->name),
+        .failover = pool_fails_over(pool),
+        .queued = balance_queue_length(pool),
+    };
+    for_each_server (server, pool->set)
+        add_server(stats, &row, server, selector, now);
+    struct server *server;
+    TAILQ_FOREACH (server, &pool->unlisted, link)
+        add_server(stats, &row, server, selector, now);
+    if (!pool->is_removed)
+        buffer_append(&stats->pools, &row, sizeof row);
 }
 
 int stats_gather_servers(struct stats *stats, const struct service *service,
                          const struct selector *selector) {
     const nanos now = loop_now(service->loop);
-    hash_for_each (pool, service->pools.by_name) {
-        for_each_server (server, pool->set)
-            add_server(stats, server, selector, now);
-        struct server *server;
-        TAILQ_FOREACH (server, &pool->unlisted, link)
-            add_server(stats, server, selector, now);
-    }
-    return stats->servers.failed || stats->arena.failed ? -ENOMEM : 0;
+    hash_for_each (pool, service->pools.by_name)
+        add_pool(stats, pool, selector, now);
+    return stats->pools.failed || stats->servers.failed || stats->arena.failed ? -ENOMEM : 0;
 }
 
 static void add_certificate(struct stats *stats, struct state_record certificate) {

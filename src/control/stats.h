@@ -32,11 +32,17 @@ struct event_loop_row {
     nanos busy_seconds, lag_seconds;
 };
 
+struct pool_row {
+    const char *name;
+    bool failover;
+    uint64_t servers, servers_up, queued;
+};
+
 struct server_row {
     const char *pool, *address, *state;
     const char *name, *host, *role, *last_check; /* may be NULL */
-    bool in_service, also_passing, backup, removed;
-    uint64_t weight, active, max_connections, connections, failures;
+    bool in_service, down, drained, also_passing, backup, removed;
+    uint64_t weight, active, max_connections, connections, failures, check_failures, state_changes;
     nanos state_seconds;
 };
 
@@ -55,6 +61,7 @@ struct stats {
     struct listener_row totals; /* has only the numbers */
     struct buffer listeners;    /* an array of struct listener_row */
     struct buffer loops;        /* of struct event_loop_row */
+    struct buffer pools;        /* of struct pool_row */
     struct buffer servers;      /* of struct server_row, each pool's in file order */
     struct buffer certificates; /* of struct certificate_row */
     bool certificate_renewal_ok;
@@ -85,7 +92,7 @@ struct stats {
 /* Main loop. Each fills a zeroed `stats`, to be freed either way, and returns 0 or -ENOMEM. */
 int stats_gather(struct stats *stats, struct service *service);
 
-/* Only `servers`: those that match, or all if `selector` is NULL. */
+/* Only `pools`, and the `servers` that match, or all if `selector` is NULL. */
 int stats_gather_servers(struct stats *stats, const struct service *service,
                          const struct selector *selector);
 

@@ -45,6 +45,15 @@ static const struct field loop_fields[] = {
     {0},
 };
 
+static const struct field pool_fields[] = {
+    {FIELD(pool_row, name), .label = "pool"},
+    {FIELD(pool_row, failover), METRIC("pool_failover", "Whether it uses one server at a time")},
+    {FIELD(pool_row, servers), METRIC("pool_servers", "Servers in the pool")},
+    {FIELD(pool_row, servers_up), METRIC("pool_servers_up", "Servers that take new clients")},
+    {FIELD(pool_row, queued), METRIC("pool_clients_queued", "Clients that wait for a server")},
+    {0},
+};
+
 const struct field server_fields[] = {
     {FIELD(server_row, pool), .label = "pool"},
     {FIELD(server_row, address), .label = "server"},
@@ -55,7 +64,12 @@ const struct field server_fields[] = {
     {FIELD(server_row, also_passing),
      METRIC("server_also_passing", "Whether it passes its check beside the active server")},
     {FIELD(server_row, in_service), METRIC("server_up", "Whether the server takes new clients")},
+    {FIELD(server_row, down),
+     METRIC("server_down", "Whether it is down or failing, and not drained")},
+    {FIELD(server_row, drained), METRIC("server_drained", "Whether it is drained or draining")},
     {FIELD(server_row, state_seconds)},
+    {FIELD(server_row, state_changes),
+     METRIC("server_state_changes_total", "Times that it went down or came back")},
     {FIELD(server_row, weight)},
     {FIELD(server_row, backup)},
     {FIELD(server_row, removed)},
@@ -64,6 +78,8 @@ const struct field server_fields[] = {
     {FIELD(server_row, max_connections)},
     {FIELD(server_row, connections), METRIC("server_connections_total", "Connects tried")},
     {FIELD(server_row, failures), METRIC("server_connect_failures_total", "Connects that failed")},
+    {FIELD(server_row, check_failures),
+     METRIC("server_check_failures_total", "Health checks that failed")},
     {FIELD(server_row, last_check)},
     {0},
 };
@@ -134,6 +150,7 @@ const struct field stats_fields[] = {
     {OBJECT(totals, totals_fields)},
     {ROWS(listeners, listener_row, listener_fields)},
     {ROWS(loops, event_loop_row, loop_fields)},
+    {ROWS(pools, pool_row, pool_fields)},
     {ROWS(servers, server_row, server_fields)},
     {ROWS(certificates, certificate_row, certificate_fields)},
     {FIELD(stats, certificate_renewal_ok),

@@ -223,12 +223,14 @@ void availability_note_failure(struct server *server, nanos now) {
         server->needs_recheck = true;
         loop_post(pool_loop(pool), &pool->recheck);
     } else if (!pool_fails_over(pool)) {
+        server->state_changes += server->back_off == 0;
         server->back_off = MAX(server->back_off, BACK_OFF_TIME);
         start_back_off(server, now);
     }
 }
 
 void availability_note_success(struct server *server) {
+    server->state_changes += server->back_off != 0;
     server->back_off = 0;
     end_back_off(server);
 }

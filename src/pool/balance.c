@@ -179,6 +179,7 @@ static void stop_waiting(struct server_request *request) {
         if (request->tried[i]->queue_skip == request)
             request->tried[i]->queue_skip = TAILQ_PREV(request, request_list, link);
     TAILQ_REMOVE(&request->pool->waiting, request, link);
+    request->pool->waiting_count--;
     request->pool->retries_waiting -= request->tried_count > 0;
     request->waiting = false;
 }
@@ -234,6 +235,7 @@ enum answer balance_acquire(struct server_request *request, nanos now) {
     const enum answer answer = try_to_grant(pool, request, now);
     if (answer == ANSWER_WAIT) {
         TAILQ_INSERT_TAIL(&pool->waiting, request, link);
+        pool->waiting_count++;
         pool->retries_waiting += request->tried_count > 0;
         request->waiting = true;
     }
@@ -247,6 +249,13 @@ bool balance_is_in_gap(struct pool *pool, nanos *switchover_ends) {
     *switchover_ends = pool->switchover_ends;
     pthread_mutex_unlock(&pool->lock);
     return is;
+}
+
+size_t balance_queue_length(struct pool *pool) {
+    pthread_mutex_lock(&pool->lock);
+    const size_t length = pool->waiting_count;
+    pthread_mutex_unlock(&pool->lock);
+    return length;
 }
 
 void balance_withdraw(struct server_request *request) {

@@ -44,6 +44,9 @@ enum answer balance_acquire(struct server_request *request, nanos now);
 /* Any thread. Whether a failover pool has no server to give, and when its last switchover ends. */
 bool balance_is_in_gap(struct pool *pool, nanos *switchover_ends);
 
+/* Any thread. How many clients wait for a server. */
+size_t balance_queue_length(struct pool *pool);
+
 /* Ends a wait, from the request's loop. A grant that came meanwhile stands. */
 void balance_withdraw(struct server_request *request);
 

@@ -55,6 +55,8 @@ static void count_result(struct server *server, bool healthy) {
     const enum health seen = healthy ? HEALTH_UP : HEALTH_DOWN;
     if (healthy)
         note_pass(server);
+    else
+        server->check_failures++;
     const bool is_first = server->health == HEALTH_UNKNOWN && !(healthy && server->is_rising);
     if (seen != server->health && !is_first &&
         ++server->contrary_results < (healthy ? check->rise : check->fall))

@@ -85,6 +85,7 @@ struct pool {
     struct server_list backing_off; /* the one that was tried longest ago comes first */
     struct server_list suspects;    /* whose checks have not been brought forward yet */
     struct request_list waiting;
+    size_t waiting_count;
     size_t retries_waiting; /* requests in that queue that have tried a server */
     int64_t schedule_time;  /* see balance.c */
     uint32_t grants;

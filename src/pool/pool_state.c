@@ -39,6 +39,8 @@ static const struct state_field server_fields[] = {
     STATE_ENUM(20, back_off, BACK_OFF_TIME_MAX),
     STATE_FLAG(21, was_also_passing),
     STATE_TIME(23, unlisted_at),
+    STATE_NUMBER(24, check_failures),
+    STATE_NUMBER(25, state_changes),
     {0},
 };
 #undef OBJECT

@@ -101,7 +101,8 @@ bool server_matches(struct server *server, const struct selector *selector) {
 
 struct server_counts server_counts(struct server *server) {
     pthread_mutex_lock(&server->pool->lock);
-    const struct server_counts counts = {server->active, server->connections, server->failures};
+    const struct server_counts counts = {server->active, server->connections, server->failures,
+                                         server->state_changes};
     pthread_mutex_unlock(&server->pool->lock);
     return counts;
 }
@@ -177,6 +178,7 @@ void server_set_health(struct server *server, enum health health, const char *ca
     pthread_mutex_lock(&pool->lock);
     if (health == HEALTH_UP && (server->health == HEALTH_DOWN || server->is_newcomer))
         slow_start_begin(server);
+    server->state_changes += server->health != HEALTH_UNKNOWN;
     server->health = health;
     server->is_newcomer = server->is_rising = false;
     balance_update(server, server->changed_at);

@@ -55,6 +55,7 @@ struct server {
     nanos unlisted_at;
     nanos changed_at;
     char last_check[CAUSE_MAX];
+    uint64_t check_failures;
     nanos slow_start_at; /* 0 once it has its whole weight */
     struct timer slow_start_timer;
 
@@ -83,6 +84,7 @@ struct server {
     struct server_request *queue_skip; /* every waiting request up to this one has tried it */
     uint64_t connections;
     uint64_t failures;
+    uint64_t state_changes; /* between up and either down or failing */
     enum availability availability;
     enum standing standing;
     bool is_serving;                    /* known to work, full or not */
@@ -103,6 +105,7 @@ struct server_counts {
     unsigned active;
     uint64_t connections;
     uint64_t failures;
+    uint64_t state_changes;
 };
 
 /* What users write to pick servers: a name, an address or a host, with or without POOL/. */

@@ -5,6 +5,7 @@
 #include "support/culvertctl.h"
 #include "support/harness.h"
 #include "support/scene.h"
+#include "support/upgrades.h"
 
 static const char *address; /* of this test's HTTP server */
 
@@ -72,6 +73,80 @@ SystemTest(metrics, agree_with_stats) {
     }
     expect_line(metrics, "^culvert_loop_lag_seconds\\{loop=\"worker-1\"\\} [0-9]");
     expect_line(metrics, "^culvert_server_.*\\{pool=\"pair\",server=\"%s\"\\} 2$", scene.a);
+}
+
+/* Starts a daemon whose listener "front" leads to the pool "p", and returns its file's text. */
+static const char *start_pool(struct culvertd **daemon, const char *pool) {
+    address = reserve_address();
+    const char *yaml = format("metrics: '%s'\nlisteners: {front: {listen: 0, to: p, timeouts: "
+                              "{connect: 1m}}}\npools: {p: {%s}}",
+                              address, pool);
+    *daemon = culvertd_start("%s", yaml);
+    return yaml;
+}
+
+static double of_pool(const char *name) {
+    return value_of(scrape(), format("pool_%s{pool=\"p\"}", name));
+}
+
+static double of_server(const char *server, const char *name) {
+    return value_of(scrape(), format("server_%s{pool=\"p\",server=\"%s\"}", name, server));
+}
+
+SystemTest(metrics, failed_checks_and_state_changes_outlast_reloads_and_upgrades) {
+    const char *server = reserve_address();
+    struct culvertd *daemon;
+    const char *yaml = start_pool(
+        &daemon,
+        format("servers: ['%s'], check: {interval: 100ms, timeout: 1m, rise: 1, fall: 1}", server));
+    eventually(of_server(server, "check_failures_total") >= 2);
+    cr_assert_eq(of_server(server, "down"), 1);
+    cr_assert_eq(of_server(server, "state_changes_total"), 0, "a first result is no change");
+    cr_assert_eq(of_pool("servers_up"), 0);
+
+    echo_server_start(server, "");
+    eventually(of_pool("servers_up") == 1);
+    const double failures = of_server(server, "check_failures_total");
+    culvertd_reload(daemon, "%s", yaml);
+    upgrade(daemon);
+    cr_assert_eq(of_server(server, "check_failures_total"), failures);
+    cr_assert_eq(of_server(server, "state_changes_total"), 1);
+    cr_assert_eq(of_server(server, "down"), 0);
+}
+
+SystemTest(metrics, a_drained_server_is_not_down) {
+    const char *server = reserve_address();
+    struct culvertd *daemon;
+    start_pool(&daemon, format("servers: ['%s'], retries: 0", server));
+    expect_turned_away(culvertd_address(daemon, "front"));
+    cr_assert_eq(of_server(server, "down"), 1);
+    cr_assert_eq(of_server(server, "drained"), 0);
+
+    control_ok(daemon, "drain %s", server);
+    cr_assert_eq(of_server(server, "down"), 0);
+    cr_assert_eq(of_server(server, "drained"), 1);
+    cr_assert_eq(of_server(server, "up"), 0);
+
+    control_ok(daemon, "enable %s", server);
+    echo_server_start(server, "");
+    expect_echo(client_connect(culvertd_address(daemon, "front")), "back");
+    cr_assert_eq(of_server(server, "state_changes_total"), 2, "failing and up, but not the drain");
+}
+
+SystemTest(metrics, a_pool_counts_the_clients_that_wait) {
+    struct culvertd *daemon;
+    start_pool(&daemon, format("servers: [{address: '%s', max_connections: 1}]",
+                               echo_server_start(LOOPBACK, "")->address));
+    const int served = client_connect(culvertd_address(daemon, "front"));
+    expect_echo(served, "first");
+    client_connect(culvertd_address(daemon, "front"));
+    client_connect(culvertd_address(daemon, "front"));
+    expect_stat(daemon, "pools.p.queued", 2);
+    upgrade(daemon);
+    eventually(of_pool("clients_queued") == 2);
+    close(served);
+    eventually(of_pool("clients_queued") == 1);
+    cr_assert_eq(of_pool("servers"), 1);
 }
 
 static void expect_cumulative(const char *metrics, const char *name, double count) {
