@@ -83,11 +83,51 @@ character, slash or colon. A pool's name cannot be all digits.
 A relative path starts from the directory of the file that it is written in. In a
 flag, or when the file is /dev/stdin, it starts from the working directory. A file
 whose name reads as a keyword or an address is written *./*_name_.
-Environment variables, templates and ~ are not expanded.
+Templates and ~ are not expanded.
 
 Booleans are *true*, *yes* or *on*, and *false*, *no* or *off*. Booleans and
 keywords ignore letter case; keys and units do not. A list of one may be written
 as its item alone.
+
+## Variables
+
+Any value in a file, but no key or flag, may hold these, with or without quotes:
+
+*${*_NAME_*}*
+	That environment variable. It is an error if it is not set.
+
+*${*_NAME_*:-*_default_*}*
+	The same, or _default_ if it is unset or empty.
+
+*${file:*_path_*}*
+	The text of that regular file, less a byte order mark and its last line end.
+
+*${list:*_NAME_*}*, *${list:*_NAME_*:-*_default_*}*, *${list:file:*_path_*}*
+	As a whole value: a list of the words between commas, spaces and line ends.
+
+*$${*
+	A literal *${*. Any other *$* is literal as it is, so *$*_NAME_ is not a variable.
+
+A default or a path may hold variables in turn. What a variable or file holds is
+only ever text: YAML, escapes and *${* mean nothing in it. A value that comes out
+empty counts as left empty. *!!binary* values are not expanded.
+
+```
+listeners:
+  cache:
+    listen: ":${CACHE_PORT:-6379}"
+    to:
+      servers: ${list:CACHE_SERVERS:-10.0.2.1:6379,10.0.2.2:6379}
+      check: {protocol: redis, password: ${CACHE_PASSWORD:-}}
+```
+
+A reload or an upgrade reads the files again. The environment stays as it was at
+the start, so a changed variable needs a restart.
+
+An error quotes a value as the file has it, and never what it expands to. So does
+*--print-config* for a check's *password*, *http*, *send* and *expect*. What any
+other key accepts, such as an address or a user's name, is no secret, and shows in
+logs and replies as if it had been written out.
 
 # THE DAEMON
 
@@ -539,8 +579,8 @@ is terminated and the Host decides; without one, as in HTTP/2, the TLS server na
 	again after 2s, then 4s, and so on up to 30s; all do if no other server is left.
 
 	A reload's list of changes and error messages hide *password*, *send*, *expect* and
-	the query string of *http*, and a reply that repeats them is quoted only up to
-	there. *--print-config* shows them.
+	*http*, and a reply that repeats them is quoted only up to there.
+	*--print-config* shows them, unless they come from variables.
 
 	*protocol* [tcp]
 		*tcp*, *postgres*, *mysql*, *redis* or *redis-primary*: see *DATABASE CHECKS*.

@@ -33,6 +33,10 @@ Flags beat the file, at every reload too.
 *--listen* _address_, *--to* _address_
 	Add a listener named *proxy*. Repeat *--to* for more servers, which take turns.
 
+*--health-check* _kind_
+	Check the servers of *--to*, with the defaults of *check* in *culvert.yaml*(5). _kind_ is
+	*tcp*, *postgres*, *mysql*, *redis*, *redis-primary*, or a path such as /health for HTTP.
+
 *--certificate* _file_, *--key* _file_
 	End TLS on the listeners of *--listen* and *--echo*, as *tls.certificate* and *tls.key*
 	do in *culvert.yaml*(5). Either may be repeated.
@@ -46,6 +50,11 @@ Flags beat the file, at every reload too.
 *--check*
 	Report every error in the configuration and its certificates, then exit. It binds and resolves
 	nothing.
+
+*--replace* _path_*=*_draft_
+	With *--check* or *--print-config*: take the text of _draft_ for that of _path_, which is
+	the main file, an included one or a *${file:}*. Errors name _path_, and relative paths start
+	from it. It need not exist yet, but it is an error if the configuration would not read it.
 
 *--print-config*
 	Print the effective settings, defaults included, as a file that loads again.
@@ -498,6 +507,28 @@ can write only to /run/culvert and /var/log/culvert. *systemctl reload culvert*
 fails if the file is refused, and the service runs on. Installing a newer package
 upgrades the running daemon. The unit gives *--control*, so the file's *control* key
 has no effect there.
+
+The unit takes environment variables from /etc/default/culvert, if that exists, at
+each start. A secret is better kept in a file that only root can read. With this in
+*systemctl edit culvert*, systemd hands the daemon a copy at each start:
+
+```
+[Service]
+LoadCredential=redis:/etc/culvert/secrets/redis
+```
+
+The default in this value lets root run *--check* outside the service too:
+
+```
+password: ${file:${CREDENTIALS_DIRECTORY:-/etc/culvert/secrets}/redis}
+```
+
+*--check* has only the variables of whoever runs it. *culvertctl reload --dry-run*
+checks with those of the running daemon, and this with those of its next start:
+
+```
+systemd-run -qP -p EnvironmentFile=/etc/default/culvert culvertd --check
+```
 
 The daemon reports when it is ready and when it is stopping. It answers the
 watchdog only while every event loop is turning.

@@ -6,6 +6,7 @@ src_libculvert_a_SOURCES += \
 	src/base/clock.h \
 	src/base/counter.h \
 	src/base/endpoint.c src/base/endpoint.h \
+	src/base/file_stamp.c src/base/file_stamp.h \
 	src/base/hash.c src/base/hash.h \
 	src/base/heap.c src/base/heap.h \
 	src/base/json.c src/base/json.h \

@@ -60,16 +60,12 @@ static void format_value(struct differ *differ, const struct key *key, const voi
 }
 
 static void append_value(struct differ *differ, const struct key *key, const struct buffer *text) {
-    size_t shown = text->length;
-    if (key->traits & KEY_SECRET) {
-        const char *query = strchr(buffer_text(text), '?');
-        shown = !(key->traits & KEY_URL) ? 0 : query ? (size_t)(query + 1 - text->data) : shown;
-    }
-    text_escape(differ->out, text->data, shown);
     if (text->length == 0)
         buffer_puts(differ->out, "unset");
-    else if (shown < text->length)
+    else if (key->traits & KEY_SECRET)
         buffer_puts(differ->out, "(hidden)");
+    else
+        text_escape(differ->out, text->data, text->length);
 }
 
 static void diff_value(struct differ *differ, const struct key *key, const void *before,

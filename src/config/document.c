@@ -9,11 +9,9 @@
 
 #include "config/keys.h"
 #include "config/syntax.h"
+#include "config/variables.h"
 
 #define STANDARD_TAGS "tag:yaml.org,2002:"
-
-/* A long scalar counts as one more value for each this many bytes. */
-#define BYTES_PER_VALUE 64
 
 struct composer {
     struct loader *loader;
@@ -25,6 +23,7 @@ struct composer {
     struct names anchors;
     const struct node *key; /* whose value is being composed, if any */
     unsigned depth;
+    bool has_bad_reference; /* composing goes on, so that one run names every unset variable */
 };
 
 /* What an anchor stands for until its list or map has ended. */
@@ -118,9 +117,12 @@ static const struct node *compose_scalar(struct composer *composer) {
     *node = node_here(composer);
     node->length = event->data.scalar.length;
     node->weight += (uint32_t)(node->length / BYTES_PER_VALUE);
-    node->text = arena_copy(scratch, (const char *)event->data.scalar.value, node->length);
-    if (!node->text || check_limits(composer, &node->origin, 0, node->weight) < 0)
+    char *text = arena_copy(scratch, (const char *)event->data.scalar.value, node->length);
+    if (!text || check_limits(composer, &node->origin, 0, node->weight) < 0)
         return NULL;
+    node->text = text;
+    if (composer->source->is_user_file)
+        node->length = variables_unmask(text, node->length);
 
     node->plain = !tag && event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
     node->double_quoted = event->data.scalar.style == YAML_DOUBLE_QUOTED_SCALAR_STYLE;
@@ -233,6 +235,11 @@ static const struct node *compose_collection(struct composer *composer, enum nod
             loader_error(loader, &like.origin, SYNTAX_TEMPLATE);
             return NULL;
         }
+        if (!is_key && composer->source->is_user_file) {
+            const struct node *expanded = variables_expand(loader, child);
+            composer->has_bad_reference |= !expanded;
+            child = expanded ?: child;
+        }
         composer->key = is_key ? child : NULL;
         like.weight += child->weight;
         like.height = MAX(like.height, child->height);
@@ -292,6 +299,12 @@ static const struct node *compose_stream(struct composer *composer) {
 
 const struct node *document_parse(struct loader *loader, const struct source *source,
                                   const char *text, size_t length) {
+    cleanup_buffer struct buffer masked = {0};
+    if (source->is_user_file) {
+        variables_mask(text, length, &masked);
+        text = buffer_text(&masked);
+        length = masked.length;
+    }
     struct composer composer = {
         .loader = loader,
         .source = source,
@@ -299,7 +312,7 @@ const struct node *document_parse(struct loader *loader, const struct source *so
         .length = length,
         .anchors.failed = &loader->out_of_memory,
     };
-    if (!yaml_parser_initialize(&composer.parser)) {
+    if (masked.failed || !yaml_parser_initialize(&composer.parser)) {
         loader->out_of_memory = true;
         return NULL;
     }
@@ -308,5 +321,5 @@ const struct node *document_parse(struct loader *loader, const struct source *so
     names_free(&composer.anchors);
     yaml_event_delete(&composer.event);
     yaml_parser_delete(&composer.parser);
-    return root;
+    return composer.has_bad_reference ? NULL : root;
 }

@@ -1,18 +1,17 @@
 #include "config/files.h"
 
-#include <fcntl.h>
-#include <glob.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "config/build.h"
+#include "config/inputs.h"
 #include "config/syntax.h"
 
 struct files {
     struct loader *loader;
     struct buffer *documents;
-    struct names seen; /* by device and inode */
+    struct names seen; /* by device and inode, or by name if it is only a draft */
     bool failed;
 };
 
@@ -51,46 +50,79 @@ static const char *directory_of(struct loader *loader, const char *file) {
     return arena_copy(&loader->scratch, path, (size_t)MAX(strrchr(path, '/') - path, 1));
 }
 
-/* Returns 0, -EALREADY for a file that was read before, -EFBIG past the limit, or -errno. */
-static int read_text(struct files *files, const char *path, struct buffer *text) {
-    cleanup_close int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+static int read_text(struct loader *loader, const char *path, struct buffer *text,
+                     struct buffer *errors) {
+    const int result = inputs_read(loader->inputs, path, loader->bytes_left, text);
+    char reason[128];
+    loader->out_of_memory |= result == -ENOMEM;
+    if (result == -EFBIG)
+        return invalid(errors, "too large: the limit is %zu MiB, with all included files",
+                       LIMIT_FILE_BYTES / MIB);
+    if (result < 0)
+        return invalid(errors, "cannot read the file: %s",
+                       strerror_r(-result, reason, sizeof reason));
+    loader->bytes_left -= text->length;
+    return 0;
+}
+
+int files_read_value(struct loader *loader, const struct source *source, const struct buffer *path,
+                     struct config_bytes *text, struct buffer *errors) {
+    char resolved[PATH_MAX];
+    loader->out_of_memory |= path->failed;
+    if (!loader->inputs || path->length == 0 || strlen(path->data) != path->length)
+        return invalid(errors, "expected a file's path");
+    if (path_resolve(source->directory, path->data, resolved, errors) < 0)
+        return -EINVAL;
+    struct config_bytes *known = names_find(&loader->value_files, resolved);
+    if (!known) {
+        struct stat status;
+        if (stat(resolved, &status) == 0 && !S_ISREG(status.st_mode))
+            return invalid(errors, "expected a regular file, since each reload reads it again");
+        cleanup_buffer struct buffer read = {0};
+        if (read_text(loader, resolved, &read, errors) < 0)
+            return -EINVAL;
+        const char *copy = arena_copy(&loader->scratch, buffer_text(&read), read.length);
+        if (!copy || !(known = arena_new(&loader->scratch, 1, sizeof *known)))
+            return buffer_fail(errors, -ENOMEM, "out of memory");
+        *known = (struct config_bytes){copy, read.length};
+        names_set(&loader->value_files, resolved, known);
+    }
+    *text = *known;
+    return 0;
+}
+
+bool files_exist(const char *pattern) {
+    cleanup(globfree) glob_t matches = {0};
+    return access(pattern, F_OK) == 0 || errno == EACCES ||
+           glob(pattern, 0, NULL, &matches) != GLOB_NOMATCH;
+}
+
+static bool was_read(struct files *files, const char *path) {
     struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0)
-        return -errno;
     char identity[48];
-    snprintf(identity, sizeof identity, "%jx:%jx", (uintmax_t)status.st_dev,
-             (uintmax_t)status.st_ino);
-    if (names_add(&files->seen, identity, files))
-        return -EALREADY;
-    if ((uintmax_t)status.st_size > files->loader->bytes_left)
-        return -EFBIG;
-    return buffer_read(text, fd, files->loader->bytes_left);
+    if (stat(path, &status) == 0) {
+        snprintf(identity, sizeof identity, "%jx:%jx", (uintmax_t)status.st_dev,
+                 (uintmax_t)status.st_ino);
+        path = identity;
+    }
+    return names_add(&files->seen, path, files);
 }
 
 /* Returns the file's root, if it is new and could be parsed. */
 static const struct node *add_file(struct files *files, const char *path) {
     struct loader *loader = files->loader;
+    if (was_read(files, path))
+        return NULL;
     cleanup_buffer struct buffer text = {0};
     const char *file = arena_copy(loader->store, path, strlen(path));
-    const int error = file ? read_text(files, path, &text) : -ENOMEM;
-    if (error == -EALREADY)
-        return NULL;
-    loader->out_of_memory |= error == -ENOMEM;
-
-    const struct origin origin = {.file = file};
     const struct node *root = NULL;
     struct source *source;
-    char reason[128];
-    if (error == -EFBIG) {
-        loader_error(loader, &origin, "too large: the limit is %zu MiB, with all included files",
-                     LIMIT_FILE_BYTES / MIB);
-    } else if (error < 0) {
-        loader_error(loader, &origin, "cannot read the file: %s",
-                     strerror_r(-error, reason, sizeof reason));
-    } else if ((source = arena_new(&loader->scratch, 1, sizeof *source))) {
+    char reason[REASON_MAX];
+    if (read_text(loader, path, &text, &BUFFER_OVER(reason)) < 0) {
+        loader_error(loader, &(struct origin){.file = file}, "%s", reason);
+    } else if (file && (source = arena_new(&loader->scratch, 1, sizeof *source))) {
         *source = (struct source){
             .file = file, .directory = directory_of(loader, file), .is_user_file = true};
-        loader->bytes_left -= text.length;
         root = document_parse(loader, source, buffer_text(&text), text.length);
     }
     if (root)
@@ -109,7 +141,7 @@ static int pattern_resolve(const struct node *node, char pattern[static PATH_MAX
         return invalid(
             errors,
             "** does not search subdirectories; list each level, as in [d/*.yaml, d/*/*.yaml]");
-    if (syntax_check_ends(node, errors) < 0)
+    if (syntax_check_ends(node_as_written(node), errors) < 0)
         return -EINVAL;
     char directory[2 * PATH_MAX];
     char *end = directory;
@@ -120,12 +152,6 @@ static int pattern_resolve(const struct node *node, char pattern[static PATH_MAX
     }
     *end = '\0';
     return path_resolve(end > directory ? directory : NULL, node->text, pattern, errors);
-}
-
-/* A missing directory holds no files, but one that cannot be read may hide listeners. */
-static int stop_unless_missing(const char *path, int error) {
-    (void)path;
-    return error != ENOENT && error != ENOTDIR;
 }
 
 /* A wildcard may match nothing, but not because it is in a notation that glob() does not know. */
@@ -143,30 +169,16 @@ static int check_unmatched(const char *text, struct buffer *errors) {
     return 0;
 }
 
-static int path_compare(const void *a, const void *b) {
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 /* Reads every file that one item of `include` matches. */
 static int add_include(struct files *files, const struct node *node, struct buffer *errors) {
     char pattern[PATH_MAX];
     if (pattern_resolve(node, pattern, errors) < 0)
         return -EINVAL;
-    glob_t matches = {0};
-    int result = glob(pattern, 0, stop_unless_missing, &matches);
-
-    /* Braces are alternatives unless they are part of a real name. glob() sorts each one apart. */
-    if (result == GLOB_NOMATCH && strchr(node->text, '{')) {
-        globfree(&matches);
-        result = glob(pattern, GLOB_BRACE, stop_unless_missing, &matches);
-        if (result == 0)
-            qsort(matches.gl_pathv, matches.gl_pathc, sizeof *matches.gl_pathv, path_compare);
-    }
+    cleanup(globfree) glob_t matches = {0};
+    const int result = inputs_match(files->loader->inputs, pattern, &matches);
     for (size_t i = 0; result == 0 && i < matches.gl_pathc; i++)
         add_file(files, matches.gl_pathv[i]);
-    globfree(&matches);
-    files->loader->out_of_memory |=
-        result == GLOB_NOSPACE || (result == GLOB_ABORTED && errno == ENOMEM);
+    files->loader->out_of_memory |= result == GLOB_NOSPACE;
     if (result == GLOB_NOMATCH)
         return check_unmatched(node->text, errors);
     return result == 0 ? 0 : buffer_fail(errors, -EIO, "a directory on that path cannot be read");
@@ -180,7 +192,7 @@ int files_read(struct loader *loader, const char *path, struct buffer *documents
         char reason[REASON_MAX];
         if (add_include(&files, node, &BUFFER_OVER(reason)) < 0)
             loader_error(loader, &node->origin, "include \"%.200s\": %s",
-                         node->kind == NODE_SCALAR ? node->text : "", reason);
+                         node->kind == NODE_SCALAR ? node_as_written(node)->text : "", reason);
     }
     names_free(&files.seen);
     return files.failed ? -EINVAL : 0;

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "config/build.h"
 #include "config/files.h"
+#include "config/inputs.h"
 
 #define DEFAULT_FILE SYSCONFDIR "/culvert/culvert.yaml"
 #define LONG_ONLY 256 /* getopt codes from here up are not letters */
@@ -15,8 +16,10 @@ enum flag_id {
     FLAG_ECHO,
     FLAG_LISTEN,
     FLAG_TO,
+    FLAG_HEALTH_CHECK,
     FLAG_CERTIFICATE,
     FLAG_KEY,
+    FLAG_REPLACE,
 };
 
 /* A flag either names an action, or takes an argument; with a `key`, that sets it in the table. */
@@ -35,9 +38,13 @@ static const struct flag table[] = {
     [FLAG_ECHO] = {"--echo", "ADDRESS", .help = "send back whatever clients send to ADDRESS"},
     [FLAG_LISTEN] = {"--listen", "ADDRESS", .help = "relay the clients of ADDRESS"},
     [FLAG_TO] = {"--to", "ADDRESS", .help = "to this server; repeat it to balance over several"},
+    [FLAG_HEALTH_CHECK] = {"--health-check", "KIND",
+                           .help = "check them: tcp, postgres, mysql, redis or /path"},
     [FLAG_CERTIFICATE] = {"--certificate", "FILE",
                           .help = "end their TLS, with this certificate chain"},
     [FLAG_KEY] = {"--key", "FILE", .help = "its key, if that is not in it or beside it as .key"},
+    [FLAG_REPLACE] = {"--replace", "PATH=DRAFT",
+                      .help = "for --check: take DRAFT's text for that of PATH"},
     {"--idle", "DURATION", "cut connections that are silent this long, or off", "timeouts",
      .key = "idle"},
     {"--boss", "N", "threads that accept; 0 leaves it to the workers", "threads", .key = "boss"},
@@ -75,7 +82,7 @@ void flags_help(struct buffer *out) {
     for (const struct flag *flag = table; flag < table + ARRAY_SIZE(table); flag++) {
         const char letter[] = {'-', flag->letter, ',', '\0'};
         buffer_printf(out, "  %3s %s %-*s %s\n", flag->letter ? letter : "", flag->name,
-                      18 - (int)strlen(flag->name), flag->argument ?: "", flag->help);
+                      19 - (int)strlen(flag->name), flag->argument ?: "", flag->help);
     }
     buffer_puts(out, "\nADDRESS is 7007 (loopback only), :7007 (every address), host:7007,\n"
                      "[::1]:7007 or unix:/path. DURATION has a unit: 250ms, 30s, 1h30m.\n"
@@ -104,6 +111,29 @@ static size_t count_given(const struct flags *flags, enum flag_id id) {
     for (size_t i = 0; i < flags->count; i++)
         count += flags->given[i].flag == &table[id];
     return count;
+}
+
+/* The flag's last argument, or NULL. */
+static const char *last_given(const struct flags *flags, enum flag_id id) {
+    for (size_t i = flags->count; i-- > 0;)
+        if (flags->given[i].flag == &table[id])
+            return flags->given[i].value;
+    return NULL;
+}
+
+static int check_replace(const struct flags *flags, struct buffer *errors) {
+    const char *argument = last_given(flags, FLAG_REPLACE);
+    if (!argument)
+        return 0;
+    const char *equals = strchr(argument, '=');
+    if (flags->action == ACTION_RUN)
+        return invalid(errors, "--replace is for --check and --print-config");
+    if (!equals || equals == argument || !equals[1] || count_given(flags, FLAG_REPLACE) > 1)
+        return invalid(errors,
+                       "--replace takes one PATH=DRAFT, as in conf.d/db.yaml=/tmp/new.yaml");
+    if (access(equals + 1, R_OK) < 0)
+        return invalid(errors, "cannot read the draft %.200s: %s", equals + 1, strerror(errno));
+    return 0;
 }
 
 static int parse_options(struct flags *flags, int argc, char *const argv[], struct buffer *errors) {
@@ -147,8 +177,11 @@ static int parse_options(struct flags *flags, int argc, char *const argv[], stru
         return invalid(errors, "--key needs --certificate FILE");
     if (listen && !to)
         return invalid(errors, "--listen needs --to ADDRESS, the server to relay to");
-    return to && !listen ? invalid(errors, "--to needs --listen ADDRESS, where clients connect")
-                         : 0;
+    if (to && !listen)
+        return invalid(errors, "--to needs --listen ADDRESS, where clients connect");
+    if (!to && count_given(flags, FLAG_HEALTH_CHECK) > 0)
+        return invalid(errors, "--health-check is for --to; in a file, give a pool \"check\"");
+    return check_replace(flags, errors);
 }
 
 struct flags *flags_parse(int argc, char *const argv[], struct buffer *errors) {
@@ -214,6 +247,18 @@ static const struct node *new_tls(struct node_builder *builder) {
     return new_collection(builder, NODE_MAP, &keys);
 }
 
+static const struct node *new_target(struct node_builder *builder) {
+    const char *kind = last_given(builder->flags, FLAG_HEALTH_CHECK);
+    if (!kind)
+        return new_values(builder, FLAG_TO);
+    const struct node *value = new_text(builder, &table[FLAG_HEALTH_CHECK], 0, kind);
+    struct buffer keys = {0};
+    children_add_pair(&keys, new_word(builder, "servers"), new_values(builder, FLAG_TO));
+    children_add_pair(&keys, new_word(builder, "check"),
+                      value && kind[0] == '/' ? node_wrap(builder->loader, "http", value) : value);
+    return new_collection(builder, NODE_MAP, &keys);
+}
+
 static void add_listener(struct node_builder *builder, enum flag_id id, struct buffer *pairs) {
     const char *mode = id == FLAG_ECHO ? "echo" : "proxy";
     if (count_given(builder->flags, id) == 0)
@@ -222,22 +267,39 @@ static void add_listener(struct node_builder *builder, enum flag_id id, struct b
     children_add_pair(&keys, new_word(builder, "listen"), new_values(builder, id));
     children_add_pair(&keys, new_word(builder, "mode"), new_word(builder, mode));
     if (id == FLAG_LISTEN)
-        children_add_pair(&keys, new_word(builder, "to"), new_values(builder, FLAG_TO));
+        children_add_pair(&keys, new_word(builder, "to"), new_target(builder));
     if (count_given(builder->flags, FLAG_CERTIFICATE) > 0)
         children_add_pair(&keys, new_word(builder, "tls"), new_tls(builder));
     children_add_pair(pairs, new_word(builder, mode), new_collection(builder, NODE_MAP, &keys));
 }
 
+static int read_files(struct loader *loader, const struct flags *flags, struct buffer *documents) {
+    const bool has_listener = count_given(flags, FLAG_ECHO) + count_given(flags, FLAG_LISTEN) > 0;
+    const char *file = last_given(flags, FLAG_CONFIG) ?: has_listener ? NULL : DEFAULT_FILE;
+    const char *replace = last_given(flags, FLAG_REPLACE);
+    struct inputs *inputs = loader->inputs;
+    if (replace) {
+        inputs->replaced = arena_copy(&loader->scratch, replace, strcspn(replace, "="));
+        inputs->draft = strchr(replace, '=') + 1;
+    }
+    const int result = file ? files_read(loader, file, documents) : 0;
+    const char *replaced = take_pointer(inputs->replaced);
+    if (result < 0 || !replaced || inputs->has_read_draft)
+        return result;
+    return loader_error(loader, &(struct origin){0},
+                        "--replace: %.400s is not the main file (see -c), and no \"include\" or "
+                        "${file:} names it, so its draft cannot be checked",
+                        replaced);
+}
+
 struct config *flags_load_config(const struct flags *flags, struct buffer *errors) {
+    cleanup(inputs_free) struct inputs inputs = {0};
     cleanup_buffer struct buffer documents = {0};
     cleanup_buffer struct buffer overrides = {0};
     struct loader loader;
-    const bool has_listener = count_given(flags, FLAG_ECHO) + count_given(flags, FLAG_LISTEN) > 0;
-    const char *file = has_listener ? NULL : DEFAULT_FILE;
-    for (size_t i = flags->count; i-- > 0;)
-        if (flags->given[i].flag == &table[FLAG_CONFIG])
-            file = flags->given[i].value;
-    if (loader_init(&loader) < 0 || (file && files_read(&loader, file, &documents) < 0))
+    const int result = loader_init(&loader);
+    loader.inputs = &inputs;
+    if (result < 0 || read_files(&loader, flags, &documents) < 0)
         return loader_finish(&loader, errors);
 
     struct node_builder builder = {.loader = &loader, .flags = flags};

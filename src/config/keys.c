@@ -77,7 +77,7 @@ static const struct key check_keys[] = {
     {NUMBER(fall, 1, 1000), .initial = "3"},
     {NUMBER(rise, 1, 1000), .initial = "2"},
     {NUMBER(port, 1, UINT16_MAX)},
-    {SCALAR(http, http_path), .traits = KEY_SECRET | KEY_URL},
+    {SCALAR(http, http_path), .traits = KEY_SECRET},
     {ARRAY(status, status_count, SHAPE_LIST, status_key)},
     {SCALAR(host, http_host)},
     {SCALAR(send, bytes), .traits = KEY_SECRET},

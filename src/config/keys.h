@@ -25,9 +25,8 @@ enum key_trait {
     KEY_SHORTHAND = 1 << 3, /* a section that may be written as the value of its first key alone */
     KEY_APPENDS = 1 << 4,   /* a list that is appended to the one in `defaults` */
     KEY_ORDERED = 1 << 5,   /* a list in which the order matters */
-    KEY_SECRET = 1 << 6,    /* a scalar that no diff or error shows; only config_print() does */
-    KEY_URL = 1 << 7,       /* with KEY_SECRET: a diff may show it up to its query string */
-    KEY_MAY_BE_EMPTY = 1 << 8, /* a required list that may be [] */
+    KEY_SECRET = 1 << 6,    /* a string or bytes that no diff or error shows */
+    KEY_MAY_BE_EMPTY = 1 << 7, /* a required list that may be [] */
 };
 
 struct synonym {

@@ -25,6 +25,12 @@ static const struct pool_config *find_named(struct linker *linker, const struct 
     const struct pool_config *pool = names_find(&linker->by_name, name);
     if (pool)
         return pool;
+    if (target->written) {
+        loader_error(linker->loader, &target->origin,
+                     "\"%.80s\" is neither a pool's name nor an address with a port",
+                     target->written->text);
+        return NULL;
+    }
     const char *nearest = linker->suggestions++ < SUGGESTIONS_MAX
                               ? text_nearest(name, linker->names, linker->name_count)
                               : NULL;

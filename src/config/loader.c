@@ -10,6 +10,7 @@
 struct stored_config {
     struct config config;
     struct arena store;
+    struct names references; /* by the address of the value */
 };
 
 struct problem {
@@ -22,8 +23,25 @@ void config_free(struct config **config) {
         return;
     struct stored_config *stored =
         container_of(take_pointer(*config), struct stored_config, config);
+    names_free(&stored->references);
     arena_free(&stored->store);
     free(stored);
+}
+
+void loader_note_reference(struct loader *loader, const void *value, const struct buffer *yaml) {
+    struct names *references =
+        &container_of(loader->config, struct stored_config, config)->references;
+    char address[ADDRESS_TEXT_MAX];
+    snprintf(address, sizeof address, "%p", value);
+    loader->out_of_memory |= yaml->failed;
+    references->failed = &loader->out_of_memory;
+    names_set(references, address, arena_copy(loader->store, buffer_text(yaml), yaml->length));
+}
+
+const char *config_find_reference(const struct config *config, const void *value) {
+    char address[ADDRESS_TEXT_MAX];
+    snprintf(address, sizeof address, "%p", value);
+    return names_find(&((const struct stored_config *)config)->references, address);
 }
 
 const char *origin_format(const struct origin *origin, char text[static ORIGIN_TEXT_MAX]) {
@@ -59,6 +77,7 @@ int loader_init(struct loader *loader) {
         .values_left = LIMIT_VALUES,
         .out_of_memory = !stored,
         .reported.failed = &loader->out_of_memory,
+        .value_files.failed = &loader->out_of_memory,
     };
     return stored ? 0 : -ENOMEM;
 }
@@ -121,6 +140,7 @@ struct config *loader_finish(struct loader *loader, struct buffer *errors) {
     if (out_of_memory || problem_count(loader) > 0)
         config_free(&loader->config);
     names_free(&loader->reported);
+    names_free(&loader->value_files);
     buffer_free(&loader->problems);
     arena_free(&loader->scratch);
     return loader->config;

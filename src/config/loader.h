@@ -16,13 +16,18 @@
 #define LIMIT_VALUES 4000000 /* with aliases and defaults written out */
 #define LIMIT_ERRORS 1000
 
+/* A long scalar counts as one more value for each this many bytes. */
+#define BYTES_PER_VALUE 64
+
 #define ORIGIN_TEXT_MAX 512
 #define REASON_MAX 512 /* of why one value was refused */
 
 struct loader {
-    struct config *config; /* what is being built */
-    struct arena *store;   /* lives as long as the config */
-    struct arena scratch;  /* lives as long as the load */
+    struct config *config;    /* what is being built */
+    struct arena *store;      /* lives as long as the config */
+    struct arena scratch;     /* lives as long as the load */
+    struct inputs *inputs;    /* NULL if no file may be read */
+    struct names value_files; /* the text of each ${file:}, by its path */
     size_t bytes_left;
     size_t values_left;
     const struct node *pool_defaults; /* the pool keys of `defaults`, if it has any */
@@ -47,6 +52,12 @@ int loader_error(struct loader *loader, const struct origin *origin, const char 
 
 /* Counts values against LIMIT_VALUES, and reports going over it. */
 int loader_count_values(struct loader *loader, const struct origin *origin, size_t values);
+
+/* Notes that variables gave the secret at `value`, and how a file would say so in YAML. */
+void loader_note_reference(struct loader *loader, const void *value, const struct buffer *yaml);
+
+/* What was noted for that value of a loaded config, or NULL. */
+const char *config_find_reference(const struct config *config, const void *value);
 
 /* "FILE:LINE:COLUMN" or "the command line". Returns `text`. */
 const char *origin_format(const struct origin *origin, char text[static ORIGIN_TEXT_MAX]);

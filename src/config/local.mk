@@ -7,6 +7,7 @@ src_libculvert_a_SOURCES += \
 	src/config/document.c \
 	src/config/files.c src/config/files.h \
 	src/config/flags.c src/config/flags.h \
+	src/config/inputs.c src/config/inputs.h \
 	src/config/keys.c src/config/keys.h \
 	src/config/link.c \
 	src/config/loader.c src/config/loader.h \
@@ -15,9 +16,10 @@ src_libculvert_a_SOURCES += \
 	src/config/node.c src/config/node.h \
 	src/config/overlap.c \
 	src/config/part.c src/config/part.h \
-	src/config/print.c \
+	src/config/print.c src/config/print.h \
 	src/config/read.c src/config/read.h \
 	src/config/routes.c src/config/routes.h \
 	src/config/rules.c src/config/rules.h \
 	src/config/scalars.c src/config/scalars.h \
-	src/config/syntax.c src/config/syntax.h
+	src/config/syntax.c src/config/syntax.h \
+	src/config/variables.c src/config/variables.h

@@ -29,6 +29,7 @@ struct pair {
 struct node {
     struct origin origin;
     const struct source *source;
+    const struct node *written; /* if variables gave its text: the value that names them */
     union {
         const char *text; /* ends in NUL, and may hold more of them */
         const struct node *const *items;
@@ -54,6 +55,11 @@ bool node_is_word(const struct node *node, const char *word);
 
 /* Whether it is one of the "x-" keys, which are the user's own. */
 bool node_is_extension(const struct node *key);
+
+/* The value as the file has it. Errors quote this, since a variable may hold a secret. */
+static inline const struct node *node_as_written(const struct node *node) {
+    return node->written ?: node;
+}
 
 /* Any node can be taken as a list: null is an empty one, and a lone value is a list of one. */
 size_t node_item_count(const struct node *node);

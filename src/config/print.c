@@ -1,3 +1,5 @@
+#include "config/print.h"
+
 #include <ctype.h>
 #include <openssl/evp.h>
 #include <string.h>
@@ -11,10 +13,12 @@
 
 struct printer {
     struct buffer *out;
-    struct buffer value; /* the one being printed, before it is quoted */
+    struct buffer value;            /* the one being printed, before it is quoted */
+    const struct config *user_file; /* the config, if it is printed as one */
 };
 
-static void print_quoted(const char *text, size_t length, struct buffer *out) {
+/* With `escapes`, ${ is written so that it is not taken for a variable. */
+static void print_quoted(const char *text, size_t length, bool escapes, struct buffer *out) {
     static const char special[] = "\"\\\r\n\t", letters[] = "\"\\rnt";
     buffer_puts(out, "\"");
     for (size_t done = 0, size; done < length; done += size) {
@@ -23,7 +27,9 @@ static void print_quoted(const char *text, size_t length, struct buffer *out) {
         const char *found = text[done] ? strchr(special, text[done]) : NULL;
         const bool refused_by_yaml =
             character == 0xfeff || character == 0xfffe || character == 0xffff;
-        if (found)
+        if (escapes && strncmp(text + done, "${", 2) == 0)
+            buffer_puts(out, "$$");
+        else if (found)
             buffer_printf(out, "\\%c", letters[found - special]);
         else if (text_is_control(character) || refused_by_yaml)
             buffer_printf(out, size == 1 ? "\\x%02x" : "\\u%04x", character);
@@ -33,8 +39,20 @@ static void print_quoted(const char *text, size_t length, struct buffer *out) {
     buffer_puts(out, "\"");
 }
 
+/* Only outside double quotes is \xff one byte. */
+void print_as_written(const struct node *node, struct buffer *out) {
+    if (!node->raw_backslashes || !strchr(node->text, '\\') ||
+        text_printable_length(node->text, node->length) < node->length)
+        return print_quoted(node->text, node->length, false, out);
+    buffer_puts(out, "'");
+    for (const char *at = node->text; *at; at++)
+        buffer_append(out, *at == '\'' ? "''" : at, *at == '\'' ? 2 : 1);
+    buffer_puts(out, "'");
+}
+
 /* Appends `text` as YAML, on one line, in the simplest form that loads as the same bytes. */
-static void print_text(const char *text, size_t length, bool binary, struct buffer *out) {
+static void print_text(const char *text, size_t length, bool binary, bool escapes,
+                       struct buffer *out) {
     const bool starts_well = isalnum((unsigned char)text[0]) || text[0] == '/';
     const bool reads_as_null = strcasecmp(text, "null") == 0;
     if (!binary && starts_well && !reads_as_null && strspn(text, PLAIN_CHARACTERS) == length)
@@ -47,7 +65,7 @@ static void print_text(const char *text, size_t length, bool binary, struct buff
         quotable = binary ? size == 1 : size > 0;
     }
     if (quotable)
-        return print_quoted(text, length, out);
+        return print_quoted(text, length, escapes, out);
 
     buffer_puts(out, "!!binary ");
     for (size_t done = 0; done < length; done += 3) {
@@ -58,20 +76,28 @@ static void print_text(const char *text, size_t length, bool binary, struct buff
 }
 
 /* A name that spells a boolean is quoted, so that every YAML reader takes it for text. */
-static void print_name(const char *name, struct buffer *out) {
+static void print_name(const char *name, bool escapes, struct buffer *out) {
     const struct node node = {.kind = NODE_SCALAR, .text = name, .length = strlen(name)};
     if (node_is_on(&node) || node_is_off(&node))
-        print_quoted(name, node.length, out);
+        print_quoted(name, node.length, false, out);
     else
-        print_text(name, node.length, false, out);
+        print_text(name, node.length, false, escapes, out);
 }
 
 static void print_scalar(struct printer *printer, const struct key *key, const void *object) {
+    const char *reference =
+        printer->user_file && key->traits & KEY_SECRET
+            ? config_find_reference(printer->user_file,
+                                    *(const char *const *)key_field(key, object))
+            : NULL;
+    if (reference)
+        return buffer_puts(printer->out, reference);
     struct buffer *value = &printer->value;
     buffer_clear(value);
     key->type->format(key, key_field(key, object), value);
     printer->out->failed |= value->failed;
-    print_text(buffer_text(value), value->length, key->type->binary, printer->out);
+    print_text(buffer_text(value), value->length, key->type->binary, printer->user_file,
+               printer->out);
 }
 
 static void start_line(struct printer *printer, unsigned indent) {
@@ -112,7 +138,7 @@ static void print_map(struct printer *printer, const struct key *key, const void
     buffer_puts(printer->out, is_printed_elsewhere(key, items.first) ? " {}\n" : "\n");
     for (size_t i = 0; i < items.count && !is_printed_elsewhere(key, items_at(&items, i)); i++) {
         start_line(printer, indent);
-        print_name(item_name(items_at(&items, i)), printer->out);
+        print_name(item_name(items_at(&items, i)), false, printer->out);
         print_value(printer, key->item, items_at(&items, i), indent + INDENT);
     }
 }
@@ -158,7 +184,7 @@ static void print_value(struct printer *printer, const struct key *key, const vo
     }
     buffer_puts(printer->out, " ");
     if (key->shape == SHAPE_TARGET)
-        print_name(key_target(key, object)->name, printer->out);
+        print_name(key_target(key, object)->name, printer->user_file, printer->out);
     else
         print_scalar(printer, key, object);
     buffer_puts(printer->out, "\n");
@@ -166,6 +192,12 @@ static void print_value(struct printer *printer, const struct key *key, const vo
 
 void config_print(const struct config *config, struct buffer *out) {
     struct printer printer = {.out = out};
+    print_keys(&printer, &config_key, config, 0);
+    buffer_free(&printer.value);
+}
+
+void print_user_file(const struct config *config, struct buffer *out) {
+    struct printer printer = {.out = out, .user_file = config};
     print_keys(&printer, &config_key, config, 0);
     buffer_free(&printer.value);
 }

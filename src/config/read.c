@@ -4,6 +4,8 @@
 
 #include "base/text.h"
 #include "config/build.h"
+#include "config/files.h"
+#include "config/print.h"
 #include "config/routes.h"
 #include "config/scalars.h"
 #include "config/syntax.h"
@@ -34,31 +36,59 @@ static int quotable_length(const char *text) {
     return (int)limit;
 }
 
+/* Hints at what is wrong with a value that cannot be shown. */
+static const char *expansion_hint(const struct key *key, const struct node *node) {
+    if (!node->written)
+        return "";
+    if (strchr(" \t\r\n", node->text[node->length - 1]))
+        return "; the value ends in a space or a line end";
+    if (!(key->traits & KEY_SECRET) && strpbrk(node->text, ", \n"))
+        return "; to split a variable into a list, write ${list:NAME}";
+    return "";
+}
+
 /* A template or a pasted character explains a bad value better than what its parser expected. */
 static void report_value(struct loader *loader, const struct key *key, const struct node *node,
                          const char *reason) {
     char cause[REASON_MAX];
-    if (!(key->type && key->type->binary) && syntax_diagnose(node->text, &BUFFER_OVER(cause)) < 0)
+    const bool is_binary = key->type && key->type->binary;
+    if (!is_binary && (node->written ? syntax_check_characters
+                                     : syntax_diagnose)(node->text, &BUFFER_OVER(cause)) < 0)
         reason = cause;
-    const char *label = node->source->flag ?: key->name;
+    const char *label = node->source->flag ?: key->name, *text = node_as_written(node)->text;
+    const char *hint = is_binary ? "" : expansion_hint(key, node);
     if (key->traits & KEY_SECRET || key_has_secret(key, NULL))
-        loader_error(loader, &node->origin, "%s: %s", label, reason);
+        loader_error(loader, &node->origin, "%s: %s%s", label, reason, hint);
     else
-        loader_error(loader, &node->origin, "%s \"%.*s\": %s", label, quotable_length(node->text),
-                     node->text, reason);
+        loader_error(loader, &node->origin, "%s \"%.*s\": %s%s", label, quotable_length(text), text,
+                     reason, hint);
+}
+
+/* Any text is a valid path, and the error from opening it would show a misplaced secret. */
+static bool is_missing_file(const struct loader *loader, const struct key *key, const void *field) {
+    const char *const *path = field;
+    return key->type == &scalar_path && loader->inputs && *path && !files_exist(*path);
 }
 
 static void read_scalar(struct loader *loader, const struct key *key, const struct node *node,
                         void *field) {
     char reason[REASON_MAX];
     const struct reading reading = {loader, key, node, &BUFFER_OVER(reason)};
-    if (node->kind != NODE_SCALAR)
+    if (node->kind != NODE_SCALAR) {
         loader_error(loader, &node->origin, "%s: expected a single value, but found %s", key->name,
                      node_describe(node));
-    else if (!key->type->binary && strlen(node->text) != node->length)
+    } else if (!key->type->binary && strlen(node->text) != node->length) {
         report_value(loader, key, node, "a NUL byte follows");
-    else if (syntax_check_ends(node, reading.errors) < 0 || key->type->parse(&reading, field) < 0)
+    } else if (syntax_check_ends(node_as_written(node), reading.errors) < 0 ||
+               key->type->parse(&reading, field) < 0) {
         report_value(loader, key, node, buffer_text(reading.errors));
+    } else if (node->written && is_missing_file(loader, key, field)) {
+        report_value(loader, key, node, "no such file");
+    } else if (node->written && key->traits & KEY_SECRET) {
+        cleanup_buffer struct buffer yaml = {0};
+        print_as_written(node->written, &yaml);
+        loader_note_reference(loader, *(const char **)field, &yaml);
+    }
 }
 
 static void read_default(struct loader *loader, const struct key *key, void *field) {
@@ -75,7 +105,8 @@ int read_expect_map(struct loader *loader, const char *what, const struct node *
     if (node->kind == NODE_MAP || node->kind == NODE_NULL)
         return 0;
     char reason[REASON_MAX];
-    if (node->kind == NODE_SCALAR && syntax_diagnose(node->text, &BUFFER_OVER(reason)) < 0)
+    if (node->kind == NODE_SCALAR && !node->written &&
+        syntax_diagnose(node->text, &BUFFER_OVER(reason)) < 0)
         return loader_error(loader, &node->origin, "%s: %s", what, reason);
     const bool lacks_space = node->kind == NODE_SCALAR && node->plain && strchr(node->text, ':');
     return loader_error(
@@ -256,6 +287,7 @@ static void read_target(struct loader *loader, const struct key *key, const stru
     if (!target)
         return;
     target->origin = node->origin;
+    target->written = node->written;
     /* Every address has a colon or is a bare port, and no pool's name does or is. */
     target->pool.in_place = node->kind != NODE_SCALAR || strcspn(node->text, ":") != node->length ||
                             strspn(node->text, "0123456789") == node->length;
@@ -272,7 +304,13 @@ static void read_null(struct loader *loader, const struct key *key, const struct
                       void *field) {
     const bool has_required_key = key->keys && key->keys[0].traits & KEY_REQUIRED;
     const bool means_off = node->length > 0 && key->initial && strcmp(key->initial, "off") == 0;
-    if (key->traits & KEY_NOT_NULL)
+    const bool needs_value = (key->initial && !means_off) ||
+                             key->traits & (KEY_NOT_NULL | KEY_MAY_BE_EMPTY | KEY_REQUIRED);
+    if (node->written && needs_value)
+        loader_error(loader, &node->origin,
+                     "%s \"%.*s\" comes out empty; give it a value, or write ${NAME:-default}",
+                     key->name, quotable_length(node->written->text), node->written->text);
+    else if (key->traits & KEY_NOT_NULL)
         loader_error(loader, &node->origin,
                      "%s is empty, which is ambiguous; write %s, or remove it", key->name,
                      key->shape == SHAPE_LIST     ? "the ranges, or [] for nobody"
@@ -281,7 +319,7 @@ static void read_null(struct loader *loader, const struct key *key, const struct
     else if (key->traits & KEY_MAY_BE_EMPTY)
         loader_error(loader, &node->origin, "%s has no value; list them, or write [] for none",
                      key->name);
-    else if ((key->initial && !means_off) || key->traits & KEY_REQUIRED)
+    else if (needs_value)
         loader_error(loader, &node->origin, "%s has no value", key->name);
     else if (has_required_key)
         read_keys(loader, key, node, field);

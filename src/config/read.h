@@ -7,6 +7,7 @@
 struct target {
     struct pool_config pool;
     struct origin origin;
+    const struct node *written; /* as in struct node */
 };
 
 /*

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/units.h"
+#include "config/variables.h"
 
 #define BYTES_MAX 4096
 
@@ -92,7 +93,12 @@ static const char *quantity_text(const struct reading *reading) {
 }
 
 static int parse_duration(const struct reading *reading, void *field) {
-    return duration_parse(quantity_text(reading), field, reading->errors);
+    if (!reading->node->written)
+        return duration_parse(quantity_text(reading), field, reading->errors);
+    /* Its own reasons may quote the value. */
+    return duration_parse(quantity_text(reading), field, NULL) < 0
+               ? invalid(reading->errors, "expected a duration with its unit, as in 250ms or 1h30m")
+               : 0;
 }
 
 static int parse_period(const struct reading *reading, void *field) {
@@ -163,11 +169,18 @@ static size_t decode_escapes(const char *text, size_t length, char *out) {
 }
 
 static int parse_bytes(const struct reading *reading, void *field) {
-    const struct node *node = reading->node;
+    const struct node *node = node_as_written(reading->node);
     char decoded[4 * BYTES_MAX]; /* an escape is at most four characters */
     struct config_bytes bytes = {node->text, node->length};
     if (node->raw_backslashes && node->length <= sizeof decoded)
         bytes = (struct config_bytes){decoded, decode_escapes(node->text, node->length, decoded)};
+    /* Escapes are decoded first, so that a backslash in a variable stays one. */
+    cleanup_buffer struct buffer expanded = {0};
+    if (reading->node->written) {
+        if (variables_expand_text(reading->loader, node, bytes, &expanded) < 0)
+            return invalid(reading->errors, "an escape spells ${; write $${ in its place");
+        bytes = (struct config_bytes){expanded.data, expanded.length};
+    }
     if (bytes.length == 0 || bytes.length > BYTES_MAX)
         return invalid(reading->errors, "expected 1 to 4096 bytes");
     /* YAML's "\xd2" is U+00D2, two bytes in UTF-8, though whoever wrote it meant one. */

@@ -6,7 +6,8 @@
 #include "config/node.h"
 
 #define SYNTAX_TEMPLATE                                                                            \
-    "templates and variables are not expanded; fill in the value before loading the file"
+    "templates and $NAME are not expanded; a variable is written ${NAME}, and only in a file's "   \
+    "values"
 
 /* These return 0, or -EINVAL with the cause in `errors`. */
 

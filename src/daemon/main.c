@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <sys/prctl.h>
 
+#include "config/print.h"
 #include "daemon/daemon.h"
 #include "offload/loader.h"
 #include "upgrade/rehearsal_child.h"
@@ -36,7 +37,7 @@ static enum exit_status run_with_config(struct daemon *daemon) {
     if (action == ACTION_RUN)
         return daemon_start(daemon, take_pointer(config));
     if (action == ACTION_PRINT_CONFIG)
-        config_print(config, &text);
+        print_user_file(config, &text);
     else if (daemon_check(take_pointer(config), &text) == 0)
         buffer_puts(&text, "the configuration is valid\n");
     else

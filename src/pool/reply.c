@@ -54,7 +54,7 @@ static bool occurs_in(const char *secret, size_t secret_length, const char *part
  */
 static size_t length_before_echo(const struct check_config *check, const char *text,
                                  size_t length) {
-    const char *own = check->http ? strchrnul(check->http, '?') : check->password;
+    const char *own = check->http ?: check->password;
     const char *secret = own ?: check->send.data;
     const size_t secret_length = own ? strlen(own) : check->send.length;
     for (size_t token = 0, end; token < length; token = end + 1) {

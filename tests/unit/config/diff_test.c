@@ -54,7 +54,7 @@ Test(config_diff, switches_and_secrets) {
     expect_diff(WITH_CHECK("send: \"a\\0b\""), WITH_CHECK("send: \"a\\0\\n\""),
                 "pool a: check.send (hidden) -> (hidden)\n");
     expect_diff(WITH_CHECK("http: '/a?key=1'"), WITH_CHECK("http: /b, expect: c"),
-                "pool a: check.http /a?(hidden) -> /b\n"
+                "pool a: check.http (hidden) -> (hidden)\n"
                 "pool a: check.expect unset -> (hidden)\n");
 }
 

@@ -101,3 +101,58 @@ Test(config_files, too_large) {
     file_write("main.yaml", "include: large.yaml");
     expect_contains(refused_flags("-c", "main.yaml"), "large.yaml: too large");
 }
+
+Test(config_files, a_draft_stands_in_for_the_main_file) {
+    make_folder("etc");
+    file_write("etc/pool.yaml", "pools: {p: 2}");
+    file_write("draft", "include: pool.yaml\ncontrol: c.sock\nlisteners: {a: {listen: 1, to: p}}");
+    for (int exists = 0; exists < 2; exists++) {
+        const struct config *config =
+            loaded_flags("-c", "etc/main.yaml", "--check", "--replace", "./etc//main.yaml=draft");
+        expect_in_scratch(config->control, "etc/c.sock");
+        file_write("etc/main.yaml", "broken: [");
+    }
+}
+
+Test(config_files, a_draft_stands_in_for_a_fragment_that_need_not_exist) {
+    make_folder("etc");
+    make_folder("etc/d");
+    cr_assert_eq(symlink("etc", "link"), 0);
+    file_write("etc/main.yaml", "include: ['{d,new}/*.{yaml,yml}', d/*.yml, ../etc/one.conf]");
+    file_write("etc/d/m.yaml", "listeners: {m: {listen: 1, to: 2}}");
+    file_write("etc/one.conf", "%s", "");
+    file_write("draft", "listeners: {draft: {listen: unix:s, to: 2}}");
+    const char *const cases[][3] = {{"etc/d/m.yaml=draft", "draft", "link/d/s"},
+                                    {"link/d/a.yml=draft", "draft m", "etc/d/s"},
+                                    {"etc/new/a.yaml=draft", "draft m", "etc/new/s"},
+                                    {"etc/one.conf=draft", "m draft", "link/../etc/s"}};
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        const struct config *config =
+            loaded_flags("-c", "link/main.yaml", "--check", "--replace", cases[i][0]);
+        const struct listener_config *first = config->listeners,
+                                     *last = first + config->listener_count - 1;
+        cr_expect_str_eq(first == last ? first->name : format("%s %s", first->name, last->name),
+                         cases[i][1]);
+        expect_in_scratch(
+            (first->name[0] == 'd' ? first : last)->listen->address.address.local.sun_path,
+            cases[i][2]);
+    }
+    file_write("draft", "listeners: {m: {listen: 3, to: 2}}");
+    expect_contains(
+        refused_flags("-c", "etc/main.yaml", "--check", "--replace", "etc/d/n.yaml=draft"),
+        "d/n.yaml:1:13: listener \"m\" is defined twice");
+}
+
+Test(config_files, a_draft_that_nothing_would_read_is_not_valid) {
+    file_write("main.yaml", "include: '*.yml'\n" ANY_LISTENER);
+    file_write("draft", "%s", "");
+    const char *const cases[][2] = {{"a.yaml=draft", "cannot be checked"},
+                                    {".a.yml=draft", "cannot be checked"},
+                                    {"d/a.yml=draft", "cannot be checked"},
+                                    {"a.yml=missing", "cannot read the draft missing"},
+                                    {"a.yml", "PATH=DRAFT"}};
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+        expect_contains(refused_flags("-c", "main.yaml", "--check", "--replace", cases[i][0]),
+                        cases[i][1]);
+    expect_contains(refused_flags("-c", "main.yaml", "--replace", "a.yml=draft"), "is for --check");
+}

@@ -114,3 +114,19 @@ Test(config_flags, help_names_the_default_file_and_fits_a_terminal) {
     for (const char *line = help.data; *line; line = strchr(line, '\n') + 1)
         cr_assert(line[0] != ' ' || strcspn(line, "\n") <= 80, "%s", line);
 }
+
+Test(config_flags, health_check_is_the_pools_check) {
+    const char *const kinds[][2] = {
+        {"tcp", "true"}, {"redis-primary", "redis-primary"}, {"/up", "{http: /up}"}};
+    for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
+        const char *text = format(
+            "listeners: {proxy: {listen: 1, to: {servers: [2, 3], check: %s}}}", kinds[i][1]);
+        const char *expected = format("%s", printed(loaded(text)));
+        cr_expect_str_eq(printed(loaded_flags("--listen", "1", "--to", "2", "--to", "3",
+                                              "--health-check", kinds[i][0])),
+                         expected);
+    }
+    expect_contains(refused_flags("--listen", "1", "--to", "2", "--health-check", "smtp"),
+                    "--health-check: ");
+    expect_contains(refused_flags("--echo", "1", "--health-check", "tcp"), "is for --to");
+}

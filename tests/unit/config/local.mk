@@ -13,4 +13,5 @@ tests_unit_tests_SOURCES += \
 	tests/unit/config/properties.h \
 	tests/unit/config/properties_test.c \
 	tests/unit/config/tls_keys_test.c \
+	tests/unit/config/variables_test.c \
 	tests/unit/config/yaml_test.c
