@@ -45,9 +45,10 @@ Options may stand anywhere. A value follows a blank or an equals sign.
 	The totals, then each listener, event loop and server. CUT counts the
 	connections that closed for any reason but *finished*.
 
-*connections* [_filter_...]
+*connections* [_filter_...] [*--wide*]
 	The live connections that match every filter. STALLED names the side that is
-	not taking the bytes sent to it.
+	not taking the bytes sent to it. *--wide* adds WAITING_FOR and SOURCE, and lets
+	lines run as long as they need.
 
 *kill* _filter_... [*--dry-run*]
 	Reset the connections that match every filter, and list them. At least one
@@ -148,6 +149,13 @@ Each may be given once.
 
 *client*=_cidr_
 	Those from that source: the address in a trusted PROXY header, else the peer's.
+
+*source*=_address_:_port_
+	The one that its server sees as coming from there. A port alone, or a _cidr_
+	alone, selects all that have it.
+
+*waiting_for*=*client*|*server*
+	Those that wait for that side.
 
 *idle*=_duration_
 	Those that have moved no byte for at least that long.
@@ -293,6 +301,16 @@ and *dry_run*.
 *server*, *pool*, *server_name*
 	Each is null until known. *server_name* is from the client's TLS ClientHello, or else
 	the Host that it was routed by.
+
+*source*
+	The daemon's address and port towards the server, which is the client that the
+	server sees. Null without a server, or with one on a Unix socket.
+
+*waiting_for*
+	"server" if the client spoke last or has finished sending, and while a server is
+	being found and reached. Otherwise "client", also once the server has finished
+	sending. It goes by whose bytes came last, not by their meaning: a server that
+	pauses in mid-reply shows "client", and a one-way upload always "server".
 
 *tls_version*, *alpn*, *client_subject*, *server_tls_version*, *tls_error*
 	Only with TLS; see ACCESS LOG in *culvertd*(8).
@@ -496,6 +514,23 @@ Take a server out for maintenance, and put it back:
 ```
 culvertctl drain postgres/10.0.0.6:5432 --over 30s --wait
 culvertctl enable postgres/10.0.0.6:5432
+```
+
+Find the real client of a PostgreSQL session. The server's *client_addr* and
+*client_port* are the connection's *source*; once it has ended, search the access log
+for the same value:
+
+```
+psql -tA -F : -c "select client_addr, client_port from pg_stat_activity where pid = 4711"
+culvertctl connections source=10.0.0.2:41234
+```
+
+An IPv6 address goes in brackets. List the queries that have had no answer for a minute,
+and end the sessions that have sat unused for an hour:
+
+```
+culvertctl connections --wide waiting_for=server idle=1m
+culvertctl kill listener=db waiting_for=client idle=1h
 ```
 
 Ask without *culvertctl*:

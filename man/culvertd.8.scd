@@ -331,6 +331,9 @@ JSON, following *log.format*. A field without a value is *-* or null.
 *listener*, *server*
 	If no server could be reached, *server* is the last that was tried.
 
+*source*
+	The daemon's address and port towards the server, as in the server's own log.
+
 *server_name*
 	From the TLS ClientHello, on a listener with *routes* or *tls*.
 

@@ -18,7 +18,8 @@ _culvertctl_filters() {
     case $1 in
     listener=*) _culvertctl_ask stats '"name":NAME,"mode"' 'listener=\1' ;;
     server=*) _culvertctl_servers server= ;;
-    *) printf '%s\n' id= listener= server= client= idle= ;;
+    waiting_for=*) printf '%s\n' waiting_for=client waiting_for=server ;;
+    *) printf '%s\n' id= listener= server= client= source= waiting_for= idle= ;;
     esac
 }
 
@@ -31,6 +32,7 @@ _culvertctl_candidates() {
             ready reload upgrade log-level metrics top help
         ;;
     kill:-* | reload:*) printf '%s\n' --dry-run --json ;;
+    connections:-*) printf '%s\n' --wide --json ;;
     drain:-*) printf '%s\n' --over --wait --json ;;
     block:-*) printf '%s\n' --for --json ;;
     *:-*) printf '%s\n' --json ;;

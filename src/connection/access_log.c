@@ -14,6 +14,12 @@ static const char *server_of(const struct connection *connection) {
     return connection->setup ? connection->setup->failed_server : NULL;
 }
 
+void access_log_put_source(struct record *record, const struct connection *connection) {
+    char text[ADDRESS_TEXT_MAX];
+    const struct peer source = connection_source(connection);
+    record_text(record, "source", source.has_ip ? peer_format(&source, text) : NULL);
+}
+
 void access_log_put_tls(struct record *record, const struct connection *connection) {
     const struct tls_session *client = tls_session_of(&connection->io.channels[CLIENT]);
     const struct tls_session *server = tls_session_of(&connection->io.channels[SERVER]);
@@ -38,6 +44,7 @@ static void write_fields(struct record *record, const struct connection *connect
     record_text(record, "client", peer_format(&connection->client, client));
     record_text(record, "listener", connection->terms->name);
     record_text(record, "server", server_of(connection));
+    access_log_put_source(record, connection);
     record_text(record, "server_name", connection->server_name);
     access_log_put_tls(record, connection);
     record_seconds(record, "connect_seconds", connection->connect_time);

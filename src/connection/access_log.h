@@ -8,3 +8,6 @@ void access_log_write(const struct connection *connection, enum counter_id reaso
 
 /* The fields about TLS, which `connections` has too. A connection without it gets none. */
 void access_log_put_tls(struct record *record, const struct connection *connection);
+
+/* `source`, likewise. It takes a system call. */
+void access_log_put_source(struct record *record, const struct connection *connection);

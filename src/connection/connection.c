@@ -5,6 +5,7 @@
 #include "connection/access_log.h"
 #include "connection/pipeline.h"
 #include "connection/worker.h"
+#include "net/socket.h"
 
 static void on_events(struct connection *connection, enum side side, uint32_t events) {
     channel_note_events(connection_channel(connection, side), events);
@@ -179,6 +180,13 @@ const char *connection_note_tls_error(struct connection *connection, const char 
 struct ip connection_client_ip(const struct connection *connection) {
     return connection->client.has_ip ? connection->client.ip
                                      : ip_from_v4((const uint8_t[]){127, 0, 0, 1});
+}
+
+struct peer connection_source(const struct connection *connection) {
+    const int fd = connection->io.channels[SERVER].fd;
+    struct address address;
+    return fd >= 0 && socket_local_address(fd, &address) == 0 ? address_peer(&address)
+                                                              : (struct peer){0};
 }
 
 nanos connection_progress_at(const struct connection *connection) {

@@ -96,6 +96,9 @@ struct worker_counters *connection_counters(const struct connection *connection)
 /* The address that rules go by. A client on a Unix socket counts as 127.0.0.1. */
 struct ip connection_client_ip(const struct connection *connection);
 
+/* Our end of the server's socket, from a system call. It has no IP without a TCP socket there. */
+struct peer connection_source(const struct connection *connection);
+
 /* When a byte last moved. */
 nanos connection_progress_at(const struct connection *connection);
 

@@ -3,6 +3,7 @@ src_libculvert_a_SOURCES += \
 	src/control/connection_list.c \
 	src/control/control.c src/control/control.h \
 	src/control/drain.c \
+	src/control/filter.c src/control/filter.h \
 	src/control/http.c \
 	src/control/location.c src/control/location.h \
 	src/control/metrics.c \

@@ -2,13 +2,13 @@
 
 #include <strings.h>
 
+#include "base/endpoint.h"
 #include "base/text.h"
 #include "base/units.h"
 
 #define BLANKS " \t\r\n"
 #define BIT(word) (1u << (word))
-#define FILTERS                                                                                    \
-    (BIT(WORD_ID) | BIT(WORD_LISTENER) | BIT(WORD_SERVER) | BIT(WORD_CLIENT) | BIT(WORD_IDLE))
+#define FILTERS (BIT(WORD_OVER) - 1)
 
 /* What may follow a command in any order: filters, then options. */
 enum word {
@@ -16,24 +16,36 @@ enum word {
     WORD_LISTENER,
     WORD_SERVER,
     WORD_CLIENT,
+    WORD_SOURCE,
+    WORD_WAITING_FOR,
     WORD_IDLE,
     WORD_OVER,
     WORD_FOR,
     WORD_WAIT,
     WORD_DRY_RUN,
+    WORD_WIDE,
     WORD_COUNT,
 };
 
 static const char *const word_names[WORD_COUNT] = {
-    [WORD_ID] = "id",         [WORD_LISTENER] = "listener", [WORD_SERVER] = "server",
-    [WORD_CLIENT] = "client", [WORD_IDLE] = "idle",         [WORD_OVER] = "--over",
-    [WORD_FOR] = "--for",     [WORD_WAIT] = "--wait",       [WORD_DRY_RUN] = "--dry-run",
+    [WORD_ID] = "id",
+    [WORD_LISTENER] = "listener",
+    [WORD_SERVER] = "server",
+    [WORD_CLIENT] = "client",
+    [WORD_IDLE] = "idle",
+    [WORD_OVER] = "--over",
+    [WORD_FOR] = "--for",
+    [WORD_WAIT] = "--wait",
+    [WORD_DRY_RUN] = "--dry-run",
+    [WORD_SOURCE] = "source",
+    [WORD_WAITING_FOR] = "waiting_for",
+    [WORD_WIDE] = "--wide",
 };
 
 const struct command_info command_table[COMMAND_COUNT] = {
     [COMMAND_STATS] = {"stats", "", .summary = "totals, then each listener, loop and server"},
-    [COMMAND_CONNECTIONS] = {"connections", "[FILTER...]", "list live connections",
-                             .words = FILTERS},
+    [COMMAND_CONNECTIONS] = {"connections", "[FILTER...] [--wide]", "list live connections",
+                             .words = FILTERS | BIT(WORD_WIDE)},
     [COMMAND_KILL] = {"kill", "FILTER... [--dry-run]", "reset the connections that match",
                       .words = FILTERS | BIT(WORD_DRY_RUN)},
     [COMMAND_SERVERS] = {"servers", "", .summary = "each server's state and last check"},
@@ -69,7 +81,7 @@ static void complain(struct buffer *errors, const char *what, const char *name, 
 static int fail_with_usage(const struct command_info *command, struct buffer *errors) {
     return invalid(errors, "; usage: %s%s%s%s", command->name, *command->arguments ? " " : "",
                    command->arguments,
-                   command->words & FILTERS ? ", where FILTER is " REQUEST_FILTERS : "");
+                   command->words & FILTERS ? ", where FILTER is " REQUEST_FILTERS(" ") : "");
 }
 
 static int parse_command(struct request *request, const char *text, struct buffer *errors) {
@@ -103,6 +115,21 @@ static int find_word(const struct command_info *command, const char *name, struc
                    : fail_with_usage(command, errors);
 }
 
+/* An address with its port, a port alone, or an address or range alone. */
+static int parse_source(const char *text, struct filter *filter, struct buffer *errors) {
+    filter->has_source = cidr_parse(text, &filter->source, NULL) == 0;
+    if (filter->has_source)
+        return 0;
+    struct endpoint endpoint;
+    if (endpoint_parse(text, &endpoint, NULL) < 0 || endpoint.port == 0 ||
+        (endpoint.kind != ENDPOINT_ADDRESS && endpoint.kind != ENDPOINT_ANY))
+        return invalid(errors, "expected 10.0.0.1:41234, 41234, 10.0.0.1 or 10.0.0.0/24");
+    filter->has_source = endpoint.kind == ENDPOINT_ADDRESS && !endpoint.bare_port;
+    filter->source = (struct cidr){address_peer(&endpoint.address).ip, CIDR_ALL_BITS};
+    filter->source_port = endpoint.port;
+    return 0;
+}
+
 static int parse_value(struct request *request, enum word word, const char *value,
                        struct buffer *errors) {
     switch (word) {
@@ -119,6 +146,13 @@ static int parse_value(struct request *request, enum word word, const char *valu
     case WORD_CLIENT:
         request->filter.has_client = true;
         return cidr_parse(value, &request->filter.client, errors);
+    case WORD_SOURCE:
+        return parse_source(value, &request->filter, errors);
+    case WORD_WAITING_FOR:
+        request->filter.waiting_for = value;
+        return strcmp(value, "client") == 0 || strcmp(value, "server") == 0
+                   ? 0
+                   : invalid(errors, "expected client or server");
     case WORD_IDLE:
         return duration_parse(value, &request->filter.idle, errors);
     case WORD_OVER:
@@ -176,7 +210,7 @@ static int parse_word(struct request *request, char *text, char **rest, unsigned
         return invalid(errors, "%s is given twice", name);
     *seen |= BIT(word);
 
-    if (!value && (word == WORD_WAIT || word == WORD_DRY_RUN))
+    if (!value && (word == WORD_WAIT || word == WORD_DRY_RUN || word == WORD_WIDE))
         return 0;
     if (!value && *name == '-')
         value = strtok_r(NULL, BLANKS, rest);
@@ -212,6 +246,7 @@ int request_parse(char *line, struct request *request, struct buffer *errors) {
         needs_subject &= !is_subject;
     }
     request->wait = seen & BIT(WORD_WAIT);
+    request->wide = seen & BIT(WORD_WIDE);
     request->dry_run = seen & BIT(WORD_DRY_RUN);
 
     /* idle=off matches every connection; any other filter narrows. */

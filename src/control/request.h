@@ -11,7 +11,9 @@
 /* The longest request line, and so the longest word in one. */
 #define REQUEST_MAX 1024
 
-#define REQUEST_FILTERS "id=N, listener=NAME, server=SERVER, client=CIDR or idle=DURATION"
+#define REQUEST_FILTERS(line_break)                                                                \
+    "id=N, listener=NAME, server=SERVER, client=CIDR, source=ADDRESS:PORT," line_break             \
+    "waiting_for=SIDE or idle=DURATION"
 
 enum command {
     COMMAND_STATS,
@@ -59,6 +61,10 @@ struct filter {
     const char *server;
     bool has_client;
     struct cidr client;
+    bool has_source;
+    struct cidr source;
+    uint16_t source_port;
+    const char *waiting_for; /* "client" or "server" */
     nanos idle;
 };
 
@@ -73,6 +79,7 @@ struct request {
     enum log_level level; /* log-level */
     bool dry_run;
     bool wait;
+    bool wide;
 };
 
 /* Splits `line` in place. Returns 0, or -EINVAL after appending one line, with no newline. */

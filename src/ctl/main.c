@@ -32,16 +32,19 @@ static int print_help(void) {
                           "Shows and steers a running culvertd.\n\nCommands:");
     show_commands(&page);
     page_put_lines(
-        &page,
-        "\nFILTER is " REQUEST_FILTERS ".\n"
-        "SERVER is POOL/ADDRESS, or an address or host in every pool.\n\n"
-        "Options:\n"
-        "  -s, --socket PATH       the control socket (default: yours, then the service's)\n"
-        "  -j, --json              print the daemon's reply, one line of JSON\n"
-        "  -t, --timeout DURATION  wait this long for a reply (10s; 90s to reload or upgrade)\n"
-        "  -h, --help              print this\n"
-        "  -V, --version           print the version\n\n"
-        "Exits 0, 1 if the daemon refused, is unreachable or is not ready, or 2 for bad usage.");
+        &page, "\nFILTER is " REQUEST_FILTERS(
+                   "\n  ") ".\n"
+                           "SERVER is POOL/ADDRESS, or an address or host in every pool.\n\n"
+                           "Options:\n"
+                           "  -s, --socket PATH       the control socket (default: yours, then the "
+                           "service's)\n"
+                           "  -j, --json              print the daemon's reply, one line of JSON\n"
+                           "  -t, --timeout DURATION  wait this long for a reply (10s; 90s to "
+                           "reload or upgrade)\n"
+                           "  -h, --help              print this\n"
+                           "  -V, --version           print the version\n\n"
+                           "Exits 0, 1 if the daemon refused, is unreachable or is not ready, or 2 "
+                           "for bad usage.");
     return print(&page);
 }
 
@@ -69,13 +72,14 @@ static bool is_plain_success(const struct buffer *line) {
     return plain + 1 == line->length && *line->data == '{' && !strstr(line->data, "\"error\"");
 }
 
-static int print_reply(enum command command, const json_t *reply, bool json) {
+static int print_reply(const struct request *request, const json_t *reply, bool json) {
+    const enum command command = request->command;
     const char *refusal = json_string_value(json_object_get(reply, "error"));
     const bool has_failed = refusal || (command == COMMAND_READY && !reply_flag(reply, "ready"));
     const int status = has_failed ? EXIT_FAILURE : EXIT_SUCCESS;
     if (json)
         return print_json(reply) ?: status;
-    cleanup_page struct page page = {.width = PAGE_WIDTH};
+    cleanup_page struct page page = {.width = request->wide ? INT16_MAX : PAGE_WIDTH};
     if (refusal && command == COMMAND_RELOAD) {
         /* Its errors keep their own lines, so that editors can jump to FILE:LINE:COLUMN. */
         page_put_lines(&page, refusal);
@@ -120,7 +124,7 @@ static int run_request(const struct options *options, const struct request *requ
         return print(&(struct page){.text = line});
     if (!reply && client_parse(&client, &reply, &errors) < 0)
         return fail(EXIT_FAILURE, buffer_text(&errors));
-    return print_reply(request->command, reply, options->json);
+    return print_reply(request, reply, options->json);
 }
 
 int main(int argc, char *argv[]) {

@@ -24,12 +24,14 @@ void show_stalled(struct table *table, const json_t *connection) {
 
 static void show_connection_table(struct page *page, const json_t *reply) {
     static const struct column columns[] = {
-        {"ID", COLUMN_FIGURE},    {"LISTENER", COLUMN_NAME}, {"CLIENT", COLUMN_NAME},
-        {"SERVER", COLUMN_NAME},  {"STATE", COLUMN_WORD},    {"AGE", COLUMN_FIGURE},
-        {"IDLE", COLUMN_FIGURE},  {"IN", COLUMN_FIGURE},     {"OUT", COLUMN_FIGURE},
-        {"STALLED", COLUMN_WORD},
+        {"ID", COLUMN_FIGURE},    {"LISTENER", COLUMN_NAME},    {"CLIENT", COLUMN_NAME},
+        {"SERVER", COLUMN_NAME},  {"STATE", COLUMN_WORD},       {"AGE", COLUMN_FIGURE},
+        {"IDLE", COLUMN_FIGURE},  {"IN", COLUMN_FIGURE},        {"OUT", COLUMN_FIGURE},
+        {"STALLED", COLUMN_WORD}, {"WAITING_FOR", COLUMN_WORD}, {"SOURCE", COLUMN_NAME},
     };
+    const bool is_wide = page->width > PAGE_WIDTH;
     cleanup_table struct table table = TABLE_OF(columns);
+    table.column_count -= is_wide ? 0 : 2;
     cleanup_rows struct rows rows = rows_by_id(json_object_get(reply, "connections"));
     page->text.failed |= !rows.at;
     for (size_t i = 0; rows.at && i < rows.count; i++) {
@@ -46,6 +48,10 @@ static void show_connection_table(struct page *page, const json_t *reply) {
         table_figure(&table, human_bytes(reply_number(connection, "bytes_in")));
         table_figure(&table, human_bytes(reply_number(connection, "bytes_out")));
         show_stalled(&table, connection);
+        if (is_wide) {
+            table_text(&table, reply_text(connection, "waiting_for"));
+            table_text(&table, reply_text(connection, "source"));
+        }
     }
     if (rows.count > 0)
         table_render(&table, page);

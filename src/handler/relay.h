@@ -48,6 +48,14 @@ static inline bool relay_has_record(const struct relay *relay) {
     return relay->offload >= OFFER_MADE;
 }
 
+/* Whether the next move is the server's: the client spoke last, or only it has ended its stream. */
+static inline bool relay_awaits_server(const struct connection *connection) {
+    const struct relay *relay = pipeline_context(connection);
+    const struct channel *channels = connection->io.channels;
+    return !connection->terms->is_echo && channels[SERVER].input == INPUT_OPEN &&
+           (relay->client_spoke_last || channels[CLIENT].input == INPUT_ENDED);
+}
+
 /* No event says that a send queue has emptied, so it is polled: often at first, then less so. */
 static inline nanos relay_delivery_poll(nanos quiet) {
     return MIN(MAX(quiet / 8, 2 * MILLISECOND), SECOND);

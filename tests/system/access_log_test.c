@@ -67,6 +67,7 @@ SystemTest(access_log, a_json_record_has_every_field) {
     payload_transfer(link.client, link.server, 1, 100);
     payload_transfer(link.server, link.client, 2, MIB);
     const long id = json_number_at(control_ok(proxy, "connections"), "connections.0.id");
+    const char *source = socket_peer_address(link.server);
     pause_seconds(0.3);
     cr_assert_eq(count_lines(log_path()), 0);
     half_close(link.client);
@@ -78,6 +79,7 @@ SystemTest(access_log, a_json_record_has_every_field) {
     cr_assert_str_eq(json_text_at(record, "client"), socket_local_address(link.client));
     cr_assert_str_eq(json_text_at(record, "listener"), "front");
     cr_assert_str_eq(json_text_at(record, "server"), server.address);
+    cr_assert_str_eq(json_text_at(record, "source"), source);
     cr_assert(json_is_null(json_at(record, "server_name")));
     cr_assert_eq(json_number_at(record, "bytes_in"), 100);
     cr_assert_eq(json_number_at(record, "bytes_out"), MIB);
@@ -94,7 +96,7 @@ SystemTest(access_log, a_text_record_is_keys_and_values) {
     struct culvertd *daemon = start("text", "mode: echo");
     const char *client = visit(culvertd_address(daemon, "front"));
     expect_line(wait_for_lines(log_path(), 1),
-                "^time=" TIME " id=[0-9]+ client=%s listener=front server=- server_name=- "
+                "^time=" TIME " id=[0-9]+ client=%s listener=front server=- source=- server_name=- "
                 "connect_seconds=- duration_seconds=[0-9.]+ bytes_in=5 bytes_out=5 retries=0 "
                 "reason=finished message=\"[a-z ]+\"$",
                 client);

@@ -1,6 +1,8 @@
 /* Each command, through the control socket itself. */
+#include "support/culvertctl.h"
 #include "support/harness.h"
 #include "support/scene.h"
+#include "support/upgrades.h"
 
 static json_t *listed(const struct scene *scene, const char *filters) {
     return json_at(control_ok(scene->daemon, "connections %s", filters), "connections");
@@ -87,6 +89,58 @@ SystemTest(commands, filters_select_and_combine) {
         format("id=%ld", json_number_at(listed(&scene, "client=127.0.2.1"), "0.id"));
     cr_assert_eq(count_listed(&scene, by_id), 1);
     expect_contains(listed_text(&scene, by_id, "client"), "127.0.2.1:");
+}
+
+RelayTest(commands, source_is_what_the_server_sees_and_selects_the_connection) {
+    const struct proxied proxy = proxied_start("", "");
+    const struct scene scene = {.daemon = proxy.daemon};
+    const struct link spared = proxied_link(&proxy), link = proxied_link(&proxy);
+    expect_relayed(link);
+    const char *source = socket_peer_address(link.server), *port = strrchr(source, ':');
+    for (const char *const *value = STRINGS(source, port, port + 1); *value; value++) {
+        cr_assert_eq(count_listed(&scene, format("source=%s", *value)), 1);
+        cr_assert_str_eq(listed_text(&scene, format("source=%s", *value), "source"), source);
+    }
+    cr_assert_eq(count_listed(&scene, format("source=%.*s", (int)(port - source), source)), 2);
+    cr_assert_eq(count_listed(&scene, format("source=192.0.2.1%s", port)), 0);
+    cr_assert_eq(count_listed(&scene, "source=192.0.2.0/24"), 0);
+    expect_contains(control_error(proxy.daemon, "kill source=db1:80"), "expected 10.0.0.1:41234");
+    expect_line(culvertctl_ok(proxy.daemon, "connections --wide"), " client +%s$", source);
+
+    control_ok(proxy.daemon, "kill source=%s", source);
+    expect_reset(link.client);
+    expect_relayed(spared);
+}
+
+static void expect_waiting_for(const struct scene *scene, const char *side) {
+    eventually(count_listed(scene, format("waiting_for=%s", side)) == 1);
+    upgrade(scene->daemon);
+    cr_assert_str_eq(listed_text(scene, "", "waiting_for"), side);
+    cr_assert_eq(
+        count_listed(scene, "waiting_for=client") + count_listed(scene, "waiting_for=server"), 1);
+}
+
+RelayTest(commands, waiting_for_follows_the_last_speaker_through_upgrades) {
+    const struct proxied proxy = proxied_start("", "");
+    const struct scene scene = {.daemon = proxy.daemon};
+    const struct link link = proxied_link(&proxy);
+    send_text(link.client, "query");
+    expect_text(link.server, "query");
+    expect_waiting_for(&scene, "server");
+    send_text(link.server, "rows");
+    expect_text(link.client, "rows");
+    expect_waiting_for(&scene, "client");
+    half_close(link.client);
+    expect_eof(link.server);
+    expect_waiting_for(&scene, "server");
+    expect_contains(control_error(proxy.daemon, "kill waiting_for=db"), "client or server");
+}
+
+SystemTest(commands, an_echo_has_no_source_and_waits_for_its_client) {
+    const struct scene scene = scene_start("");
+    scene_echo_from(&scene, "127.0.0.2");
+    cr_assert(json_is_null(json_at(listed(&scene, "waiting_for=client"), "0.source")));
+    cr_assert_eq(count_listed(&scene, "source=0.0.0.0/0"), 0);
 }
 
 SystemTest(commands, the_idle_filter_counts_from_the_last_byte) {
