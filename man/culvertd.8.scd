@@ -375,6 +375,8 @@ their health checks.
 
 # METRICS
 
+Alert rules and a Grafana dashboard for these metrics are installed; see FILES.
+
 ## By listener
 
 *culvert_connections_accepted_total*, *culvert_connections_active*
@@ -554,6 +556,13 @@ unit's *FileDescriptorName=*. The package has an example, *culvert.socket*.
 
 /etc/culvert/culvert.yaml
 	The default configuration, under the *sysconfdir* of the build.
+
+/usr/share/culvert/alerts.yml
+	Alert rules for Prometheus, under the *datadir* of the build. The file begins with
+	the lines that prometheus.yml needs.
+
+/usr/share/culvert/dashboard.json
+	A dashboard to import into Grafana.
 
 /run/culvert/control.sock
 	The service's control socket.

@@ -11,6 +11,8 @@ systemdunit_DATA = packaging/culvert.service packaging/culvert-offload@.service
 dist_systemdunit_DATA = packaging/culvert-offload.socket
 example_DATA = packaging/culvert.socket $(wildcard $(srcdir)/conf/examples/*.yaml)
 dist_pkgdata_SCRIPTS = packaging/certbot-deploy-hook
+dist_pkgdata_DATA = packaging/monitoring/alerts.yml packaging/monitoring/dashboard.json
+EXTRA_DIST += packaging/monitoring/alerts_test.yml
 dist_doc_DATA = README.md NEWS docs/comparison.md docs/instances.md
 
 # SOURCE:DESTINATION, for files that are installed under another name.
