@@ -7,6 +7,9 @@ sysusersdir = $(prefix)/lib/sysusers.d
 completiondir = $(datadir)/bash-completion/completions
 exampledir = $(docdir)/examples
 
+# The one exception: logrotate reads only /etc, so an install that systemd can see goes there too.
+logrotatedir = $(if $(filter /usr/etc /usr/local/etc,$(sysconfdir)),/etc,$(sysconfdir))/logrotate.d
+
 systemdunit_DATA = packaging/culvert.service packaging/culvert-offload@.service
 dist_systemdunit_DATA = packaging/culvert-offload.socket
 example_DATA = packaging/culvert.socket $(wildcard $(srcdir)/conf/examples/*.yaml)
@@ -23,7 +26,7 @@ renamed_files = \
 # The same, for files that belong to the administrator once they are installed.
 configuration_files = \
 	conf/culvert.yaml:$(sysconfdir)/culvert/culvert.yaml \
-	packaging/culvert.logrotate:$(sysconfdir)/logrotate.d/culvert
+	packaging/culvert.logrotate:$(logrotatedir)/culvert
 
 split_pair = source="$(srcdir)/$${pair%%:*}"; target="$(DESTDIR)$${pair\#*:}"
 
