@@ -86,12 +86,7 @@ const struct histogram_info histogram_table[HISTOGRAM_COUNT] = {
 
 void counters_observe(struct worker_counters *counters, enum histogram_id id, nanos duration) {
     const struct histogram_info *histogram = &histogram_table[id];
-    counter *values = &counters->values[histogram->first];
-    size_t bucket = 0;
-    while (bucket < HISTOGRAM_BUCKETS && duration > histogram->bounds[bucket])
-        bucket++;
-    counter_add(&values[bucket], 1);
-    counter_add(&values[HISTOGRAM_BUCKETS + 1], (uint64_t)(duration / MICROSECOND));
+    histogram_observe(&counters->values[histogram->first], histogram->bounds, duration);
 }
 
 /* `accepted` is read last, so that a busy worker's endings never outnumber it. */
@@ -137,7 +132,7 @@ void totals_save(const struct totals *totals, struct state_writer *writer, uint8
         save_values(counter_table[i].name, &totals->values[i], 1, writer, tag);
     for (size_t i = 0; i < HISTOGRAM_COUNT; i++)
         save_values(histogram_table[i].name, &totals->values[histogram_table[i].first],
-                    HISTOGRAM_BUCKETS + 2, writer, tag);
+                    HISTOGRAM_VALUES, writer, tag);
 }
 
 struct totals totals_restore(struct state_record record, uint8_t tag) {
@@ -148,8 +143,8 @@ struct totals totals_restore(struct state_record record, uint8_t tag) {
             if (strcmp(name, counter_table[i].name) == 0)
                 totals.values[i] = state_number(state_find(saved, TAG_VALUE));
         for (size_t i = 0; i < HISTOGRAM_COUNT; i++)
-            for (size_t j = 0;
-                 strcmp(name, histogram_table[i].name) == 0 && j < HISTOGRAM_BUCKETS + 2; j++)
+            for (size_t j = 0; strcmp(name, histogram_table[i].name) == 0 && j < HISTOGRAM_VALUES;
+                 j++)
                 totals.values[histogram_table[i].first + j] =
                     state_number(state_next(&saved, TAG_VALUE));
     }

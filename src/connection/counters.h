@@ -4,11 +4,8 @@
  */
 #pragma once
 
-#include "base/clock.h"
-#include "base/counter.h"
+#include "base/histogram.h"
 #include "base/state.h"
-
-#define HISTOGRAM_BUCKETS 12
 
 enum counter_id {
     COUNT_ACCEPTED,
@@ -59,10 +56,9 @@ enum counter_id {
     CLOSED_NO_RESOURCES,
     NAMED_COUNTERS,
 
-    /* A histogram is its buckets, one for all that is longer, and the sum in microseconds. */
     HISTOGRAM_CONNECT = NAMED_COUNTERS,
-    HISTOGRAM_LIFETIME = HISTOGRAM_CONNECT + HISTOGRAM_BUCKETS + 2,
-    ALL_COUNTERS = HISTOGRAM_LIFETIME + HISTOGRAM_BUCKETS + 2,
+    HISTOGRAM_LIFETIME = HISTOGRAM_CONNECT + HISTOGRAM_VALUES,
+    ALL_COUNTERS = HISTOGRAM_LIFETIME + HISTOGRAM_VALUES,
 };
 
 struct counter_info {

@@ -9,6 +9,7 @@
 #include "connection/handshake_queue.h"
 #include "connection/rebalance.h"
 #include "loop/group.h"
+#include "pool/server.h"
 
 LIST_HEAD(connection_list, connection);
 
@@ -85,6 +86,11 @@ void workers_for_each_connection(struct workers *workers, struct connection_visi
 
 static inline nanos worker_now(const struct worker *worker) {
     return loop_now(worker->loop);
+}
+
+/* This worker's counters for the connection's server, which it must have. */
+static inline struct worker_traffic *connection_traffic(const struct connection *connection) {
+    return &connection->server->traffic[connection->worker->index];
 }
 
 /* Any thread. Counts connections against the worker, and takes a listener reference for each. */

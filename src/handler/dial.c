@@ -30,6 +30,7 @@ struct dial {
     bool awaits_consent; /* to PostgreSQL's SSLRequest */
     bool is_pausing;     /* until `retry_at`, before it starts over */
     nanos started;
+    nanos granted_at;      /* its present server */
     nanos deadline;        /* of the wait for a server, or of the connect */
     nanos retry_at;        /* 0 unless it is held up by something that sends no event */
     struct tls_setup *tls; /* owned; from the connect to the end of the handshake */
@@ -49,6 +50,7 @@ static const struct state_field dial_fields[] = {
     STATE_TIME(HANDLER_FIRST_TAG + 5, retry_at),
     STATE_FLAG(HANDLER_FIRST_TAG + 6, is_pausing),
     STATE_FLAG(HANDLER_FIRST_TAG + 7, awaits_consent),
+    STATE_TIME(HANDLER_FIRST_TAG + 9, granted_at),
     {0},
 };
 #undef OBJECT
@@ -207,6 +209,7 @@ static void take_answer(struct dial *dial) {
             give_up(dial);
         return;
     }
+    dial->granted_at = now_of(dial);
     connection->retries = dial->failures;
     counters_add(connection_counters(connection), COUNT_RETRIES, dial->failures > 0);
     const int error = -open_socket(dial);
@@ -259,6 +262,8 @@ static void succeed(struct dial *dial) {
     const struct channel *server = connection_channel(connection, SERVER);
     connection->connect_time = now_of(dial) - dial->started;
     counters_observe(connection_counters(connection), CONNECT_TIMES, connection->connect_time);
+    histogram_observe(&connection_traffic(connection)->values[TRAFFIC_CONNECT_TIMES],
+                      traffic_bounds, now_of(dial) - MAX(dial->granted_at, dial->started));
     /*
      * With nothing about to go out, the held ACK must: the server may be the one to speak first.
      * After a PROXY header or TLS, `readable` may only mean that no read has found it empty.

@@ -87,8 +87,7 @@ static bool lacks_keepalive(const struct connection *connection) {
 
 /* A flow that waits for the bandwidth limit, or for its turn at the pump, is not idle. */
 static bool is_held_up(const struct connection *connection, enum side source) {
-    const struct relay *relay = pipeline_context(connection);
-    return relay->is_throttled[source] || connection->io.flows[source].queued;
+    return connection->io.flows[source].is_throttled || connection->io.flows[source].queued;
 }
 
 static struct timeouts list_timeouts(const struct connection *connection) {

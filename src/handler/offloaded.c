@@ -158,6 +158,9 @@ static void follow_direction(struct offloaded *offloaded, enum side side) {
     target->bytes_written += bytes;
     counters_add(connection_counters(connection), side == SERVER ? COUNT_BYTES_IN : COUNT_BYTES_OUT,
                  bytes);
+    counter_add(&connection_traffic(connection)
+                     ->values[side == SERVER ? TRAFFIC_BYTES_SENT : TRAFFIC_BYTES_RECEIVED],
+                bytes);
     if (leg_has_delivered_fin(&sent, &acked)) {
         source->input = INPUT_ENDED;
         target->shut = true;

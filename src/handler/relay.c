@@ -37,6 +37,7 @@ static const struct state_field relay_fields[] = {
     STATE_FLAG(HANDLER_FIRST_TAG + 6, client_spoke_last),
     STATE_ENUM(HANDLER_FIRST_TAG + 7, hold, HOLD_OVER),
     STATE_ENUM(HANDLER_FIRST_TAG + 8, offload, OFFER_TAKEN),
+    STATE_ENUM(HANDLER_FIRST_TAG + 10, streak, STREAK_BROKEN),
     {0},
 };
 #undef OBJECT
@@ -177,15 +178,42 @@ static struct connection *connection_of(const struct pump_result *result) {
     return container_of(flow_duplex(result->flow), struct connection, io);
 }
 
+static void note_client_spoke(struct connection *connection) {
+    struct relay *relay = pipeline_context(connection);
+    if (relay->client_spoke_last && relay->streak != STREAK_BROKEN && connection->server) {
+        relay->streak = STREAK_BROKEN;
+        counter_add(&connection_traffic(connection)->values[TRAFFIC_FOLLOW_UPS], 1);
+    }
+    relay->client_spoke_last = true;
+}
+
+static void note_server_spoke(struct connection *connection) {
+    struct relay *relay = pipeline_context(connection);
+    const struct channel *server = connection_channel(connection, SERVER);
+    if (!relay->client_spoke_last)
+        return;
+    relay->client_spoke_last = false;
+    relay->streak =
+        relay->streak == STREAK_BROKEN ? STREAK_NONE : MIN(relay->streak + 1, STREAK_MANY);
+    /* A read has the time of its turn's start, which may be before a write in the same turn. */
+    if (connection->server)
+        traffic_count_reply(connection_traffic(connection),
+                            MAX(server->read_at - server->written_at, 0), server->read_at);
+}
+
 static void count_moved(struct connection *connection, const struct pump_result *result) {
     struct worker_counters *counters = connection_counters(connection);
     if (result->flow->source == CLIENT)
         counters_add(counters, COUNT_BYTES_IN, result->read);
     if (result->flow->target == CLIENT)
         counters_add(counters, COUNT_BYTES_OUT, result->written);
+    if (connection->server && result->flow->source == CLIENT)
+        counter_add(&connection_traffic(connection)->values[TRAFFIC_BYTES_SENT], result->written);
+    else if (connection->server)
+        counter_add(&connection_traffic(connection)->values[TRAFFIC_BYTES_RECEIVED], result->read);
     throttle_spend(connection, result->flow->source, result->read);
     if (result->read > 0 && result->flow->source == SERVER)
-        relay_of(connection)->client_spoke_last = false;
+        note_server_spoke(connection);
     if (result->written > 0)
         note_written(connection);
 }
@@ -200,7 +228,7 @@ void relay_on_moved(const struct pump_result *results, size_t count) {
     /* What a server sent in the same round cannot be the reply to these bytes. */
     for (size_t i = 0; i < count; i++)
         if (results[i].read > 0 && results[i].flow->source == CLIENT)
-            relay_of(connection_of(&results[i]))->client_spoke_last = true;
+            note_client_spoke(connection_of(&results[i]));
     for (size_t i = 0; i < count; i++) {
         struct connection *connection = connection_of(&results[i]);
         if (!connection->is_closed)

@@ -29,15 +29,23 @@ enum offer {
     OFFER_TAKEN,
 };
 
+/* How many of the client's last messages have had a reply each. It tells requests from a stream. */
+enum streak {
+    STREAK_NONE,
+    STREAK_ONE,
+    STREAK_MANY,
+    STREAK_BROKEN, /* the client has sent more without waiting for one */
+};
+
 struct relay {
     nanos idle_seen_at; /* idle periods up to here have been dealt with */
     union {
         nanos paid_until[2]; /* against the bandwidth limit, by source */
         uint32_t slot;       /* of its record in the kernel, which rules out such a limit */
     };
-    bool is_throttled[2];
     bool may_be_undelivered; /* bytes were written since the send queues were last seen empty */
     bool client_spoke_last;
+    uint8_t streak;     /* enum streak */
     uint8_t hold;       /* enum hold */
     uint8_t state;      /* enum relay_state */
     uint8_t first_dead; /* enum side, in RELAY_RESETTING */

@@ -32,12 +32,12 @@ void throttle_update(struct connection *connection) {
         const uint64_t available = rate_available(relay->paid_until[side], bandwidth, now);
         flow->allowance =
             available < step_of(bandwidth) ? 0 : (uint32_t)MIN(available, PIPE_CAPACITY);
-        const bool was_throttled = relay->is_throttled[side];
-        relay->is_throttled[side] =
+        const bool was_throttled = flow->is_throttled;
+        flow->is_throttled =
             flow->allowance == 0 && source->readable && source->input == INPUT_OPEN;
-        if (was_throttled && !relay->is_throttled[side])
+        if (was_throttled && !flow->is_throttled)
             source->read_at = now; /* the wait was ours, not the peer's */
-        else if (!was_throttled && relay->is_throttled[side])
+        else if (!was_throttled && flow->is_throttled)
             connection_schedule(connection);
     }
 }
@@ -47,7 +47,7 @@ nanos throttle_deadline(const struct connection *connection) {
     const uint64_t bandwidth = connection->terms->bandwidth;
     nanos deadline = NEVER;
     for (enum side side = CLIENT; side <= SERVER; side++)
-        if (relay->is_throttled[side])
+        if (connection->io.flows[side].is_throttled)
             deadline = MIN(deadline,
                            rate_ready_at(relay->paid_until[side], bandwidth, step_of(bandwidth)));
     return deadline;

@@ -29,6 +29,7 @@ struct flow {
     unsigned target : 1;  /* the same as `source` for an echo */
     unsigned lane : 1;
     unsigned queued : 1;
+    unsigned is_throttled : 1; /* it has bytes and no allowance; its owner sets this too */
 };
 
 /* Two sockets, and the flow from each. */

@@ -24,4 +24,5 @@ src_libculvert_a_SOURCES += \
 	src/pool/server_tls.c src/pool/server_tls.h \
 	src/pool/slow_start.c src/pool/slow_start.h \
 	src/pool/source_address.c src/pool/source_address.h \
-	src/pool/srv.c src/pool/srv.h
+	src/pool/srv.c src/pool/srv.h \
+	src/pool/traffic.c src/pool/traffic.h

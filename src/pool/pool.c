@@ -153,7 +153,7 @@ static void free_if_unused(struct task *task) {
 }
 
 void pools_init(struct pools *pools, struct loop *loop, const struct pool_hooks *hooks) {
-    *pools = (struct pools){.loop = loop, .hooks = hooks};
+    *pools = (struct pools){.loop = loop, .hooks = hooks, .worker_count = 1};
     TAILQ_INIT(&pools->checks_due);
 }
 

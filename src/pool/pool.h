@@ -35,6 +35,7 @@ struct pools {
     struct name_sources *name_sources; /* see lookup.c */
     const struct pool_hooks *hooks;
     struct pool *by_name;
+    size_t worker_count; /* set before there is any server */
     uint32_t last_server_id;
     uint64_t last_search_mark;
     bool running; /* checks and look-ups happen only once this is set */

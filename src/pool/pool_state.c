@@ -15,7 +15,8 @@ enum {
     TAG_HOST_NAME = 2,
     TAG_ADDRESS = 3,
     TAG_DRAINED = 4,
-    TAG_IS_ACTIVE = 22
+    TAG_IS_ACTIVE = 22,
+    TAG_TRAFFIC = 30
 };
 
 #define OBJECT struct server
@@ -72,6 +73,7 @@ void pools_save_servers(const struct pools *pools, struct state_writer *writer) 
                            server->host_name ? server->host_name->label : NULL);
             state_put_text(writer, TAG_ADDRESS, server->label);
             state_put_number(writer, TAG_IS_ACTIVE, server == pool->active);
+            server_save_traffic(server, writer, TAG_TRAFFIC);
             pthread_mutex_lock(&pool->lock);
             state_put_fields(writer, server_fields, server);
             pthread_mutex_unlock(&pool->lock);
@@ -115,6 +117,7 @@ static int restore_server(struct pools *pools, struct state_record record,
         server_get(pool, label, endpoint.kind == ENDPOINT_ADDRESS ? &endpoint.address : NULL);
     if (state_add_object(reader, STATE_SERVER, server) < 0)
         return -ENOMEM;
+    server_restore_traffic(server, state_find(record, TAG_TRAFFIC));
     const char *host = state_text(state_find(record, TAG_HOST_NAME));
     if (!server->host_name && host && endpoint_parse(host, &endpoint, NULL) == 0 &&
         endpoint.kind != ENDPOINT_ADDRESS)

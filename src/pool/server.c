@@ -4,6 +4,7 @@
 #include <strings.h>
 #include <xxhash.h>
 
+#include "base/memory.h"
 #include "pool/availability.h"
 #include "pool/balance.h"
 #include "pool/health.h"
@@ -24,11 +25,15 @@ struct server *server_get(struct pool *pool, const char *label, const struct add
     server->changed_at = loop_now(pool_loop(pool));
     if (address)
         server->address = *address;
-    HASH_ADD_KEYPTR(hh, pool->servers, server->label, length, server);
-    if (!hash_added(server))
-        free(take_pointer(server));
-    else
-        TAILQ_INSERT_TAIL(&pool->unlisted, server, link);
+    server->traffic = alloc_isolated(pool->pools->worker_count * sizeof *server->traffic);
+    if (server->traffic)
+        HASH_ADD_KEYPTR(hh, pool->servers, server->label, length, server);
+    if (!hash_added(server)) {
+        free(server->traffic);
+        free(server);
+        return NULL;
+    }
+    TAILQ_INSERT_TAIL(&pool->unlisted, server, link);
     return server;
 }
 
@@ -45,6 +50,7 @@ void server_free(struct server *server) {
     TAILQ_REMOVE(&pool->unlisted, server, link);
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a table with an item is not empty */
     HASH_DEL(pool->servers, server);
+    free(server->traffic);
     free(server);
 }
 

@@ -4,6 +4,7 @@
 #include "base/endpoint.h"
 #include "base/hash.h"
 #include "loop/loop.h"
+#include "pool/traffic.h"
 
 #define CAUSE_MAX 160
 #define SERVER_NAME_MAX 64
@@ -34,6 +35,7 @@ enum standing {
 struct server {
     /* These never change. */
     struct pool *pool;
+    struct worker_traffic *traffic; /* one for each worker */
     uint32_t id;
     uint64_t seed;          /* the same on every instance */
     struct address address; /* AF_UNSPEC if it stands for a name without an answer */

@@ -81,7 +81,7 @@ int service_start_threads(struct service *service, struct thread_counts counts,
     service->pools.resolver = blocking_new("resolver", RESOLVER_THREADS);
     if (!service->files || !service->pools.resolver)
         return -ENOMEM;
-    service->listeners.stats.worker_count = counts.workers;
+    service->listeners.stats.worker_count = service->pools.worker_count = counts.workers;
     service->keeps_worker_loops = group_is_saved(reader, STATE_WORKER_LOOP, counts.workers);
     struct group *workers;
     return group_restore("boss", counts.bosses, reader, STATE_BOSS_LOOP, unused, &service->boss_group)

@@ -60,7 +60,7 @@ static void start_service(struct service *service) {
     struct group *group = NULL;
     assert(loop_new("main", stopped_clock, none, &loop) == 0);
     service_init(service, loop);
-    service->listeners.stats.worker_count = WORKERS;
+    service->listeners.stats.worker_count = service->pools.worker_count = WORKERS;
     assert(group_new("boss", 0, none, &service->boss_group) == 0);
     assert(group_new("worker", WORKERS, none, &group) == 0);
     assert(workers_init(&service->workers, group, 1, relay_on_moved) == 0);

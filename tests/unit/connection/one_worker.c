@@ -40,7 +40,7 @@ static void start_image(struct image *image) {
     blocklist_init(&image->workers.blocklist, simulated_loop);
     pools_init(&image->pools, simulated_loop, NULL);
     listeners_init(&image->listeners, simulated_loop);
-    image->listeners.stats.worker_count = worker_count;
+    image->listeners.stats.worker_count = image->pools.worker_count = worker_count;
     worker = &image->workers.each[0];
     simulate(worker, simulated_loop);
 }
