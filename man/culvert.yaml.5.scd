@@ -190,8 +190,10 @@ logs and replies as if it had been written out.
 
 	*quiet_period* [off]
 		Close a connection, in an orderly way, once it has nothing undelivered and
-		has been silent for this long. Make it longer than your slowest reply, or a
-		client that waits for one sees a normal end of stream.
+		has been silent for this long. One that waits for its server (*waiting_for*
+		in *culvertctl*(1)) is never closed this way: it gets its reply, or a reset at
+		*timeout*. That includes a one-way upload. Make the period longer than any pause
+		inside a reply.
 
 	*timeout* [15s]
 		How long to drain. Connections that are left after it are reset. *off* and

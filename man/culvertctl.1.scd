@@ -310,7 +310,8 @@ and *dry_run*.
 	"server" if the client spoke last or has finished sending, and while a server is
 	being found and reached. Otherwise "client", also once the server has finished
 	sending. It goes by whose bytes came last, not by their meaning: a server that
-	pauses in mid-reply shows "client", and a one-way upload always "server".
+	pauses in mid-reply shows "client", as does one that has just sent a session ticket
+	in TLS that passes through. A one-way upload always shows "server".
 
 *tls_version*, *alpn*, *client_subject*, *server_tls_version*, *tls_error*
 	Only with TLS; see ACCESS LOG in *culvertd*(8).
@@ -398,12 +399,16 @@ The client is reset before it reaches a server.
 
 ## Reasons for a close
 
-Only *finished*, and *shutdown* after a quiet period, end in an orderly way. The
+Only *finished*, and *shutdown* after a quiet period, can end in an orderly way. The
 others reset the connection, so that a cut stream never looks complete. A failed TLS
 handshake has no stream yet, and ends with its alert.
 
 *finished*
-	Both sides finished sending, and every byte was passed on.
+	Both sides finished sending, and every byte was passed on. It also covers a client
+	that closes in order without waiting for its server's goodbye, as psql does with TLS's
+	close_notify: at most 256 bytes. The side that is left then gets the reset that a direct
+	connection would have given it. While offloaded, such an ending counts as a reset
+	unless the client's FIN and then its reset come first.
 
 *client_reset*, *server_reset*
 	That side reset the connection, or its socket failed.

@@ -77,9 +77,8 @@ Each side gets what a direct connection would have given it.
   each direction, and nothing for an idle connection.
 
 There are three limits. A Unix socket has no reset, so a peer on one cannot tell
-a cut from an end. *shutdown.quiet_period*, if it is set, ends a silent connection
-in order even if a reply is still due. A TCP urgent byte arrives in its place, as
-ordinary data.
+a cut from an end. *shutdown.quiet_period*, if it is set, takes a long pause inside
+a reply for its end. A TCP urgent byte arrives in its place, as ordinary data.
 
 # TLS
 

@@ -40,6 +40,8 @@ static void close_or_log(struct connection *connection, const struct timeout *ti
 }
 
 static void finish_if_quiet(struct connection *connection, const struct timeout *timeout) {
+    if (relay_awaits_server(connection)) /* its client would take the end for the whole reply */
+        return;
     for (enum side side = CLIENT; side <= SERVER; side++) {
         const struct channel *channel = connection_channel(connection, side);
         if (channel->fd >= 0 &&

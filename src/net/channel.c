@@ -138,6 +138,19 @@ static size_t note_recv(struct channel *channel, ssize_t result, size_t asked, n
     return 0;
 }
 
+static bool ends_in_record(const struct transfer *transfer, char type, uint8_t length) {
+    const char header[] = {type, 3, 3, 0, (char)length};
+    const size_t size = sizeof header + length;
+    return transfer->length >= size &&
+           memcmp(transfer->data + transfer->length - size, header, sizeof header) == 0;
+}
+
+/* TLS 1.3 sends one as application data of a telling length; then TLS 1.2's GCM and ChaCha20. */
+static bool ends_in_alert(const struct transfer *transfer) {
+    return ends_in_record(transfer, 23, 19) || ends_in_record(transfer, 21, 26) ||
+           ends_in_record(transfer, 21, 18);
+}
+
 int channel_decode(struct channel *channel, struct transfer *transfer) {
     int result = 0;
     for (struct transport *transport = channel->transport, *next;
@@ -146,6 +159,8 @@ int channel_decode(struct channel *channel, struct transfer *transfer) {
         result = transport->type->decode(channel, transfer);
     }
     channel->bytes_read += transfer->length;
+    if (transfer->length > 0)
+        channel->ends_in_alert = ends_in_alert(transfer);
     return result;
 }
 
@@ -232,6 +247,7 @@ size_t channel_splice_in(struct channel *channel, struct output *pipe, size_t le
         return 0;
     pipe->length = (size_t)result;
     channel->bytes_read += pipe->length;
+    channel->ends_in_alert = false;
     channel->read_at = now;
     return pipe->length;
 }
@@ -337,6 +353,11 @@ bool channel_has_undelivered_payload(const struct channel *channel) {
         return channel_has_undelivered(channel);
     const uint32_t trailer = transport->end_length + channel->shut; /* a FIN counts as a byte */
     return channel->bytes_written > 0 && queue_length(channel, SIOCOUTQ) > trailer;
+}
+
+uint64_t channel_count_undelivered(const struct channel *from, const struct channel *to) {
+    const uint64_t unwritten = from->bytes_read - MIN(to->bytes_written, from->bytes_read);
+    return queue_length(from, SIOCINQ) + unwritten + (to->is_unix ? 0 : queue_length(to, SIOCOUTQ));
 }
 
 bool channel_has_unread(const struct channel *channel) {

@@ -38,9 +38,10 @@ struct channel {
     bool shut : 1; /* its end of stream is on its way to the peer */
     bool readable : 1;
     bool writable : 1;
-    bool fin_seen : 1;     /* its FIN has arrived, perhaps behind bytes that are still unread */
-    bool needs_eagain : 1; /* a short read does not prove this socket empty */
-    bool is_unpaced : 1;   /* known not to use BBR */
+    bool fin_seen : 1;      /* its FIN has arrived, perhaps behind bytes that are still unread */
+    bool needs_eagain : 1;  /* a short read does not prove this socket empty */
+    bool is_unpaced : 1;    /* known not to use BBR */
+    bool ends_in_alert : 1; /* the last bytes read look like an encrypted TLS alert */
 };
 
 int channel_watch(struct channel *channel, struct loop *loop,
@@ -122,6 +123,9 @@ bool channel_has_undelivered(const struct channel *channel);
 
 /* The same, less what a transport has written before and after the stream. */
 bool channel_has_undelivered_payload(const struct channel *channel);
+
+/* About how many bytes that came from the peer of `from` the peer of `to` has not acknowledged. */
+uint64_t channel_count_undelivered(const struct channel *from, const struct channel *to);
 
 /* Whether the kernel or the transport holds bytes from the peer that were not passed on yet. */
 bool channel_has_unread(const struct channel *channel);

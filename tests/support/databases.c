@@ -53,6 +53,14 @@ struct program postgres_start(void) {
     return postgres_start_in(postgres_create("data"), reserve_port(), "");
 }
 
+struct program postgres_start_with_tls(const char *certificate_and_key) {
+    const char *data = postgres_create("data");
+    run_ok("install -m 600 -o \"$(stat -c %%u %s)\" %s %s/server.pem", data, certificate_and_key,
+           data);
+    return postgres_start_in(data, reserve_port(),
+                             "-c ssl=on -c ssl_cert_file=server.pem -c ssl_key_file=server.pem");
+}
+
 void postgres_stop(const struct program *postgres) {
     process_signal(postgres->process, SIGQUIT);
     process_wait(postgres->process);

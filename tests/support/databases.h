@@ -17,6 +17,7 @@ const char *postgres_create(const char *name);
 struct program postgres_launch(const char *data, int port, const char *flags);
 struct program postgres_start_in(const char *data, int port, const char *flags);
 struct program postgres_start(void); /* in a new folder */
+struct program postgres_start_with_tls(const char *certificate_and_key);
 
 /* A server that is killed leaves its shared memory behind, so each test ends with this. */
 void postgres_stop(const struct program *postgres);

@@ -157,6 +157,46 @@ StreamTest(ending, an_uploader_gets_the_refusal_of_a_server_that_stopped_reading
     expect_text(link.client, "413 too large");
 }
 
+static void answer_a_client_that_has_left(const struct proxied *proxy, size_t size) {
+    const struct link link = proxied_link(proxy);
+    send_text(link.client, "QUIT\r\n");
+    close(link.client);
+    cr_assert_str_eq(receive_to_eof(link.server), "QUIT\r\n");
+    send_text(link.server, format("%*s", (int)size, "221 Bye\r\n"));
+}
+
+RelayTest(ending, a_lost_goodbye_is_no_cut_but_a_lost_reply_is) {
+    const struct proxied proxy = proxied_start("", "");
+    answer_a_client_that_has_left(&proxy, 9);
+    expect_stat(proxy.daemon, "totals.closed.finished", 1);
+    answer_a_client_that_has_left(&proxy, KIB);
+    expect_stat(proxy.daemon, "totals.closed.client_reset", 1);
+}
+
+/* The server closes with the client's last record unread, which resets. */
+static void close_after_records(const struct proxied *proxy, const char *header, size_t length) {
+    char record[64] = {0};
+    memcpy(record, header, 3);
+    record[4] = (char)length;
+    const struct link link = proxied_link(proxy);
+    send_bytes(link.client, record, 5 + length);
+    eventually(socket_is_readable(link.server));
+    send_bytes(link.server, record, 5 + length);
+    close(link.server);
+    expect_bytes(link.client, record, 5 + length);
+    expect_reset(link.client);
+}
+
+SystemTest(ending, a_reset_after_both_sides_tls_alerts_is_passed_on_and_is_no_cut) {
+    const struct proxied proxy = proxied_start("", "");
+    close_after_records(&proxy, "\x17\3\3", 19);
+    close_after_records(&proxy, "\x15\3\3", 26);
+    close_after_records(&proxy, "\x15\3\3", 18);
+    expect_stat(proxy.daemon, "totals.closed.finished", 3);
+    close_after_records(&proxy, "\x17\3\3", 26);
+    expect_stat(proxy.daemon, "totals.closed.server_reset", 1);
+}
+
 static void expect_closed_without_error(int fd) {
     int error = 0;
     cr_assert_eq(getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error}), 0);

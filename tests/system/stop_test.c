@@ -103,6 +103,27 @@ RelayTest(stop, the_quiet_period_closes_only_silent_connections_and_in_order) {
     cr_assert_eq(culvertd_wait(proxy.daemon), 0);
 }
 
+RelayTest(stop, the_quiet_period_never_ends_a_wait_for_a_reply) {
+    const struct proxied proxy = proxied_start("shutdown: {quiet_period: 50ms, timeout: 1h}", "");
+    const struct link answered = proxied_link(&proxy), asking = proxied_link(&proxy);
+    const struct link ended = proxied_link(&proxy);
+    send_text(answered.client, "query");
+    expect_text(answered.server, "query");
+    send_text(asking.client, "query");
+    expect_text(asking.server, "query");
+    half_close(ended.client);
+    expect_eof(ended.server);
+    begin_stop(&proxy, SIGTERM);
+    expect_silence(answered.client, 0.5);
+
+    send_text(answered.server, "rows");
+    cr_assert_str_eq(receive_to_eof(answered.client), "rows");
+    culvertd_signal(proxy.daemon, SIGTERM);
+    expect_reset(asking.client);
+    expect_reset(ended.client);
+    cr_assert_eq(culvertd_wait(proxy.daemon), 0);
+}
+
 RelayPathTest(stop, the_quiet_period_spares_a_connection_with_undelivered_bytes) {
     const struct proxied proxy = proxied_start("shutdown: {quiet_period: 300ms, timeout: 1h}", "");
     const struct link link = proxied_link(&proxy);

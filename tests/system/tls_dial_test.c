@@ -91,11 +91,7 @@ SystemTest(tls_dial, postgres_is_asked_first_and_nothing_in_the_clear_follows_it
 
 SystemTest(tls_dial, psql_reaches_postgres_over_tls_of_ours) {
     const struct test_certificate *own = certificate_issue("db", .names = "IP:127.0.0.1");
-    const char *data = postgres_create("data");
-    run_ok("install -m 600 -o \"$(stat -c %%u %s)\" %s %s/server.key && cp %s %s/server.crt", data,
-           own->path, data, own->path, data);
-    run_ok("chmod a+r %s/server.crt", data);
-    const struct program postgres = postgres_start_in(data, reserve_port(), "-c ssl=on");
+    const struct program postgres = postgres_start_with_tls(own->path);
     const struct culvertd *daemon =
         culvertd_start("listeners: {plain: {listen: 0, protocol: postgres, to: db}, "
                        "ended: {listen: 0, protocol: postgres, tls: {certificate: '%s'}, to: db}}\n"

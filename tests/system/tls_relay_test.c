@@ -188,6 +188,7 @@ SystemTest(tls_relay, an_idle_timeout_is_a_cut_and_a_quiet_stop_is_an_end) {
         tls_proxied_start(TLS_BOTH, .settings = "shutdown: {quiet_period: 50ms}");
     const struct tls_link link = tls_proxied_link(&proxy, TLS13_AES128);
     transfer(link.client, link.server, 1);
+    transfer(link.server, link.client, 2);
     culvertd_stop(proxy.daemon);
     tls_expect_ending(link.client, ENDS_WITH_CLOSE_NOTIFY);
     tls_expect_ending(link.server, ENDS_WITH_CLOSE_NOTIFY);
