@@ -287,6 +287,13 @@ overlap may share one sample, which is at most 10s old.
 *active*, *connections*, *failures*
 	Connections now, connects ever tried, and those that failed.
 
+*connects*, *connect_seconds*, *replies*, *reply_seconds*
+	The connects that worked and the replies that were timed, each with the sum of their
+	times; see METRICS in *culvertd*(8).
+
+*bytes_in*, *bytes_out*
+	From clients to the server, and back.
+
 *last_check*
 	The last health check's result in words, or null.
 

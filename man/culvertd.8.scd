@@ -429,6 +429,17 @@ A server's counters last across reloads and upgrades, for as long as it is in it
 *culvert_server_connections_active*, *culvert_server_connections_total*, *culvert_server_connect_failures_total*
 	Connections now, connects tried, and those that failed.
 
+*culvert_server_connect_successes_total*, *culvert_server_connect_seconds_total*
+	Connects that worked, and the sum of their times, with any TLS handshake but no wait in
+	the queue. The rate of the second over the rate of the first is the mean.
+
+*culvert_server_replies_total*, *culvert_server_reply_seconds_total*
+	The same for the time from a client's last bytes to the server's next, with the network's
+	share. Replies that the kernel forwards are not timed.
+
+*culvert_server_sent_bytes_total*, *culvert_server_received_bytes_total*
+	To the server, and from it.
+
 ## For certificates
 
 *culvert_certificate_expiry_timestamp_seconds*

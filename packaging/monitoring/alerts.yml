@@ -48,6 +48,17 @@ groups:
         annotations:
           summary: "{{ $labels.pool }}/{{ $labels.server }} keeps going down and coming back"
 
+      # Against the server's own past, since a long poll or a report is slow by design.
+      - alert: CulvertServerSlow
+        expr: |
+          rate(culvert_server_reply_seconds_total[5m]) / rate(culvert_server_replies_total[5m]) > 0.05
+          > 4 * rate(culvert_server_reply_seconds_total[1h] offset 15m)
+            / rate(culvert_server_replies_total[1h] offset 15m)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pool }}/{{ $labels.server }} takes {{ $value | humanizeDuration }} to reply; run culvertctl why"
+
       - alert: CulvertClientsQueued
         expr: culvert_pool_clients_queued > 0
         for: 5m

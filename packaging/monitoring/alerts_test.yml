@@ -73,6 +73,24 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'culvert_server_replies_total{pool="db", server="slowed"}', values: 0+1000x80}
+      - {series: 'culvert_server_reply_seconds_total{pool="db", server="slowed"}', values: 0+10x59 600+200x20}
+      - {series: 'culvert_server_replies_total{pool="db", server="still_fast"}', values: 0+1000x80}
+      - {series: 'culvert_server_reply_seconds_total{pool="db", server="still_fast"}', values: 0+1x59 60+20x20}
+      - {series: 'culvert_server_replies_total{pool="db", server="long_poll"}', values: 0+10x80}
+      - {series: 'culvert_server_reply_seconds_total{pool="db", server="long_poll"}', values: 0+300x80}
+      - {series: 'culvert_server_replies_total{pool="db", server="idle"}', values: 5x80}
+      - {series: 'culvert_server_reply_seconds_total{pool="db", server="idle"}', values: 9x80}
+    alert_rule_test:
+      - {alertname: CulvertServerSlow, eval_time: 65m}
+      - alertname: CulvertServerSlow
+        eval_time: 75m
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: db, server: slowed}
+            exp_annotations: {summary: db/slowed takes 200ms to reply; run culvertctl why}
+
+  - interval: 1m
+    input_series:
       - {series: 'culvert_pool_clients_queued{pool="db"}', values: 12x5}
       - {series: 'culvert_pool_clients_queued{pool="bursts"}', values: 90 90 0 90 90 90}
     alert_rule_test:

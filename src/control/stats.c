@@ -78,6 +78,9 @@ static void add_server(struct stats *stats, struct pool_row *pool, struct server
     if (selector ? !server_matches(server, selector) : server_is_forgotten(server))
         return;
     const struct server_counts counts = server_counts(server);
+    const struct traffic_totals traffic = server_traffic(server);
+    const uint64_t *connects = &traffic.values[TRAFFIC_CONNECT_TIMES];
+    const uint64_t *replies = &traffic.values[TRAFFIC_REPLY_TIMES];
     const char *state = server_state_name(server);
     const bool removed = server_is_removed(server);
     const char *host = copy_text(stats, server->host_name ? server->host_name->label : NULL);
@@ -102,6 +105,12 @@ static void add_server(struct stats *stats, struct pool_row *pool, struct server
         .max_connections = server->max_connections,
         .connections = counts.connections,
         .failures = counts.failures,
+        .bytes_in = traffic.values[TRAFFIC_BYTES_SENT],
+        .bytes_out = traffic.values[TRAFFIC_BYTES_RECEIVED],
+        .connects = histogram_count(connects),
+        .connect_seconds = {connects[HISTOGRAM_BUCKETS + 1]},
+        .replies = histogram_count(replies),
+        .reply_seconds = {replies[HISTOGRAM_BUCKETS + 1]},
         .check_failures = server->check_failures,
         .state_changes = counts.state_changes,
         .last_check = server->looping         ? "it leads back to this proxy, in a loop"

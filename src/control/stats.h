@@ -18,6 +18,11 @@ struct reason_counts {
     size_t count;
 };
 
+/* Thousands of connections would overflow a sum in nanoseconds within weeks. */
+struct time_sum {
+    uint64_t microseconds;
+};
+
 struct listener_row {
     const char *name;
     const char *mode;
@@ -43,6 +48,8 @@ struct server_row {
     const char *name, *host, *role, *last_check; /* may be NULL */
     bool in_service, down, drained, also_passing, backup, removed;
     uint64_t weight, active, max_connections, connections, failures, check_failures, state_changes;
+    uint64_t bytes_in, bytes_out, connects, replies;
+    struct time_sum connect_seconds, reply_seconds;
     nanos state_seconds;
 };
 

@@ -8,7 +8,7 @@
     MEMBER(owner, member), .type = _Generic(((struct owner *)NULL)->member,                        \
         uint64_t: FIELD_NUMBER, nanos: FIELD_SECONDS, bool: FIELD_FLAG, const char *: FIELD_TEXT,  \
         const char **: FIELD_TEXT_LIST, struct totals: FIELD_COUNTERS,                             \
-        struct reason_counts: FIELD_REASONS)
+        struct reason_counts: FIELD_REASONS, struct time_sum: FIELD_TIME_SUM)
 /* clang-format on */
 #define OBJECT(member, table) MEMBER(stats, member), .type = FIELD_OBJECT, .fields = (table)
 #define ROWS(member, row, table)                                                                   \
@@ -78,6 +78,15 @@ const struct field server_fields[] = {
     {FIELD(server_row, max_connections)},
     {FIELD(server_row, connections), METRIC("server_connections_total", "Connects tried")},
     {FIELD(server_row, failures), METRIC("server_connect_failures_total", "Connects that failed")},
+    {FIELD(server_row, connects), METRIC("server_connect_successes_total", "Connects that worked")},
+    {FIELD(server_row, connect_seconds),
+     METRIC("server_connect_seconds_total", "Time taken by the connects that worked")},
+    {FIELD(server_row, replies), METRIC("server_replies_total", "Replies that were timed")},
+    {FIELD(server_row, reply_seconds),
+     METRIC("server_reply_seconds_total", "Time from requests to their replies")},
+    {FIELD(server_row, bytes_in), METRIC("server_sent_bytes_total", "Bytes written to the server")},
+    {FIELD(server_row, bytes_out),
+     METRIC("server_received_bytes_total", "Bytes read from the server")},
     {FIELD(server_row, check_failures),
      METRIC("server_check_failures_total", "Health checks that failed")},
     {FIELD(server_row, last_check)},

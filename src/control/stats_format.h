@@ -9,6 +9,7 @@
 enum field_type {
     FIELD_NUMBER,
     FIELD_SECONDS,
+    FIELD_TIME_SUM,
     FIELD_FLAG,
     FIELD_TEXT,
     FIELD_TEXT_LIST,

@@ -76,6 +76,8 @@ void stats_put_value(struct buffer *out, const struct field *field, const void *
         stats_put_number(out, *(const uint64_t *)value);
     } else if (field->type == FIELD_SECONDS) {
         stats_put_seconds(out, (uint64_t)(MAX(*(const nanos *)value, 0) / MICROSECOND));
+    } else if (field->type == FIELD_TIME_SUM) {
+        stats_put_seconds(out, ((const struct time_sum *)value)->microseconds);
     } else if (field->type == FIELD_FLAG) {
         buffer_puts(out, *(const bool *)value ? "true" : "false");
     } else if (field->type == FIELD_TEXT) {

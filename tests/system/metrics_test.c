@@ -114,6 +114,31 @@ SystemTest(metrics, failed_checks_and_state_changes_outlast_reloads_and_upgrades
     cr_assert_eq(of_server(server, "down"), 0);
 }
 
+SystemTest(metrics, a_servers_bytes_and_times_outlast_reloads_and_upgrades) {
+    const struct server server = server_listen(LOOPBACK);
+    struct culvertd *daemon;
+    const char *yaml = start_pool(&daemon, format("servers: ['%s']", server.address));
+    const double started = now_seconds();
+    const struct link link = link_open(culvertd_address(daemon, "front"), &server);
+    send_text(link.client, "request");
+    expect_text(link.server, "request");
+    pause_seconds(0.2);
+    send_text(link.server, "reply");
+    expect_text(link.client, "reply");
+    expect_stat(daemon, "servers.0.replies", 1);
+    const double elapsed = now_seconds() - started;
+
+    culvertd_reload(daemon, "%s", yaml);
+    upgrade(daemon);
+    cr_assert_eq(of_server(server.address, "sent_bytes_total"), strlen("request"));
+    cr_assert_eq(of_server(server.address, "received_bytes_total"), strlen("reply"));
+    cr_assert_eq(of_server(server.address, "connect_successes_total"), 1);
+    cr_assert_eq(of_server(server.address, "replies_total"), 1);
+    const double connect = of_server(server.address, "connect_seconds_total");
+    const double reply = of_server(server.address, "reply_seconds_total");
+    cr_assert(reply >= 0.1 && connect + reply <= elapsed, "%g, %g of %g", connect, reply, elapsed);
+}
+
 SystemTest(metrics, a_drained_server_is_not_down) {
     const char *server = reserve_address();
     struct culvertd *daemon;
