@@ -8,9 +8,12 @@ AC_PROG_CC
 AM_PROG_AR
 AC_PROG_RANLIB
 
-PKG_CHECK_MODULES([JANSSON], [jansson])
+AC_CHECK_FUNC([posix_spawn_file_actions_addclosefrom_np], [],
+  [AC_MSG_ERROR([glibc 2.34 or later is needed, as in Debian 12 or Ubuntu 22.04])])
+PKG_CHECK_MODULES([JANSSON], [jansson >= 2.11])
 PKG_CHECK_MODULES([NCURSES], [ncursesw])
-PKG_CHECK_MODULES([DAEMON], [yaml-0.1 libsystemd libmicrohttpd openssl libxxhash libcares])
+PKG_CHECK_MODULES([DAEMON],
+  [yaml-0.1 libsystemd >= 227 libmicrohttpd >= 0.9.71 openssl >= 3.0 libxxhash >= 0.8 libcares])
 AC_SEARCH_LIBS([http_parser_execute], [http_parser], [],
   [AC_MSG_ERROR([http-parser is missing (package libhttp-parser-dev)])])
 AC_SEARCH_LIBS([ns_initparse], [resolv], [], [AC_MSG_ERROR([libresolv is missing])])
@@ -50,8 +53,8 @@ AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
 
 AS_IF([test "$have_liburing" = no],
-  [AC_MSG_NOTICE([io_uring batching is off: built without liburing])])
+  [AC_MSG_NOTICE([io_uring batching is off: built without liburing 2.3 or later])])
 AS_IF([test "$have_bpf" = no],
-  [AC_MSG_NOTICE([offload is off: built without clang and libbpf])])
+  [AC_MSG_NOTICE([offload is off: built without clang and libbpf 1.0 or later])])
 AS_IF([test "$have_tests" = no],
   [AC_MSG_NOTICE([make check is off: it needs Criterion and libseccomp])])

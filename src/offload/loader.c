@@ -11,8 +11,8 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/pidfd.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 
 #include "base/capabilities.h"
 #include "base/hash.h"
@@ -191,7 +191,9 @@ int loader_run(void) {
         return EXIT_FAILURE;
     }
     prctl(PR_SET_NAME, "culvert-offload");
-    struct pollfd daemon_exit = {.fd = pidfd_open(daemon.pid, 0), .events = POLLIN};
+    /* glibc wraps this call only from 2.36. */
+    struct pollfd daemon_exit = {.fd = (int)syscall(SYS_pidfd_open, daemon.pid, 0),
+                                 .events = POLLIN};
     cleanup_buffer struct buffer errors = {0};
     if (start(&loader, &errors) < 0) {
         tell_daemon(buffer_text(&errors), NULL, 0);

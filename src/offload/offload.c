@@ -9,6 +9,7 @@
 #include <sys/un.h>
 
 #include "base/capabilities.h"
+#include "base/hash.h"
 #include "base/log.h"
 
 /* For a loader's socket that is not there yet, and after a loader has died. */
@@ -181,7 +182,7 @@ static void ask_loader(struct offload *offload) {
     struct offload_table *table = &offload->table;
     const bool has_table = offload->status == OFFLOAD_READY;
     if (!has_table)
-        table->parameters = table_parameters(offload->capacity, arc4random());
+        table->parameters = table_parameters(offload->capacity, hash_keyed("seed", 4));
     const struct loader_request request = {table->parameters, network_namespace()};
     const char *missing = capabilities_missing_for_bpf();
     offload->starts_loaders |= !missing;
