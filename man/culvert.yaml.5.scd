@@ -57,7 +57,29 @@ Below, a key's default stands after it in brackets. A key without one is unset.
 
 Port 0 picks a free port, and is for listening only. YAML needs quotes around an
 address that starts with *[* or *\**, and between brackets around one that starts
-with a colon. Port ranges (8000-8010) and port mappings (8080:80) are errors.
+with a colon. A port mapping (8080:80) is an error.
+
+## Port ranges
+
+In *listen*, *to* and *servers*, and in their flags, a range can stand for the port:
+*8000-8010*, *":8000-8010"*, *db1:8000-8010*. Both ends are included.
+
+A server with one port gets the clients of the whole range. A server with a range gets
+each client on the port in the same place, so all of the listener's addresses must be
+ranges of that length. *protocol: postgres* takes no such server.
+
+A server with a range is one server for balancing, limits, commands and statistics. Its
+check goes to its first port, unless *check.port* names another. A refused connect is
+retried, but does not count against it. To a reload, a server with another range is a new
+server, with no drain mark; in a failover pool, that moves the clients as a failover does.
+
+For passive FTP, give the control port and the data ports a listener and a pool each,
+with the same hosts and weights and *balance: source_hash*. Both pools then choose the same
+host for a client (see *hash_port*). The example ftp.yaml has the servers' side too.
+
+Each listening port takes a descriptor, and a reload opens and closes only the ports that
+change. Keep ranges outside *net.ipv4.ip_local_port_range*, or list them in
+*net.ipv4.ip_local_reserved_ports*, or an outgoing connection may hold one of the ports.
 
 ## Address ranges
 
@@ -240,6 +262,25 @@ logs and replies as if it had been written out.
 *listen*
 	An address or a list of them. Required. No two addresses in the settings may
 	overlap, as 7007 and ":7007" do.
+
+*freebind* [false]
+	Listen even on an IPv4 or IPv6 address that this host does not have, such as a
+	floating (virtual) address that keepalived has given to another. Clients are served
+	whenever the address is here. It needs no privilege, and also covers a *metrics*
+	address with the same IP address.
+
+*unix*
+	Who may connect to the listener's *unix:* addresses. A new socket is its owner's
+	alone until these are set, and a reload changes them in place. For *systemd:*
+	addresses, use *SocketMode=* and *SocketGroup=* instead.
+
+	*mode*
+		Permissions from 600 to 777, always octal: 660, 0660 and "0660" are the same.
+		A client needs write permission. The default is 660 with a *group*, and 666 without.
+
+	*group*
+		A group's name or number. Unless it is root, the daemon must be a member. For the
+		service, add *SupplementaryGroups=*_group_ with *systemctl edit culvert*, and restart.
 
 *mode* [proxy]
 	*proxy* needs *to*, *routes* or both. *echo* sends clients' bytes back to
@@ -487,6 +528,11 @@ is terminated and the Host decides; without one, as in HTTP/2, the TLS server na
 	*max_connections*
 		The server's connection limit. When every server is full, a client is queued:
 		see *timeouts.queue*.
+
+	*hash_port*
+		*source_hash* treats the server as if it had this port, so that two pools can agree on
+		a host. A port range that is its host's only entry in the pool defaults to the first
+		port that the host has in a *source_hash* pool without ranges.
 
 	*backup* [false]
 		Used only while no other server is up, and then only the first healthy backup
@@ -904,6 +950,7 @@ line ends, and is UTF-8, or UTF-16 with a byte order mark.
 
 - 32 MiB for all files together.
 - 32 levels of nesting.
+- 65,535 ports in the port ranges of all listeners together.
 - 4,000,000 keys and values, with aliases and *defaults* written out. A long value
   counts once more for every 64 bytes.
 - 1,000 errors reported in one run.

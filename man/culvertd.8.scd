@@ -511,7 +511,7 @@ than 6.1, the daemon says so once and uses plain system calls. Each worker holds
 up to 32 pipes of 1 MiB for splice. Past that, or past the user's share
 (*fs.pipe-user-pages-soft*), it copies.
 
-A listener's Unix socket has mode 0666, so any local user can connect, as to a
+Without its *unix* key, a listener's Unix socket has mode 0666, so any local user can connect, as to a
 loopback port. Put it in a folder with a narrower mode to restrict that. A file
 at its path is replaced only if it is a socket that nobody listens on.
 

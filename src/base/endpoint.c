@@ -15,11 +15,27 @@
 #define BAD_HOST_NAME                                                                              \
     "a host name is letters, digits, '-' and '_', in parts of at most 63 joined by dots"
 
+/* Returns what follows the port, or NULL if `text` does not start with one. */
+static const char *read_port(const char *text, uint16_t *port) {
+    char *end = NULL;
+    const unsigned long number = isdigit((unsigned char)text[0]) ? strtoul(text, &end, 10) : 0;
+    *port = (uint16_t)number;
+    return number <= UINT16_MAX ? end : NULL;
+}
+
+/* "8000" or "8000-8010". */
 static int parse_port(const char *text, struct endpoint *endpoint, struct buffer *errors) {
-    uint64_t port;
-    if (number_parse(text, &port, NULL) < 0 || port > UINT16_MAX)
+    const char *rest = read_port(text, &endpoint->port);
+    uint16_t last = endpoint->port;
+    if (rest && rest[0] == '-')
+        rest = read_port(rest + 1, &last);
+    if (!rest || rest[0] != '\0')
         return invalid(errors, "a port is a decimal number up to 65535");
-    endpoint->port = (uint16_t)port;
+    if (last == endpoint->port)
+        return 0;
+    if (last < endpoint->port || endpoint->port == 0)
+        return invalid(errors, "a port range runs upwards from 1 or more, as in 8000-8010");
+    endpoint->last_port = last;
     return 0;
 }
 
@@ -133,12 +149,15 @@ static int check_notation(const char *text, struct buffer *errors) {
     if (strpbrk(text, ",; \t\n"))
         return invalid(errors, "expected one address, with no spaces; write several as a list, as "
                                "in [a:80, b:80], or repeat the option");
-    if (rest > port && ((rest[0] == '-' && is_number(rest + 1)) ||
-                        (strncmp(rest, "..", 2) == 0 && is_number(rest + 2))))
-        return invalid(errors, "port ranges are not supported; list each port, as in [8000, 8001]");
+    if (rest > port && strncmp(rest, "..", 2) == 0 && is_number(rest + 2))
+        return invalid(errors, "a port range is written with a dash, as in 8000-8010");
     if (rest > port && (strcasecmp(rest, "/tcp") == 0 || strcasecmp(rest, "/udp") == 0))
         return invalid(errors, "a port takes no protocol; it is always TCP");
     return 0;
+}
+
+static bool is_port_or_range(const char *text) {
+    return parse_port(text, &(struct endpoint){0}, NULL) == 0;
 }
 
 /* Whether what stands before the last port has a port too: 8080:80, a:8080:80, 8080:a:80. */
@@ -148,7 +167,8 @@ static bool is_port_mapping(const char *host) {
         return is_number(host);
     if (first == last && first > host && host + strspn(host, DIGITS) == first)
         return true;
-    return is_number(last + 1) && (first == last || last[-1] == ']');
+    return (is_number(last + 1) || is_port_or_range(last + 1)) &&
+           (first == last || last[-1] == ']');
 }
 
 int endpoint_parse(const char *text, struct endpoint *endpoint, struct buffer *errors) {
@@ -190,7 +210,7 @@ int endpoint_parse(const char *text, struct endpoint *endpoint, struct buffer *e
         return strchr(host, '%') ? parse_zoned_ip(host + 1, endpoint, errors)
                                  : parse_ip(host + 1, endpoint, errors);
     }
-    if (is_port_mapping(host))
+    if (is_port_mapping(host) || (endpoint->last_port && is_port_or_range(host)))
         return invalid(errors, "expected one port, but this looks like a port mapping; write the "
                                "two sides as \"listen\" and \"to\"");
     if (strchr(host, ':'))
@@ -212,5 +232,18 @@ const char *endpoint_format(const struct endpoint *endpoint, char text[static EN
         address_format(&endpoint->address, text);
     else
         snprintf(text, ENDPOINT_TEXT_MAX, "%s:%u", endpoint->name, endpoint->port);
+    const size_t length = strlen(text);
+    if (endpoint->last_port)
+        snprintf(text + length, ENDPOINT_TEXT_MAX - length, "-%u", endpoint->last_port);
     return text;
+}
+
+struct endpoint endpoint_with_port(const struct endpoint *endpoint, uint16_t port) {
+    struct endpoint single = *endpoint;
+    single.port = port;
+    single.last_port = 0;
+    single.bare_port = false;
+    if (endpoint->kind == ENDPOINT_ADDRESS)
+        single.address = address_with_port(&endpoint->address, port);
+    return single;
 }

@@ -20,8 +20,16 @@ struct endpoint {
     struct address address;  /* for ENDPOINT_ADDRESS */
     char name[HOST_MAX + 1]; /* for ENDPOINT_SYSTEMD, and in lower case for a host or SRV */
     uint16_t port;           /* for every kind that has one; may be 0 */
+    uint16_t last_port;      /* of a range, and then above `port`; otherwise 0 */
     bool bare_port;          /* written as a port alone, which means 127.0.0.1 */
 };
+
+static inline unsigned endpoint_port_count(const struct endpoint *endpoint) {
+    return endpoint->last_port ? endpoint->last_port - endpoint->port + 1U : 1;
+}
+
+/* The same host, with that one port. */
+struct endpoint endpoint_with_port(const struct endpoint *endpoint, uint16_t port);
 
 /* Returns 0, -EDESTADDRREQ for a missing port, or -EINVAL. `errors` may be NULL. */
 int endpoint_parse(const char *text, struct endpoint *endpoint, struct buffer *errors);

@@ -43,9 +43,10 @@ static int check_is_path(const struct reading *reading, const char *hint) {
     if (strstr(text, PEM_START))
         return invalid(reading->errors, "expected the path of a PEM file, and not its contents");
     const char *kind = NULL;
+    struct endpoint endpoint;
     if (strstr(text, "://"))
         kind = "a URL";
-    else if (endpoint_parse(text, &(struct endpoint){0}, NULL) == 0 ||
+    else if ((endpoint_parse(text, &endpoint, NULL) == 0 && !endpoint.last_port) ||
              ip_parse(text, &(struct ip){0}, NULL) == 0)
         kind = "a network address";
     else if (text[0] && strchr("|>&", text[0]))
@@ -136,7 +137,7 @@ static int parse_http_host(const struct reading *reading, void *field) {
     struct endpoint endpoint;
     if (reading->node->length >= sizeof host || strchr(text, '%') ||
         endpoint_parse(with_port, &endpoint, NULL) < 0 || endpoint.port == 0 ||
-        endpoint.kind == ENDPOINT_ANY)
+        endpoint.last_port || endpoint.kind == ENDPOINT_ANY)
         return invalid(reading->errors, "expected a host name or an IP address, with or without a "
                                         "port, as in api.example.com or 10.0.0.1:8443");
     return store_string(reading, host, field);
@@ -189,6 +190,32 @@ static int parse_credential(const struct reading *reading, void *field) {
     return text[0] ? store_string(reading, text, field) : 0;
 }
 
+/*
+ * Always octal. A tool that has made a decimal number of it, such as 432 for 0660, gives itself
+ * away by an owner who may not read and write.
+ */
+static int parse_file_mode(const struct reading *reading, void *field) {
+    const char *text = reading->node->text;
+    const char *digits = strncmp(text, "0o", 2) == 0 ? text + 2 : text + (text[0] == '0');
+    if (strlen(digits) != 3 || strspn(digits, "01234567") != 3 || digits[0] < '6')
+        return invalid(reading->errors,
+                       "expected octal permissions from 600 to 777, as for chmod, such as 660");
+    *(unsigned *)field = (unsigned)strtoul(digits, NULL, 8);
+    return 0;
+}
+
+static void format_file_mode(const struct key *key, const void *field, struct buffer *out) {
+    (void)key;
+    buffer_printf(out, "%#o", *(const unsigned *)field);
+}
+
+static int parse_group(const struct reading *reading, void *field) {
+    const char *text = reading->node->text;
+    if (text[0] == '\0' || reading->node->length >= LOGIN_NAME_MAX || strpbrk(text, ":,\t\r\n"))
+        return invalid(reading->errors, "expected one group's name or number, as in www-data");
+    return store_string(reading, text, field);
+}
+
 static int parse_endpoint(const struct reading *reading, void *field) {
     struct endpoint endpoint;
     int result = endpoint_parse(reading->node->text, &endpoint, reading->errors);
@@ -214,8 +241,10 @@ static int parse_listen_address(const struct reading *reading, void *field) {
 }
 
 static int parse_optional_address(const struct reading *reading, void *field) {
-    memset(field, 0, sizeof(struct endpoint));
-    return is_none(reading->node) ? 0 : parse_listen_address(reading, field);
+    struct endpoint *endpoint = memset(field, 0, sizeof *endpoint);
+    const int result = is_none(reading->node) ? 0 : parse_listen_address(reading, endpoint);
+    return endpoint->last_port ? invalid(reading->errors, "expected one port, and not a range")
+                               : result;
 }
 
 static int parse_server_address(const struct reading *reading, void *field) {
@@ -285,6 +314,8 @@ const struct scalar scalar_server_name = {sizeof(char *), false, parse_server_na
 const struct scalar scalar_tls_name = {sizeof(char *), false, parse_tls_name, format_string};
 const struct scalar scalar_alpn = {sizeof(char *), false, parse_alpn, format_string};
 const struct scalar scalar_credential = {sizeof(char *), false, parse_credential, format_string};
+const struct scalar scalar_file_mode = {sizeof(unsigned), false, parse_file_mode, format_file_mode};
+const struct scalar scalar_group = {sizeof(char *), false, parse_group, format_string};
 const struct scalar scalar_listen_address = {sizeof(struct endpoint), false, parse_listen_address,
                                              format_endpoint};
 const struct scalar scalar_optional_address = {sizeof(struct endpoint), false,

@@ -43,8 +43,9 @@ void build_config(struct loader *loader, const struct buffer *documents,
             timeouts->half_closed = timeouts->idle;
     }
     link_pools(loader);
-    overlap_check(loader, origin_of("control", root, overrides, override_count),
-                  origin_of("metrics", root, overrides, override_count));
+    if (port_ranges_link(loader))
+        overlap_check(loader, origin_of("control", root, overrides, override_count),
+                      origin_of("metrics", root, overrides, override_count));
 
     /* A reload of a file that was cut short must not close every port. */
     if (config->listener_count == 0 && loader->problems.length == 0)

@@ -32,6 +32,10 @@ const struct node *merge_pool_defaults(struct loader *loader, const struct node 
 /* Names the pools that were written in place, and points every target into the config's pools. */
 void link_pools(struct loader *loader);
 
+/* Checks port ranges, and fills in `hash_port`. Returns false if they are too large to go on with.
+ */
+bool port_ranges_link(struct loader *loader);
+
 /* Reports addresses that cannot all be bound. The config does not keep these two origins. */
 void overlap_check(struct loader *loader, struct origin control_origin,
                    struct origin metrics_origin);

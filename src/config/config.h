@@ -12,7 +12,8 @@
 #include "base/endpoint.h"
 #include "base/log.h"
 
-#define CONFIG_MAX_ALPN 16 /* protocols in one list */
+#define CONFIG_MAX_ALPN 16           /* protocols in one list */
+#define CONFIG_MAX_RANGE_PORTS 65535 /* in the ranges of all listeners */
 #define CONFIG_MAX_RETRIES 16
 #define CONFIG_MAX_ROUTES 16 /* of one name */
 #define CONFIG_MAX_SOURCES 256
@@ -44,6 +45,7 @@ struct server_config {
     struct endpoint address; /* ENDPOINT_ADDRESS, ENDPOINT_HOST or ENDPOINT_SRV */
     const char *name;
     unsigned weight;
+    unsigned hash_port; /* what source_hash takes for its port; 0 for its first */
     unsigned max_connections;
     bool backup;
     bool drain;
@@ -142,6 +144,12 @@ struct listen_config {
     struct origin origin;
 };
 
+/* The files of a listener's Unix sockets. */
+struct unix_config {
+    unsigned mode;     /* 0 when unset */
+    const char *group; /* a name or a number */
+};
+
 struct route_config {
     const struct pool_config *to;
     size_t alpn_count; /* 0 for any client */
@@ -214,6 +222,8 @@ struct listener_config {
     const char *name;
     size_t listen_count;
     struct listen_config *listen;
+    bool freebind;
+    struct unix_config unix_socket;
     enum listener_mode mode;
     enum listener_protocol protocol;
     struct listener_tls_config tls;

@@ -43,6 +43,7 @@ static const struct key server_keys[] = {
     {SCALAR(address, server_address), .traits = KEY_REQUIRED},
     {SCALAR(name, server_name)},
     {NUMBER(weight, 1, CONFIG_MAX_WEIGHT), .initial = "1"},
+    {NUMBER(hash_port, 1, UINT16_MAX)},
     {LIMIT(max_connections)},
     {SCALAR(backup, boolean), .initial = "false"},
     {SCALAR(drain, boolean), .initial = "false"},
@@ -150,6 +151,14 @@ const struct key name_routes_key = {"route",
 static const struct key listen_key = {"listen", .offset = offsetof(struct listen_config, address),
                                       .type = &scalar_listen_address, .rule = rule_listen};
 
+#define OBJECT struct unix_config
+static const struct key unix_keys[] = {
+    {SCALAR(mode, file_mode)},
+    {SCALAR(group, group)},
+    {0},
+};
+#undef OBJECT
+
 #define OBJECT struct timeouts_config
 static const struct key timeouts_keys[] = {
     {SCALAR(connect, duration), .initial = "5s"},
@@ -200,6 +209,8 @@ static const struct synonym listener_protocol_synonyms[] = {{"postgresql", PROTO
 #define OBJECT struct listener_config
 static const struct key listener_keys[] = {
     {ARRAY(listen, listen_count, SHAPE_LIST, listen_key), .traits = KEY_REQUIRED},
+    {SCALAR(freebind, boolean), .initial = "false"},
+    {"unix", SHAPE_SECTION, .offset = offsetof(OBJECT, unix_socket), .keys = unix_keys},
     {WORD(mode, "proxy", "echo"), .initial = "proxy"},
     {WORD(protocol, "tls", "postgres", "http"), .synonyms = listener_protocol_synonyms,
      .initial = "tls"},

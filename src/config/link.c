@@ -57,6 +57,10 @@ static const struct pool_config *link_target(struct linker *linker,
     const struct target *target = (const struct target *)unlinked;
     if (!target || !target->pool.in_place)
         return target ? find_named(linker, target) : NULL;
+    const struct pool_config *named =
+        target->pool.name ? names_find(&linker->by_name, target->pool.name) : NULL;
+    if (named) /* its name reads as a port range too */
+        return named;
     struct loader *loader = linker->loader;
     char name[512];
     snprintf(name, sizeof name, "%s%s%s", listener, route ? ":" : "", route ?: "");

@@ -16,6 +16,7 @@ src_libculvert_a_SOURCES += \
 	src/config/node.c src/config/node.h \
 	src/config/overlap.c \
 	src/config/part.c src/config/part.h \
+	src/config/port_ranges.c \
 	src/config/print.c src/config/print.h \
 	src/config/read.c src/config/read.h \
 	src/config/routes.c src/config/routes.h \

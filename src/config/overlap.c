@@ -4,7 +4,8 @@
 #include <stdio.h>
 
 /* Host names are not resolved here, so only ":PORT" is sure to overlap one. */
-static bool overlaps(const struct endpoint *a, const struct endpoint *b) {
+static bool overlaps(const struct endpoint *range, const struct endpoint *b) {
+    const struct endpoint single = endpoint_with_port(range, b->port), *a = &single;
     if (a->kind != ENDPOINT_ADDRESS || b->kind != ENDPOINT_ADDRESS)
         return a->kind == ENDPOINT_ANY || b->kind == ENDPOINT_ANY;
     return listen_overlaps(&(struct listen_address){.address = a->address},
@@ -12,12 +13,12 @@ static bool overlaps(const struct endpoint *a, const struct endpoint *b) {
 }
 
 /*
- * Adds `listen` to `seen`, and reports an earlier address that it overlaps. Two different
- * addresses overlap only through a wildcard, so it is enough to compare with the port's first
- * address of each kind. That keeps the whole check linear.
+ * Adds one port of `listen` to `seen`, and returns an earlier address that it overlaps. Two
+ * different addresses overlap only through a wildcard, so it is enough to compare with the port's
+ * first address of each kind. That keeps the whole check linear.
  */
-static void check_one(struct loader *loader, struct names *seen,
-                      const struct listen_config *listen) {
+static const struct listen_config *add_port(struct names *seen, const struct listen_config *listen,
+                                            uint16_t port) {
     enum {
         ANY,
         HOST,
@@ -27,12 +28,11 @@ static void check_one(struct loader *loader, struct names *seen,
         V6_WILDCARD,
         KINDS
     };
-    struct endpoint endpoint = listen->address;
+    const struct endpoint endpoint = endpoint_with_port(&listen->address, port);
     const bool has_port = endpoint.kind != ENDPOINT_SYSTEMD && !address_is_unix(&endpoint.address);
     if (endpoint.kind == ENDPOINT_UNSET || (has_port && endpoint.port == 0))
-        return;
+        return NULL;
     char key[ENDPOINT_TEXT_MAX];
-    endpoint.bare_port = false;
     const struct listen_config *found = names_add(seen, endpoint_format(&endpoint, key), listen);
 
     const struct ip ip = address_peer(&endpoint.address).ip;
@@ -47,6 +47,14 @@ static void check_one(struct loader *loader, struct names *seen,
         if (!found && first && overlaps(&first->address, &endpoint))
             found = first;
     }
+    return found;
+}
+
+static void check_one(struct loader *loader, struct names *seen,
+                      const struct listen_config *listen) {
+    const struct listen_config *found = NULL;
+    for (unsigned i = 0; !found && i < endpoint_port_count(&listen->address); i++)
+        found = add_port(seen, listen, (uint16_t)(listen->address.port + i));
     char text[ENDPOINT_TEXT_MAX], found_text[ENDPOINT_TEXT_MAX], place[ORIGIN_TEXT_MAX];
     if (found)
         loader_error(loader, &listen->origin, "address %s is used twice: it overlaps %s, from %s",

@@ -288,12 +288,18 @@ static void read_target(struct loader *loader, const struct key *key, const stru
         return;
     target->origin = node->origin;
     target->written = node->written;
-    /* Every address has a colon or is a bare port, and no pool's name does or is. */
-    target->pool.in_place = node->kind != NODE_SCALAR || strcspn(node->text, ":") != node->length ||
-                            strspn(node->text, "0123456789") == node->length;
+    /*
+     * Every address has a colon or is a bare port, and no pool's name does or is. A bare port range
+     * can be either, so link_pools() looks for a pool of that name first.
+     */
+    const bool may_be_name = node->kind == NODE_SCALAR &&
+                             strcspn(node->text, ":") == node->length &&
+                             strspn(node->text, "0123456789") != node->length;
+    target->pool.in_place =
+        !may_be_name || endpoint_parse(node->text, &(struct endpoint){0}, NULL) == 0;
     if (target->pool.in_place)
         read_key(loader, key->item, node, &target->pool);
-    else
+    if (may_be_name)
         target->pool.name = node->text;
     *(const struct pool_config **)field = &target->pool;
 }

@@ -73,6 +73,9 @@ void rule_listener(struct loader *loader, const struct node *node, void *field) 
     const struct listener_config *listener = field;
     const struct node *mode = node_get(node, "mode");
     const bool surely_proxy = node->kind == NODE_MAP && (!mode || node_is_word(mode, "proxy"));
+    if (mode && mode->kind == NODE_SCALAR && isdigit((unsigned char)mode->text[0]))
+        loader_error(loader, &mode->origin,
+                     "a Unix socket's permissions go under \"unix\", as in unix: {mode: 660}");
     if (listener->mode == MODE_ECHO) {
         static const char *const refused[] = {"to", "routes"};
         for (size_t i = 0; i < ARRAY_SIZE(refused); i++)

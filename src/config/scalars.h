@@ -36,7 +36,7 @@ extern const struct scalar scalar_number, scalar_boolean, scalar_word, scalar_du
 extern const struct scalar scalar_path, scalar_log_path, scalar_socket_path, scalar_http_path,
     scalar_listen_address, scalar_optional_address, scalar_server_address, scalar_source,
     scalar_cidr, scalar_http_host, scalar_server_name, scalar_credential, scalar_tls_name,
-    scalar_alpn;
+    scalar_alpn, scalar_file_mode, scalar_group;
 
 /* The enum value that `node` spells for a key with `words`, or -EINVAL. `node` may be NULL. */
 int key_word_value(const struct key *key, const struct node *node);

@@ -183,7 +183,24 @@ void listener_publish(struct listener *listener) {
     terms->stats->listener = listener;
     terms->stats->is_echo = terms->is_echo;
     terms->stats->counts_sources = listener->config->limits.per_source > 0;
+    if (listener->config->listen_count > 0)
+        terms->stats->first_port = listener->config->listen[0].address.port;
     strcpy(terms->stats->name, terms->name);
+}
+
+int listener_port_offset(const struct listener *listener, uint16_t port, unsigned port_count) {
+    const struct listener_config *config = listener->config;
+    for (size_t i = 0; i < config->listen_count; i++) {
+        const struct endpoint *range = &config->listen[i].address;
+        if (port < range->port || port > MAX(range->port, range->last_port))
+            continue;
+        int offset = port - range->port;
+        /* A reload has resized both ranges since the client came, perhaps at their lower ends. */
+        if (endpoint_port_count(range) != port_count)
+            offset += config->listen[0].address.port - listener->terms->stats->first_port;
+        return offset >= 0 && offset < (int)port_count ? offset : -ERANGE;
+    }
+    return -ERANGE;
 }
 
 const char *route_protocol(const struct route *route, const struct hello_alpn *offered) {

@@ -99,6 +99,12 @@ const struct route *listener_route(const struct listener *listener, const char *
 /* Any thread. The first of the route's protocols that the client offers, or NULL. */
 const char *route_protocol(const struct route *route, const struct hello_alpn *offered);
 
+/*
+ * Any thread. Where a client of `port` goes in a server's range of `port_count` ports, counting
+ * from 0; or -ERANGE if a reload has taken that port away.
+ */
+int listener_port_offset(const struct listener *listener, uint16_t port, unsigned port_count);
+
 /* A copy of `values` with one reference. Returns NULL when out of memory. */
 struct terms *terms_new(struct listeners *listeners, const struct terms *values,
                         struct listener_stats *stats);

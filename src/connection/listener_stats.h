@@ -31,6 +31,7 @@ struct listener_stats {
     /* Any thread. */
     _Atomic unsigned admitted;
     _Atomic nanos accepts_paid_until;
+    _Atomic uint16_t first_port; /* of the newest settings' first address */
     _Atomic bool counts_sources; /* the newest settings have `per_source` */
     pthread_mutex_t sources_lock;
     struct source_count *sources; /* one entry per address with connections, so bounded by those */

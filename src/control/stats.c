@@ -33,9 +33,11 @@ static void add_listener(struct stats *stats, const struct listener_stats *liste
     row.mode = listener->is_echo ? "echo" : "proxy";
     row.addresses = arena_new(&stats->arena, binding_count + 1, sizeof *row.addresses);
     char text[ADDRESS_TEXT_MAX];
-    for (size_t i = 0, count = 0; row.addresses && i < binding_count; i++)
+    for (size_t i = 0, count = 0, span; row.addresses && i < binding_count; i += span) {
+        span = binding_span(&bindings[i], bindings + binding_count);
         if (bindings[i].socket)
-            row.addresses[count++] = copy_text(stats, listen_format(&bindings[i].at, text));
+            row.addresses[count++] = copy_text(stats, binding_format(&bindings[i], span, text));
+    }
     buffer_append(&stats->listeners, &row, sizeof row);
 }
 

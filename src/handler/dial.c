@@ -121,22 +121,39 @@ static int tune_socket(const struct dial *dial, int fd) {
         ?: (may_wait_long ? socket_set_keepalive(fd, keepalive) : 0);
 }
 
+/* In a server's range, the port in the same place as the one that the client dialled. */
+static int choose_port(struct connection *connection, struct address *address) {
+    const struct server *server = connection->server;
+    *address = server->address;
+    if (server->port_count == 1)
+        return 0;
+    struct address dialled;
+    if (socket_local_address(connection_channel(connection, CLIENT)->fd, &dialled) < 0)
+        return -ENOMEM;
+    const int offset = listener_port_offset(connection->setup->listener, address_port(&dialled),
+                                            server->port_count);
+    if (offset < 0)
+        return -ECONNREFUSED;
+    *address = address_with_port(address, (uint16_t)(address_port(address) + offset));
+    return 0;
+}
+
 static int open_socket(struct dial *dial) {
     struct connection *connection = dial->connection;
-    const struct address *address = &connection->server->address;
-    const int fd = socket_open(address);
+    struct address address;
+    const int fd = choose_port(connection, &address) ?: socket_open(&address);
     if (fd < 0)
         return fd;
     struct channel *server = connection_channel(connection, SERVER);
     *server = (struct channel){.fd = fd,
                                .output = server->output,
-                               .is_unix = address_is_unix(address),
+                               .is_unix = address_is_unix(&address),
                                .read_at = now_of(dial),
                                .written_at = now_of(dial)};
     const int result = server->is_unix ? 0 : tune_socket(dial, fd);
     if (connection->terms->offloads && !server->is_unix)
         offer_match_segment_size(connection_channel(connection, CLIENT)->fd, fd);
-    return result ?: source_connect(fd, address, &dial->request.source)
+    return result ?: source_connect(fd, &address, &dial->request.source)
                   ?: connection_watch(connection, SERVER);
 }
 
@@ -164,7 +181,9 @@ static void fail_attempt(struct dial *dial, int error) {
     else
         log_warning_every(SECOND, "cannot connect to %s/%s: %s", server->pool->name, server->label,
                           source_error_text(&dial->request.source, error));
-    const bool is_servers_fault = !socket_error_is_local(error);
+    /* A healthy server has closed ports in its range, as passive FTP does between transfers. */
+    const bool is_servers_fault =
+        !socket_error_is_local(error) && !(error == ECONNREFUSED && server->port_count > 1);
     connection->drain_at = NEVER;
     const bool counts = balance_fail(&dial->request, server, is_servers_fault, now_of(dial));
     if (counts) /* only then does the request keep it alive */

@@ -5,11 +5,6 @@
 #include "config/names.h"
 #include "net/socket.h"
 
-#define CONTROL_MODE 0660
-
-/* Like a loopback port, a listener's socket is open to local users; its folder can narrow that. */
-#define LISTENER_MODE 0666
-
 static const char *title_of(const struct binding *binding, char text[static ENDPOINT_TEXT_MAX]) {
     if (!binding->listener)
         return binding->role == ROLE_CONTROL ? "control socket" : "metrics";
@@ -45,6 +40,17 @@ static struct listen_socket *find_socket(const struct binding *binding, bool may
     return NULL;
 }
 
+static struct socket_file file_of(const struct binding *binding) {
+    if (!binding->listener)
+        return (struct socket_file){binding->role == ROLE_CONTROL ? GROUP_MODE : OPEN_MODE,
+                                    DEFAULT_GROUP};
+    const struct unix_config *config = &binding->listener->config->unix_socket;
+    return (struct socket_file){config->mode
+                                    ?: config->group ? GROUP_MODE
+                                                     : OPEN_MODE,
+                                config->group ? binding->group : DEFAULT_GROUP};
+}
+
 static int bind_one(struct binding *binding, bool may_replace, struct listen_sockets *sockets) {
     char key[SOCKET_KEY_MAX];
     struct listen_socket *socket = find_socket(binding, may_replace, sockets, key);
@@ -53,8 +59,8 @@ static int bind_one(struct binding *binding, bool may_replace, struct listen_soc
     if (socket) {
         socket->users++;
     } else {
-        const mode_t mode = binding->role == ROLE_CONTROL ? CONTROL_MODE : LISTENER_MODE;
-        const int result = listen_sockets_bind(sockets, key, &binding->at, mode, &socket);
+        const struct listen_options options = {binding->freebind, file_of(binding)};
+        const int result = listen_sockets_bind(sockets, key, &binding->at, options, &socket);
         if (result < 0)
             return result;
     }
@@ -150,6 +156,7 @@ static int keep_covered(struct bindings *bindings, const struct listen_sockets *
             continue;
         struct binding hidden = *wide;
         hidden.is_hidden = true;
+        hidden.continues_range = false;
         result = add_with_socket(bindings, hidden, socket);
     }
     return result;
@@ -161,8 +168,11 @@ int bind_sockets(struct bindings *bindings, struct listen_sockets *sockets, stru
     for (size_t i = 0; i < bindings->count && result != -ENOMEM; i++) {
         struct binding *binding = &bindings->items[i];
         const int error = binding->socket ? 0 : bind_one(binding, !bindings->has_sockets, sockets);
-        if (error < 0)
-            result = report_failure(binding, sockets, error, errors) ?: result;
+        if (error == 0)
+            continue;
+        result = report_failure(binding, sockets, error, errors) ?: result;
+        /* The rest of a range would mostly fail alike. */
+        i += binding_span(binding, bindings->items + bindings->count) - 1;
     }
     return result ?: keep_covered(bindings, sockets);
 }
@@ -188,13 +198,32 @@ int bind_listen(struct bindings *bindings, struct listen_sockets *sockets, struc
     return 0;
 }
 
-static void announce(const struct binding *binding) {
+/* One line for an address or a range, if any of its sockets is new. */
+static void announce(const struct binding *binding, size_t span) {
+    bool is_new = false;
+    for (size_t i = 0; i < span; i++)
+        is_new |= !binding[i].socket->is_announced;
+    if (!is_new)
+        return;
     char address[ADDRESS_TEXT_MAX], title[ENDPOINT_TEXT_MAX], hint[80] = "";
+    binding_format(binding, span, address);
     if (binding->endpoint && binding->endpoint->bare_port)
-        snprintf(hint, sizeof hint, " (loopback only; write :%u for every address)",
-                 address_port(&binding->at.address));
-    log_info("%s: listening on %s%s", title_of(binding, title),
-             listen_format(&binding->at, address), hint);
+        snprintf(hint, sizeof hint, " (loopback only; write %.12s for every address)",
+                 strrchr(address, ':'));
+    log_info("%s: listening on %s%s", title_of(binding, title), address, hint);
+}
+
+/* A socket that stays through a reload takes the new mode and group. */
+static void update_file(const struct binding *binding) {
+    struct listen_socket *socket = binding->socket;
+    if (socket->is_inherited || !address_is_unix(&socket->at.address))
+        return;
+    const char *path = socket->at.address.local.sun_path;
+    const int result = socket_file_change(path, socket->options.file, file_of(binding));
+    if (result == 0)
+        socket->options.file = file_of(binding);
+    else
+        log_error("cannot set the mode and group of %s: %s", path, strerror(-result));
 }
 
 void bind_activate(const struct bindings *bindings, struct listen_sockets *sockets) {
@@ -208,8 +237,10 @@ void bind_activate(const struct bindings *bindings, struct listen_sockets *socke
         if (!socket)
             continue;
         tune(binding);
-        if (!socket->is_announced && !binding->is_hidden)
-            announce(binding);
+        update_file(binding);
+        if (!binding->is_hidden && !binding->continues_range)
+            announce(binding, binding_span(binding, bindings->items + bindings->count));
+        socket->continues_range = binding->continues_range;
         socket->is_announced = !binding->is_hidden;
         socket->role = binding->role;
         socket->listener = binding->listener;

@@ -7,5 +7,5 @@
 int bind_sockets(struct bindings *bindings, struct listen_sockets *sockets, struct buffer *errors);
 int bind_listen(struct bindings *bindings, struct listen_sockets *sockets, struct buffer *errors);
 
-/* Gives the sockets their roles and the options that clients inherit, and logs new addresses. */
+/* Gives the sockets their roles, options and files' modes, and logs new addresses. */
 void bind_activate(const struct bindings *bindings, struct listen_sockets *sockets);

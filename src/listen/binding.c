@@ -1,5 +1,7 @@
 #include "listen/binding.h"
 
+#include <stdio.h>
+
 #include "base/memory.h"
 #include "net/resolve.h"
 #include "net/socket.h"
@@ -8,6 +10,22 @@ const char *binding_host_name(const struct binding *binding, char text[static EN
     text[0] = '\0';
     if (!binding->is_hidden && binding->endpoint && binding->endpoint->kind == ENDPOINT_HOST)
         endpoint_format(binding->endpoint, text);
+    return text;
+}
+
+size_t binding_span(const struct binding *first, const struct binding *end) {
+    size_t span = 1;
+    while (first + span < end && first[span].continues_range)
+        span++;
+    return span;
+}
+
+const char *binding_format(const struct binding *first, size_t span,
+                           char text[static ADDRESS_TEXT_MAX]) {
+    const size_t length = strlen(listen_format(&first->at, text));
+    if (span > 1)
+        snprintf(text + length, ADDRESS_TEXT_MAX - length, "-%u",
+                 address_port(&first[span - 1].at.address));
     return text;
 }
 
@@ -24,6 +42,17 @@ int bindings_add(struct bindings *bindings, const struct binding *binding) {
     if (binding->socket)
         binding->socket->users++;
     return 0;
+}
+
+int bindings_add_ports(struct bindings *bindings, struct binding binding) {
+    int result = bindings_add(bindings, &binding);
+    binding.continues_range = true;
+    for (unsigned port = binding.endpoint->port + 1U;
+         port <= binding.endpoint->last_port && result == 0; port++) {
+        binding.at.address = address_with_port(&binding.at.address, (uint16_t)port);
+        result = bindings_add(bindings, &binding);
+    }
+    return result;
 }
 
 /* A kernel booted without IPv6 has only the IPv4 wildcard. */
@@ -43,7 +72,7 @@ int bindings_add_endpoint(struct bindings *bindings, struct binding binding,
         binding.at = endpoint->kind == ENDPOINT_ANY
                          ? every_address(endpoint->port)
                          : (struct listen_address){endpoint->address, false};
-        return bindings_add(bindings, &binding);
+        return bindings_add_ports(bindings, binding);
     }
     struct address_list answer;
     char reason[128];
@@ -53,9 +82,50 @@ int bindings_add_endpoint(struct bindings *bindings, struct binding binding,
                      endpoint->name, reason);
     for (size_t i = 0; i < answer.count && result == 0; i++) {
         binding.at.address = answer.items[i];
-        result = bindings_add(bindings, &binding);
+        result = bindings_add_ports(bindings, binding);
     }
     free(answer.items);
+    return result;
+}
+
+static int find_group(struct binding *binding, bool will_bind, struct buffer *errors) {
+    const struct listener_config *config = binding->listener->config;
+    const char *name = config->unix_socket.group;
+    if (!name || !address_is_unix(&binding->at.address))
+        return 0;
+    char text[128];
+    struct buffer reason = BUFFER_OVER(text);
+    int result = socket_file_find_group(name, &binding->group, &reason);
+    if (result == 0 && will_bind && !socket_file_may_have_group(binding->group))
+        result =
+            invalid(&reason, "the daemon is not a member of it; see \"unix\" in culvert.yaml(5)");
+    if (result < 0)
+        config_error(errors, &binding->origin, "listener %s: unix.group \"%s\": %s", config->name,
+                     name, buffer_text(&reason));
+    return result;
+}
+
+/* The metrics have no `freebind` of their own, and may share a listener's floating address. */
+static bool is_floating(const struct bindings *bindings, const struct address *address) {
+    for (size_t i = 0; i < bindings->count; i++) {
+        const struct binding *other = &bindings->items[i];
+        const struct address same_port =
+            address_with_port(&other->at.address, address_port(address));
+        if (other->freebind && address_equal(&same_port, address))
+            return true;
+    }
+    return false;
+}
+
+int bindings_set_options(struct bindings *bindings, bool will_bind, struct buffer *errors) {
+    int result = 0;
+    for (struct binding *binding = bindings->items; binding < bindings->items + bindings->count;
+         binding++) {
+        binding->freebind = binding->listener ? binding->listener->config->freebind
+                                              : is_floating(bindings, &binding->at.address);
+        if (binding->listener)
+            result = find_group(binding, will_bind, errors) ?: result;
+    }
     return result;
 }
 
@@ -124,11 +194,13 @@ int bindings_restore(struct bindings *bindings, struct listen_sockets *sockets,
         struct listen_socket *socket;
         int result = listen_socket_restore(sockets, record, reader, &socket);
         if (result == 0 && socket->role != ROLE_NONE)
-            result = bindings_add(bindings, &(struct binding){.role = socket->role,
-                                                              .listener = socket->listener,
-                                                              .at = socket->at,
-                                                              .is_hidden = !socket->is_announced,
-                                                              .socket = socket});
+            result =
+                bindings_add(bindings, &(struct binding){.role = socket->role,
+                                                         .listener = socket->listener,
+                                                         .at = socket->at,
+                                                         .is_hidden = !socket->is_announced,
+                                                         .continues_range = socket->continues_range,
+                                                         .socket = socket});
         if (result < 0)
             return result;
     }

@@ -28,7 +28,7 @@ static struct known_host *find_or_add(struct known_host **hosts, const char *nam
     return hash_added(host) ? take_pointer(host) : NULL;
 }
 
-/* With port 0, several sockets have one name and one IP. */
+/* With port 0 or a range, several sockets have one name and one IP. */
 static int add_address(struct known_host **hosts, const char *name, const struct address *address) {
     const struct ip ip = address_peer(address).ip;
     struct known_host *host = find_or_add(hosts, name);
@@ -64,7 +64,7 @@ int known_hosts_add_bindings(const struct known_host *hosts, struct bindings *bi
     int result = 0;
     for (size_t i = 0; i < host->count && result == 0; i++) {
         binding.at.address = address_from_ip(&host->ips[i], binding.endpoint->port);
-        result = bindings_add(bindings, &binding);
+        result = bindings_add_ports(bindings, binding);
     }
     return result;
 }
@@ -72,7 +72,7 @@ int known_hosts_add_bindings(const struct known_host *hosts, struct bindings *bi
 void known_hosts_save(const struct bindings *bindings, struct state_writer *writer) {
     for (size_t i = 0; i < bindings->count; i++) {
         char name[ENDPOINT_TEXT_MAX], address[ADDRESS_TEXT_MAX];
-        if (!binding_host_name(&bindings->items[i], name)[0])
+        if (!binding_host_name(&bindings->items[i], name)[0] || bindings->items[i].continues_range)
             continue;
         const size_t record = state_begin(writer, STATE_HOST_NAME);
         state_put_text(writer, TAG_NAME, name);

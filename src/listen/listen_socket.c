@@ -1,7 +1,6 @@
 #include "listen/listen_socket.h"
 
 #include <stdio.h>
-#include <sys/stat.h>
 
 #define REPLACEMENT_SUFFIX " #2"
 
@@ -20,6 +19,10 @@ const char *listen_socket_other_key(const char *key, char other[static SOCKET_KE
     return other;
 }
 
+static size_t bucket_of(const struct listen_address *at) {
+    return address_port(&at->address) % PORT_BUCKETS;
+}
+
 static int insert(struct listen_sockets *sockets, const struct listen_socket *values,
                   struct listen_socket **made) {
     cleanup_free struct listen_socket *socket = malloc(sizeof *socket);
@@ -29,6 +32,7 @@ static int insert(struct listen_sockets *sockets, const struct listen_socket *va
     HASH_ADD_STR(sockets->by_key, key, socket);
     if (!hash_added(socket))
         return -ENOMEM;
+    LIST_INSERT_HEAD(&sockets->by_port[bucket_of(&socket->at)], socket, port_link);
     *made = take_pointer(socket);
     return 0;
 }
@@ -47,8 +51,8 @@ int listen_sockets_add(struct listen_sockets *sockets, const char *key, int fd,
  */
 static const struct listen_socket *share_overlapping(const struct listen_sockets *sockets,
                                                      const struct listen_address *at, bool share) {
-    const struct listen_socket *found = NULL;
-    hash_for_each (other, sockets->by_key) {
+    const struct listen_socket *found = NULL, *other;
+    LIST_FOREACH (other, &sockets->by_port[bucket_of(at)], port_link) {
         if (other->is_inherited || address_is_unix(&at->address) ||
             !listen_overlaps(&other->at, at))
             continue;
@@ -59,11 +63,13 @@ static const struct listen_socket *share_overlapping(const struct listen_sockets
 }
 
 int listen_sockets_bind(struct listen_sockets *sockets, const char *key,
-                        const struct listen_address *at, mode_t mode, struct listen_socket **made) {
-    struct listen_socket socket = {.fd = listen_bind(at, false),
+                        const struct listen_address *at, struct listen_options options,
+                        struct listen_socket **made) {
+    const unsigned flags = options.freebind ? LISTEN_FREEBIND : 0;
+    struct listen_socket socket = {.fd = listen_bind(at, flags),
                                    .at = *at,
                                    .users = 1,
-                                   .mode = mode,
+                                   .options = options,
                                    .has_any_port = address_port(&at->address) == 0};
     snprintf(socket.key, sizeof socket.key, "%s", key);
     const struct listen_socket *own =
@@ -73,14 +79,15 @@ int listen_sockets_bind(struct listen_sockets *sockets, const char *key,
         return insert(sockets, &socket, made);
     }
     if (own) {
-        socket.fd = listen_bind(at, true);
+        socket.fd = listen_bind(at, flags | LISTEN_SHARE);
         share_overlapping(sockets, at, false);
         listen_share(socket.fd, false);
     }
     if (socket.fd < 0)
         return socket.fd;
-    int result =
-        address_is_unix(&at->address) && chmod(at->address.local.sun_path, mode) < 0 ? -errno : 0;
+    int result = address_is_unix(&at->address)
+                     ? socket_file_change(at->address.local.sun_path, NEW_SOCKET_FILE, options.file)
+                     : 0;
     result = result ?: listen_describe(socket.fd, &socket.at) ?: insert(sockets, &socket, made);
     if (result < 0) {
         close(socket.fd);
@@ -113,6 +120,7 @@ void listen_sockets_put(struct listen_sockets *sockets, struct listen_socket *so
         listen_remove_file(&socket->at.address);
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a table with an item is not empty */
     HASH_DEL(sockets->by_key, socket);
+    LIST_REMOVE(socket, port_link);
     free(socket);
 }
 
@@ -125,7 +133,10 @@ static const struct state_field socket_fields[] = {
     STATE_FLAG(7, is_inherited),
     STATE_FLAG(8, is_listening),
     STATE_FLAG(9, is_announced),
-    STATE_NUMBER(10, mode),
+    STATE_NUMBER(10, options.file.mode),
+    STATE_NUMBER(11, options.file.group),
+    STATE_FLAG(12, options.freebind),
+    STATE_FLAG(13, continues_range),
     {0},
 };
 #undef OBJECT
@@ -147,7 +158,7 @@ void listen_socket_save(const struct listen_socket *socket, struct state_writer 
 /* An address that cannot be parsed, as one that systemd gave may be, stays unset. */
 static int read_socket(struct state_record record, struct listen_socket *socket) {
     static const struct ip any;
-    *socket = (struct listen_socket){.fd = -1};
+    *socket = (struct listen_socket){.fd = -1, .options.file.group = DEFAULT_GROUP};
     struct endpoint endpoint;
     if (endpoint_parse(state_text(state_find(record, TAG_ADDRESS)) ?: "", &endpoint, NULL) == 0)
         socket->at = endpoint.kind == ENDPOINT_ANY
@@ -166,6 +177,8 @@ int listen_socket_restore(struct listen_sockets *sockets, struct state_record re
     if ((socket.role == ROLE_LISTENER) != (socket.listener != NULL) ||
         (socket.listener && socket.listener->terms->stats->listener != socket.listener))
         return -EBADMSG;
+    if (socket.options.file.mode == 0) /* version 1 leaves it out */
+        socket.options.file.mode = socket.role == ROLE_CONTROL ? GROUP_MODE : OPEN_MODE;
     socket.is_prebound = socket.role == ROLE_NONE && !socket.is_inherited;
     socket.users = socket.is_prebound || socket.is_inherited;
     if (reader->is_rehearsal)
@@ -196,7 +209,7 @@ int listen_sockets_prebind(struct listen_sockets *sockets, const struct state_re
         if (result == 0 && listen_sockets_find(sockets, wanted.key))
             result = -EADDRINUSE;
         result =
-            result ?: listen_sockets_bind(sockets, wanted.key, &wanted.at, wanted.mode, &socket);
+            result ?: listen_sockets_bind(sockets, wanted.key, &wanted.at, wanted.options, &socket);
         if (result != 0)
             return buffer_fail(errors, result, "cannot listen on %s: %s",
                                listen_format(&wanted.at, address),

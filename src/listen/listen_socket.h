@@ -5,9 +5,11 @@
 #pragma once
 
 #include "connection/listener.h"
+#include "listen/socket_file.h"
 #include "net/listen.h"
 
 #define SOCKET_KEY_MAX (ENDPOINT_TEXT_MAX + 32)
+#define PORT_BUCKETS 4096
 
 /* The upgrade state stores these numbers. */
 enum listen_role {
@@ -17,11 +19,16 @@ enum listen_role {
     ROLE_METRICS,
 };
 
+struct listen_options {
+    bool freebind;
+    struct socket_file file; /* for a Unix socket */
+};
+
 struct listen_socket {
     int fd;                   /* -1 in an upgrade's rehearsal, which has none of the daemon's */
     struct listen_address at; /* with its real port */
     size_t users;
-    mode_t mode;       /* of a Unix socket's file */
+    struct listen_options options;
     bool has_any_port; /* it asked for port 0 */
     bool is_inherited; /* from systemd, which makes it a user for good */
     bool is_prebound;  /* for an upgrade's new file; the upgrade is a user until it ends */
@@ -31,16 +38,19 @@ struct listen_socket {
     /* What it serves in the configuration in force. */
     enum listen_role role;
     struct listener *listener;
-    bool is_announced; /* one with a role that is not, is hidden behind a wildcard */
+    bool is_announced;    /* one with a role that is not, is hidden behind a wildcard */
+    bool continues_range; /* as its binding does */
 
     char key[SOCKET_KEY_MAX];
     char source[ENDPOINT_TEXT_MAX];         /* systemd's name for it, or its host name in force */
     struct listen_socket *next_with_source; /* for bind.c */
+    LIST_ENTRY(listen_socket) port_link;
     UT_hash_handle hh;
 };
 
 struct listen_sockets {
     struct listen_socket *by_key;
+    LIST_HEAD(, listen_socket) by_port[PORT_BUCKETS];
 };
 
 struct listen_socket *listen_sockets_find(const struct listen_sockets *sockets, const char *key);
@@ -57,7 +67,8 @@ int listen_sockets_add(struct listen_sockets *sockets, const char *key, int fd,
 
 /* The same for a new socket, which does not listen yet. It may overlap those already here. */
 int listen_sockets_bind(struct listen_sockets *sockets, const char *key,
-                        const struct listen_address *at, mode_t mode, struct listen_socket **made);
+                        const struct listen_address *at, struct listen_options options,
+                        struct listen_socket **made);
 int listen_sockets_listen(struct listen_sockets *sockets, struct listen_socket *socket);
 
 /* The last user closes the socket and removes its file. `socket` may be NULL. */

@@ -30,22 +30,29 @@ static int remove_dead_socket(const struct address *address) {
     return unlink(address->local.sun_path) < 0 ? -errno : 0;
 }
 
-static int prepare_tcp(int fd, const struct listen_address *at, bool share) {
-    if (share)
+/* bind() gives the file the mode of the descriptor, less the umask. */
+static int prepare_unix(int fd, const struct address *address) {
+    return fchmod(fd, S_IRUSR | S_IWUSR) < 0 ? -errno : remove_dead_socket(address);
+}
+
+static int prepare_tcp(int fd, const struct listen_address *at, unsigned flags) {
+    if (flags & LISTEN_SHARE)
         listen_share(fd, true);
-    const int result = socket_set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+    int result = socket_set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+    if (result == 0 && flags & LISTEN_FREEBIND) /* IPv6 sockets take this option too */
+        result = socket_set_option(fd, IPPROTO_IP, IP_FREEBIND, 1);
     if (result < 0 || at->address.any.sa_family != AF_INET6)
         return result;
     return socket_set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, !at->dual_stack);
 }
 
-int listen_bind(const struct listen_address *at, bool share) {
+int listen_bind(const struct listen_address *at, unsigned flags) {
     const struct address *address = &at->address;
     cleanup_close int fd = socket_open(address);
     if (fd < 0)
         return fd;
     const int result =
-        address_is_unix(address) ? remove_dead_socket(address) : prepare_tcp(fd, at, share);
+        address_is_unix(address) ? prepare_unix(fd, address) : prepare_tcp(fd, at, flags);
     if (result < 0)
         return result;
     struct address local = *address;
@@ -86,7 +93,8 @@ const char *listen_error_text(int error, const struct listen_address *at) {
     if (error == EEXIST)
         return "a file that is not a socket is in the way";
     if (error == EADDRNOTAVAIL)
-        return "this host does not have that address";
+        return "this host does not have that address; if it is a floating one, give its listener "
+               "\"freebind: true\"";
     if (error == EACCES && !address_is_unix(&at->address))
         return "Permission denied (a port below 1024 needs CAP_NET_BIND_SERVICE)";
     return strerror(error);

@@ -8,12 +8,17 @@
 /* Like address_format(), but a dual-stack socket is "*:PORT". */
 const char *listen_format(const struct listen_address *at, char text[static ADDRESS_TEXT_MAX]);
 
+enum listen_flag {
+    LISTEN_SHARE = 1 << 0,    /* it may overlap sockets that listen_share() has opened up */
+    LISTEN_FREEBIND = 1 << 1, /* this host need not have the address */
+};
+
 /*
- * Returns a bound socket that does not listen yet, or -errno. With `share`, it may overlap sockets
- * that listen_share() has opened up. A Unix socket's file replaces only that of a dead socket:
- * -EADDRINUSE means a live one, and -EEXIST some other kind of file.
+ * Returns a bound socket that does not listen yet, or -errno. A Unix socket's file is open to its
+ * owner alone, and replaces only that of a dead socket: -EADDRINUSE means a live one, and -EEXIST
+ * some other kind of file.
  */
-int listen_bind(const struct listen_address *at, bool share);
+int listen_bind(const struct listen_address *at, unsigned flags);
 
 /* Returns 0 or -errno. */
 int listen_start(int fd);

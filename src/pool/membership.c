@@ -70,7 +70,10 @@ static void list(struct server *server, struct change *change) {
         log_error("server %s/%s is down: it leads back to this proxy's own listener, in a loop",
                   pool->name, server->label);
     const bool is_preferred = !entry->backup && member->rank == 0 && !member->is_alias;
-    const bool moves_clients = is_new || is_preferred != server->is_preferred;
+    const uint64_t seed = rendezvous_seed(server, entry->hash_port);
+    const bool moves_clients =
+        is_new || is_preferred != server->is_preferred || seed != server->seed;
+    server->seed = seed;
     server->is_preferred = is_preferred;
     server->looping = member->looping;
     server->weight = member->weight;

@@ -66,6 +66,15 @@ struct server *rendezvous_among(const struct server_set *set, const struct ip *c
     return contest.best;
 }
 
+/* A range counts by its first port alone, so that a longer or shorter one keeps its clients. */
+uint64_t rendezvous_seed(const struct server *server, unsigned hash_port) {
+    char text[ADDRESS_TEXT_MAX];
+    const struct address address =
+        address_with_port(&server->address, (uint16_t)hash_port ?: address_port(&server->address));
+    const char *key = server_has_address(server) ? address_format(&address, text) : server->label;
+    return XXH3_64bits(key, strlen(key));
+}
+
 void rendezvous_note_change(struct server *server) {
     struct pool *pool = server->pool;
     server->share_serial = ++pool->share_serial;

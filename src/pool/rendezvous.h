@@ -32,3 +32,6 @@ void rendezvous_note_change(struct server *server);
 
 /* Must run before a server that has left the set is freed. */
 void rendezvous_forget_unlisted(struct server_set *set);
+
+/* What a server is hashed by: its address, with `hash_port` unless that is 0. */
+uint64_t rendezvous_seed(const struct server *server, unsigned hash_port);

@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 #include <strings.h>
-#include <xxhash.h>
 
 #include "base/memory.h"
 #include "pool/availability.h"
@@ -20,7 +19,9 @@ struct server *server_get(struct pool *pool, const char *label, const struct add
     memcpy(server->label, label, length + 1);
     server->pool = pool;
     server->id = ++pool->pools->last_server_id;
-    server->seed = XXH3_64bits(label, length);
+    struct endpoint endpoint;
+    server->port_count =
+        endpoint_parse(label, &endpoint, NULL) == 0 ? endpoint_port_count(&endpoint) : 1;
     server->weight = server->share = 1;
     server->changed_at = loop_now(pool_loop(pool));
     if (address)
@@ -75,7 +76,8 @@ void selector_parse(const char *text, struct selector *selector) {
         snprintf(selector->host, sizeof selector->host, ip_is_v4(&ip) ? "%s" : "[%s]",
                  ip_format(&ip, normal));
     } else if (endpoint_parse(host, &endpoint, NULL) == 0 && endpoint.kind == ENDPOINT_ADDRESS) {
-        address_format(&endpoint.address, selector->host);
+        endpoint.bare_port = false;
+        endpoint_format(&endpoint, selector->host);
     } else {
         snprintf(selector->host, sizeof selector->host, "%s", host);
     }

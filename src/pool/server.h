@@ -37,7 +37,7 @@ struct server {
     struct pool *pool;
     struct worker_traffic *traffic; /* one for each worker */
     uint32_t id;
-    uint64_t seed;          /* the same on every instance */
+    unsigned port_count;    /* more than 1 for a range, which starts at `address` */
     struct address address; /* AF_UNSPEC if it stands for a name without an answer */
 
     /* The main loop's alone. */
@@ -75,6 +75,7 @@ struct server {
     bool has_moved; /* its name has other addresses now */
     bool is_rising; /* a newcomer that has passed a check, but not `rise` of them */
     enum health health;
+    uint64_t seed; /* for source_hash; the same on every instance */
     unsigned weight;
     unsigned share; /* the weight in force, in the steps of a slow start */
     uint64_t share_serial;

@@ -7,8 +7,14 @@
 
 static int add_member(struct member_list *list, struct pool *pool, const struct address *address,
                       struct member member) {
-    char text[ADDRESS_TEXT_MAX];
-    const char *label = address ? address_format(address, text) : member.source->name->label;
+    char text[ENDPOINT_TEXT_MAX];
+    const char *label =
+        address ? endpoint_format(
+                      &(struct endpoint){.kind = ENDPOINT_ADDRESS,
+                                         .address = *address,
+                                         .last_port = member.source->entry->address.last_port},
+                      text)
+                : member.source->name->label;
     member.server = server_get(pool, label, address);
     list->items[list->count++] = member;
     return member.server ? 0 : -ENOMEM;

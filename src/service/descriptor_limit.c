@@ -33,6 +33,10 @@ void descriptor_limit_raise(void) {
     fd_close(&fd);
 }
 
+size_t descriptor_limit_needed(size_t sockets) {
+    return sockets + SPARE_DESCRIPTORS;
+}
+
 size_t descriptor_pipes_per_worker(size_t workers) {
     const size_t share = descriptor_limit() / 32 / workers;
     return MAX(MIN(share, MAX_PIPES_PER_WORKER), 1);

@@ -19,6 +19,9 @@ size_t descriptor_limit(void);
 /* Raises it as far as is allowed. Call it before there are threads. */
 void descriptor_limit_raise(void);
 
+/* The lowest limit at which so many listening sockets leave room for anything else. */
+size_t descriptor_limit_needed(size_t sockets);
+
 size_t descriptor_pipes_per_worker(size_t workers);
 struct descriptor_budget descriptor_budget(const struct descriptor_uses *uses);
 

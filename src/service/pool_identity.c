@@ -65,11 +65,8 @@ static void match_by_servers(struct search *search, const struct snapshot *next,
         if ((config->balance == BALANCE_FAILOVER) != fail_over)
             continue;
         for (size_t j = 0; j < config->server_count; j++) {
-            const struct endpoint *server = &config->servers[j].address;
             char text[ENDPOINT_TEXT_MAX];
-            const char *label = server->kind == ENDPOINT_ADDRESS
-                                    ? address_format(&server->address, text)
-                                    : endpoint_format(server, text);
+            const char *label = endpoint_format(&config->servers[j].address, text);
             match(search, names_find(&search->by_server, label), config);
         }
     }

@@ -31,17 +31,16 @@ static struct address as_dialled(const struct address *address) {
     return address_from_ip(&peer.ip, peer.port);
 }
 
-static const struct listener *listener_at(struct search *search, const struct address *address) {
-    const struct address dialled = as_dialled(address);
-    const struct binding *binding = bindings_find(search->bindings, &dialled);
+static const struct listener *listener_at(struct search *search, const struct address *dialled) {
+    const struct binding *binding = bindings_find(search->bindings, dialled);
     if (!binding)
         return NULL;
-    const struct peer peer = address_peer(&dialled);
-    const bool is_exact = address_equal(&binding->at.address, &dialled);
+    const struct peer peer = address_peer(dialled);
+    const bool is_exact = address_equal(&binding->at.address, dialled);
     return is_exact || is_local(search, &peer.ip) ? binding->listener : NULL;
 }
 
-static bool leads_to_target(struct search *search, const struct address *address);
+static bool leads_to_target(struct search *search, const struct server *server);
 
 static bool pool_leads_to_target(struct search *search, struct pool *pool) {
     if (!pool || pool->search_mark == search->mark)
@@ -51,26 +50,40 @@ static bool pool_leads_to_target(struct search *search, struct pool *pool) {
         return true;
     for_each_source (source, pool_latest_set(pool))
         for_each_member (member, &source->members)
-            if (leads_to_target(search, &member->server->address))
+            if (leads_to_target(search, member->server))
                 return true;
     return false;
 }
 
-static bool leads_to_target(struct search *search, const struct address *address) {
-    const struct listener *listener = listener_at(search, address);
-    if (!listener)
-        return false;
+static bool listener_leads_to_target(struct search *search, const struct listener *listener) {
     for (size_t i = 0; i < listener->route_count; i++)
         if (pool_leads_to_target(search, listener->routes[i].pool))
             return true;
     return pool_leads_to_target(search, listener->to);
 }
 
+/* Of another host's range, only the first port is tried: that finds a listener with `freebind`. */
+static bool leads_to_target(struct search *search, const struct server *server) {
+    const struct address first = as_dialled(&server->address);
+    const struct peer peer = address_peer(&first);
+    const unsigned count =
+        server->port_count > 1 && is_local(search, &peer.ip) ? server->port_count : 1;
+    const struct listener *previous = NULL;
+    for (unsigned i = 0; i < count; i++) {
+        const struct address address = address_with_port(&first, (uint16_t)(peer.port + i));
+        const struct listener *listener = listener_at(search, &address);
+        if (listener && listener != previous && listener_leads_to_target(search, listener))
+            return true;
+        previous = listener;
+    }
+    return false;
+}
+
 static void mark(struct search *search, struct pool *pool, struct member_list *members) {
     search->target = pool;
     for_each_member (member, members) {
         search->mark = ++pool->pools->last_search_mark;
-        member->looping = leads_to_target(search, &member->server->address);
+        member->looping = leads_to_target(search, member->server);
     }
 }
 

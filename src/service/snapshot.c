@@ -8,6 +8,7 @@
 #include "listen/bind.h"
 #include "pool/source_address.h"
 #include "service/certificates.h"
+#include "service/descriptor_limit.h"
 #include "service/listener_identity.h"
 #include "service/pool_identity.h"
 #include "service/proxy_loop.h"
@@ -86,7 +87,27 @@ static int add_bindings(struct snapshot *snapshot, const struct prepared *prepar
         }
     }
     const struct binding metrics = {.role = ROLE_METRICS, .endpoint = &config->metrics};
-    return add_binding(snapshot, metrics, prepared, errors) ?: result;
+    result = add_binding(snapshot, metrics, prepared, errors) ?: result;
+    return bindings_set_options(&snapshot->bindings, snapshot->purpose != FOR_CHECK, errors)
+               ?: result;
+}
+
+/* Binding a range until descriptors run out would starve the connections that are open. */
+static int check_descriptors(const struct snapshot *snapshot, struct buffer *errors) {
+    const struct bindings *bindings = &snapshot->bindings;
+    const size_t needed = descriptor_limit_needed(bindings->count);
+    if (snapshot->purpose == FOR_CHECK || needed <= descriptor_limit())
+        return 0;
+    for (size_t i = bindings->count; i-- > 0;) {
+        if (bindings->items[i].continues_range) {
+            config_error(errors, &bindings->items[i].origin,
+                         "each port of a range takes a descriptor, so the limit on open files must "
+                         "be at least %zu, and it is %zu; raise it with LimitNOFILE= or ulimit -n",
+                         needed, descriptor_limit());
+            return -EMFILE;
+        }
+    }
+    return 0;
 }
 
 static int check_io_uring(const struct snapshot *snapshot, struct buffer *errors) {
@@ -144,7 +165,7 @@ int snapshot_load(struct config *config, enum snapshot_purpose purpose,
                                               .is_strict = purpose == FOR_CHECK};
     int result = certificates_load(snapshot, &loader, errors);
     result = verify_sources(snapshot, errors) ?: result;
-    result = add_bindings(snapshot, prepared, errors) ?: result;
+    result = add_bindings(snapshot, prepared, errors) ?: check_descriptors(snapshot, errors) ?: result;
     result = check_io_uring(snapshot, errors) ?: result ?: open_access_log(snapshot, prepared, errors);
     if (result == 0)
         *made = take_pointer(snapshot);

@@ -22,6 +22,8 @@ listeners:
     accept_proxy: [10.0.0.0/24]
     limits: {connections: 50, per_source: 5, accept_rate: 500/s, bandwidth: 10MiB/s}
     offload: true
+    freebind: true
+    unix: {mode: 0640, group: root}
   tls:
     listen: ":443"
     protocol: postgres
@@ -44,7 +46,7 @@ pools:
   postgres:
     servers:
       - db1.internal:5432
-      - {address: "10.0.0.6:5432", name: b, weight: 2, max_connections: 200, backup: true, drain: true}
+      - {address: "10.0.0.6:5432", name: b, weight: 2, hash_port: 21, max_connections: 200, backup: true, drain: true}
     balance: source_hash
     slow_start: 14s
     retries: 5

@@ -170,8 +170,7 @@ Test(config_mistakes, addresses) {
     expect_errors(
         {LISTEN("8080:80"), "port mapping"}, {LISTEN("127.0.0.1:8080:80"), "port mapping"},
         {LISTEN("'[::1]:8080:80'"), "port mapping"}, {LISTEN("8080:db:80"), "port mapping"},
-        {LISTEN("8000-8010"), "port ranges"}, {LISTEN("db:8000-8010"), "port ranges"},
-        {LISTEN("8000..8010"), "port ranges"}, {TO("8000-8010"), "port ranges"},
+        {LISTEN("8000-8010:80-90"), "port mapping"}, {LISTEN("8000..8010"), "with a dash"},
         {LISTEN("53/udp"), "always TCP"}, {TO("a:1 b:1"), "as a list"},
         {TO("a:1;b:1"), "as a list"}, {TO("80 443"), "as a list"}, {TO("80,443"), "as a list"},
         {TO("/run/a.sock"), "unix:/"}, {LISTEN("2001:db8::1:80"), "brackets"},
