@@ -28,6 +28,7 @@ Below, a key's default stands after it in brackets. A key without one is unset.
 
 *7007*
 	That port on 127.0.0.1, so a listener is reachable from this machine only.
+	In a container, known by the variable *container*, that draws a warning.
 
 *":7007"*, *"\*:7007"*
 	That port on every IPv4 and IPv6 address. For listening only.

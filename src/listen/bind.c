@@ -210,7 +210,9 @@ static void announce(const struct binding *binding, size_t span) {
     if (binding->endpoint && binding->endpoint->bare_port)
         snprintf(hint, sizeof hint, " (loopback only; write %.12s for every address)",
                  strrchr(address, ':'));
-    log_info("%s: listening on %s%s", title_of(binding, title), address, hint);
+    /* A container's published ports do not reach its loopback. */
+    const enum log_level level = *hint && getenv("container") ? LEVEL_WARNING : LEVEL_INFO;
+    log_write(level, "%s: listening on %s%s", title_of(binding, title), address, hint);
 }
 
 /* A socket that stays through a reload takes the new mode and group. */

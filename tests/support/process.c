@@ -103,6 +103,7 @@ static void exec_child(const struct process *process, const struct process_optio
 static char *script_for(const char *command, const char *const *environment) {
     char *script = format("PATH=$PATH:/usr/sbin:/sbin; "
                           "unset NOTIFY_SOCKET WATCHDOG_USEC WATCHDOG_PID RUNTIME_DIRECTORY; "
+                          "unset container; "
                           "export TSAN_OPTIONS=\"atexit_sleep_ms=0:suppressions='" SOURCE_DIR
                           "/tests/support/tsan.supp':$TSAN_OPTIONS\"; ");
     for (; environment && *environment; environment++)
