@@ -176,6 +176,6 @@ SystemTest(sigstop, checks_that_were_answered_pass) {
             send_text(server_accept(&server), "ok");
         servers = json_dumps(control_ok(stopped->daemon, "servers"), 0);
     } while (strstr(servers, "\"checking\""));
-    const size_t down = count_occurrences(servers, "\"down\"");
+    const size_t down = count_occurrences(servers, "\"state\": \"down\"");
     cr_assert_eq(down, 0, "%zu of %d servers are down", down, SOCKETS);
 }
