@@ -50,6 +50,11 @@ Options may stand anywhere. A value follows a blank or an equals sign.
 	not taking the bytes sent to it. *--wide* adds WAITING_FOR and SOURCE, and lets
 	lines run as long as they need.
 
+*why* [_filter_...]
+	Say in one sentence what has been slow in the last seconds: a server, a client, the
+	network to either, a pool with no server to give, or the daemon itself. The evidence
+	follows. See *VERDICTS*.
+
 *kill* _filter_... [*--dry-run*]
 	Reset the connections that match every filter, and list them. At least one
 	filter is needed. *--dry-run* only lists them.
@@ -343,6 +348,44 @@ and *dry_run*.
 *offloaded*
 	Whether the kernel forwards it. The table shows that as the state "offloaded".
 
+## why
+
+A time that was not measured is null.
+
+*verdict*, *summary*, *notes*
+	A word from *VERDICTS*, the sentence, and sentences on what it leaves out.
+
+*certain*
+	False if the verdict is *healthy* only because there was nothing to see.
+
+*window_seconds*, *active*, *offloaded*
+	The time that it covers, the connections that were busy or held up in it, and those of
+	them that the kernel forwards.
+
+*servers*
+	Each has its *pool*, *address*, *state* and *verdict*, and the fields of a leg. Its *replies*
+	took *reply_seconds* on average, against *usual_seconds* in the past; of that,
+	*server_seconds* was its own and *network_seconds* the network's. *overdue* requests have
+	waited for up to *overdue_seconds*.
+
+*clients*, *all_clients*
+	The first 100 addresses in trouble, each with its *client*, its *verdict* and the fields of
+	a leg; and those fields for all clients together, with the number that are *troubled*.
+
+*round_trip_seconds*, *segments*, *retransmissions*, *stalled*, *timing_out*
+	The fields of a leg: the mean round trip, and what was sent to the peer in the sample;
+	connections on which it reads slowly, and on which it acknowledges nothing. The table
+	shows them as RTT, RESENT and, for the last two, STUCK.
+
+*pools*
+	Those in trouble. Each has its *pool*, its *servers_up*, the clients that are or were
+	*queued*, for up to *queued_seconds*, and those *refused*. Past ones count up to 80 a
+	second for each worker.
+
+*workers*
+	Each has its *worker* number, its *verdict*, its *cpu_percent*, the share of the time that it
+	ran late (*late_percent*), and the most that it did (*lag_seconds*).
+
 ## Other commands
 
 *block*, *unblock*, *blocks*
@@ -364,6 +407,77 @@ and *dry_run*.
 
 *help*
 	*commands*, each with a *name*, its *arguments* and a *summary*.
+
+# VERDICTS
+
+*why* covers the last 3 to 4 seconds, with the connections that closed in them. It parses
+no protocol: a reply time runs from a client's last bytes to the server's next. Every reply
+is timed and every held-up connection is found. Round trips and retransmissions come from
+TCP, for up to 128 connections of each worker at a time.
+
+The first of these that applies is the verdict. Each server and troubled client also gets
+its own.
+
+*proxy_busy*
+	A worker ran late for 15% of the time, as when the host is short of CPU. Or it used 90%
+	of a CPU while moving less than 100MiB/s. Or the global *max_connections* is reached.
+
+*no_server*
+	A client was turned away for want of a server, or queued 10ms for one. With nothing else
+	wrong, a pool that has no server up is enough. A server's own verdict is this while it is
+	down or failing.
+
+*server_network*
+	At least 3 segments, and 0.5% of those sent to a server, were retransmitted. Or it gives
+	no replies, and retransmissions time out. Or replies are slow, and the network's share is
+	the greater: the round trip, and 200ms for each retransmission.
+
+*server_slow*
+	Replies are slow, and the server's share is the greater; with loss, four times the
+	network's. Or requests are overdue, at least one for each 20 replies. Or it is stalled.
+
+*client_network*, *client_slow*
+	One connection in ten has the same trouble. For the network, that is an address with at
+	least 3 and 1% of segments retransmitted, retransmissions that time out, or a round trip
+	of 100ms; 5% retransmitted over all clients will also do. A slow client is a stalled one.
+
+*healthy*
+	None of the above. The sentence starts with "Cannot tell" if there was no traffic, or only
+	offloaded traffic.
+
+## Slow, overdue and stalled
+
+Replies are *slow* when their mean, less the workers' lag, is at least 10ms, one reply in 20
+took that long, and the mean is three times one of these:
+
+- the median of the other servers in the pool;
+- the server's usual time. That is an average of its last 10 minutes with replies, which
+  takes 7 minutes to double once it is settled, and lasts through reloads and upgrades;
+- 10ms, in its first minute with replies.
+
+A request is *overdue* after a second, or three times the usual if that is more. The
+connection's last two messages must each have had a reply, or else the server must commonly
+give one at that point. After a minute it counts only if the server replies to no one.
+
+If clients go on sending without a reply more than once in ten replies, the server is taken
+to carry streams, as for MQTT or syslog. Then nothing is overdue, and the 10ms rule is off.
+Once a server sends a connection something unasked, as to a subscriber, that connection's
+waits do not count until it has had 8 prompt replies.
+
+A peer is *stalled* when its receive window is shut and nothing could be written for a second,
+or when that window holds it under 4MiB/s for 90% of the time.
+
+## Limits
+
+- A long poll, such as BLPOP, looks like a slow request until it has become usual. A pause in
+  the middle of a reply is not timed.
+- TCP's round trip includes delayed ACKs. So a delay under 48ms that arises in the network after
+  a connection has opened counts as the server's, until there is a new connection. A note says so.
+- Loss on the way from a peer shows only where it also costs an ACK.
+- Of an offloaded connection, only stalls show.
+- Behind *accept_proxy*, a client's leg ends at the proxy in front.
+- Filters choose the connections, and so the servers and clients shown. A server's reply times
+  and the workers' load are always those of all connections.
 
 # COUNTERS
 

@@ -10,6 +10,7 @@ src_libculvert_a_SOURCES += \
 	src/base/hash.c src/base/hash.h \
 	src/base/heap.c src/base/heap.h \
 	src/base/histogram.h \
+	src/base/human.c src/base/human.h \
 	src/base/json.c src/base/json.h \
 	src/base/log.c src/base/log.h \
 	src/base/log_file.c src/base/log_file.h \

@@ -140,6 +140,7 @@ static void end(struct connection *connection, enum counter_id reason, bool orde
     loop_set_timer(worker->loop, &connection->timer, NEVER);
     orderly = pipeline_closing(connection, orderly);
     access_log_write(connection, reason);
+    sampler_note_close(connection, reason);
     if (reason >= CLOSED_FINISHED)
         counters_observe(connection_counters(connection), LIFETIMES,
                          worker_now(worker) - connection->started);

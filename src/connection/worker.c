@@ -23,6 +23,7 @@ static void observe_and_report(const struct pump_result *results, size_t count) 
     if (count == 0)
         return;
     struct worker *worker = container_of(flow_duplex(results->flow), struct connection, io)->worker;
+    sampler_observe(&worker->sampler, results, count);
     rebalancer_observe(&worker->rebalancer, results, count);
     worker->workers->report(results, count);
 }
@@ -122,8 +123,10 @@ static bool visit_some(struct loop_visit *loops, size_t index) {
     if (!visit->is_under_way) {
         visit->next = LIST_FIRST(&worker->connections);
         LIST_INSERT_HEAD(&worker->visits, visit, link);
+        if (visit->each_worker)
+            visit->each_worker(visit, worker);
     }
-    for (size_t i = 0; i < VISITS_PER_TURN && visit->next; i++) {
+    for (size_t i = 0; i < (visit->per_turn ?: VISITS_PER_TURN) && visit->next; i++) {
         struct connection *connection = visit->next;
         visit->next = LIST_NEXT(connection, link);
         visit->each(visit, connection);

@@ -8,6 +8,7 @@
 #include "connection/connection_limit.h"
 #include "connection/handshake_queue.h"
 #include "connection/rebalance.h"
+#include "connection/sampler.h"
 #include "loop/group.h"
 #include "pool/server.h"
 
@@ -32,6 +33,7 @@ struct worker {
     struct task free_closed;
     LIST_HEAD(, connection_visit) visits;
     nanos quiet_period; /* set once the daemon is stopping */
+    struct sampler sampler;
     struct rebalancer rebalancer;
 };
 
@@ -60,6 +62,9 @@ struct workers {
 struct connection_visit {
     void (*each)(struct connection_visit *visit, struct connection *connection);
     void (*done)(struct connection_visit *visit);
+    /* Optional. It runs on each worker, before that one's connections. */
+    void (*each_worker)(struct connection_visit *visit, struct worker *worker);
+    size_t per_turn; /* optional, for an `each` that is quick */
 
     struct loop_visit loops;
     struct workers *workers;

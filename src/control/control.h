@@ -72,6 +72,7 @@ void client_poll_later(struct client *client, void (*poll)(struct client *client
 /* The commands. Each answers its client, now or later. */
 void commands_run(struct client *client);
 void command_connections(struct client *client); /* in connection_list.c; `kill` too */
+void command_why(struct client *client);         /* in why.c */
 void command_drain(struct client *client);       /* in drain.c; `enable` too */
 void command_servers(struct client *client);     /* in drain.c */
 

@@ -46,6 +46,7 @@ const struct command_info command_table[COMMAND_COUNT] = {
     [COMMAND_STATS] = {"stats", "", .summary = "totals, then each listener, loop and server"},
     [COMMAND_CONNECTIONS] = {"connections", "[FILTER...] [--wide]", "list live connections",
                              .words = FILTERS | BIT(WORD_WIDE)},
+    [COMMAND_WHY] = {"why", "[FILTER...]", "say what is slow, with the evidence", .words = FILTERS},
     [COMMAND_KILL] = {"kill", "FILTER... [--dry-run]", "reset the connections that match",
                       .words = FILTERS | BIT(WORD_DRY_RUN)},
     [COMMAND_SERVERS] = {"servers", "", .summary = "each server's state and last check"},

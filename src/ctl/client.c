@@ -3,8 +3,8 @@
 #include <poll.h>
 #include <string.h>
 
+#include "base/human.h"
 #include "control/location.h"
-#include "ctl/human.h"
 #include "ctl/page.h"
 
 #define REPLY_MAX (1024 * MIB)

@@ -1,9 +1,9 @@
 /* `drain --wait`, done by polling so that it can show progress. */
 #include <stdio.h>
 
+#include "base/human.h"
 #include "base/units.h"
 #include "ctl/client.h"
-#include "ctl/human.h"
 #include "ctl/reply.h"
 
 #define POLL_INTERVAL (100 * MILLISECOND)

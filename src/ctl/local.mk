@@ -4,12 +4,12 @@ src_libculvert_a_SOURCES += \
 	src/ctl/client.c src/ctl/client.h \
 	src/ctl/dashboard.c src/ctl/dashboard.h \
 	src/ctl/drain.c \
-	src/ctl/human.c src/ctl/human.h \
 	src/ctl/options.c src/ctl/options.h \
 	src/ctl/page.c src/ctl/page.h \
 	src/ctl/reply.c src/ctl/reply.h \
 	src/ctl/show.c src/ctl/show.h \
 	src/ctl/show_stats.c \
+	src/ctl/show_why.c \
 	src/ctl/table.c src/ctl/table.h
 
 bin_PROGRAMS += src/culvertctl

@@ -209,13 +209,21 @@ void show_commands(struct page *page) {
 
 void show_reply(struct page *page, enum command command, const json_t *reply) {
     static void (*const views[COMMAND_COUNT])(struct page *, const json_t *) = {
-        [COMMAND_STATS] = show_stats,     [COMMAND_CONNECTIONS] = show_connections,
-        [COMMAND_KILL] = show_kill,       [COMMAND_SERVERS] = show_servers,
-        [COMMAND_DRAIN] = show_servers,   [COMMAND_ENABLE] = show_servers,
-        [COMMAND_BLOCK] = show_blocks,    [COMMAND_UNBLOCK] = show_blocks,
-        [COMMAND_BLOCKS] = show_blocks,   [COMMAND_RELOAD] = show_reload,
-        [COMMAND_UPGRADE] = show_upgrade, [COMMAND_LOG_LEVEL] = show_log_level,
-        [COMMAND_METRICS] = show_metrics, [COMMAND_READY] = show_ready,
+        [COMMAND_STATS] = show_stats,
+        [COMMAND_CONNECTIONS] = show_connections,
+        [COMMAND_WHY] = show_why,
+        [COMMAND_KILL] = show_kill,
+        [COMMAND_SERVERS] = show_servers,
+        [COMMAND_DRAIN] = show_servers,
+        [COMMAND_ENABLE] = show_servers,
+        [COMMAND_BLOCK] = show_blocks,
+        [COMMAND_UNBLOCK] = show_blocks,
+        [COMMAND_BLOCKS] = show_blocks,
+        [COMMAND_RELOAD] = show_reload,
+        [COMMAND_UPGRADE] = show_upgrade,
+        [COMMAND_LOG_LEVEL] = show_log_level,
+        [COMMAND_METRICS] = show_metrics,
+        [COMMAND_READY] = show_ready,
     };
     views[command](page, reply);
 }

@@ -9,6 +9,7 @@
 /* For every command but `help` and `top`, which culvertctl answers itself. */
 void show_reply(struct page *page, enum command command, const json_t *reply);
 void show_commands(struct page *page);
+void show_why(struct page *page, const json_t *reply); /* in show_why.c */
 
 /* The parts that `stats` and `top` share with other commands. */
 void show_stats(struct page *page, const json_t *stats);

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "ctl/human.h"
+#include "base/human.h"
 #include "ctl/page.h"
 
 #define TABLE_COLUMNS_MAX 12

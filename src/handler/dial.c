@@ -229,6 +229,8 @@ static void take_answer(struct dial *dial) {
         return;
     }
     dial->granted_at = now_of(dial);
+    if (dial->failures == 0)
+        sampler_note_queued(connection, dial->granted_at - dial->started);
     connection->retries = dial->failures;
     counters_add(connection_counters(connection), COUNT_RETRIES, dial->failures > 0);
     const int error = -open_socket(dial);

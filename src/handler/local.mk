@@ -12,6 +12,7 @@ src_libculvert_a_SOURCES += \
 	src/handler/preread.c src/handler/preread.h \
 	src/handler/proxy_header.c src/handler/proxy_header.h \
 	src/handler/relay.c src/handler/relay.h \
+	src/handler/replies.c src/handler/replies.h \
 	src/handler/route.c \
 	src/handler/route_host.c \
 	src/handler/table.c \

@@ -20,6 +20,7 @@
 #include "handler/idle.h"
 #include "handler/offloaded.h"
 #include "handler/paced_drain.h"
+#include "handler/replies.h"
 #include "handler/throttle.h"
 #include "pool/server.h"
 #include "tls/session.h"
@@ -39,6 +40,7 @@ static const struct state_field relay_fields[] = {
     STATE_ENUM(HANDLER_FIRST_TAG + 7, hold, HOLD_OVER),
     STATE_ENUM(HANDLER_FIRST_TAG + 8, offload, OFFER_TAKEN),
     STATE_ENUM(HANDLER_FIRST_TAG + 10, streak, STREAK_BROKEN),
+    STATE_NUMBER(HANDLER_FIRST_TAG + 11, prompt_replies_due),
     {0},
 };
 #undef OBJECT
@@ -181,29 +183,6 @@ static struct connection *connection_of(const struct pump_result *result) {
     return container_of(flow_duplex(result->flow), struct connection, io);
 }
 
-static void note_client_spoke(struct connection *connection) {
-    struct relay *relay = pipeline_context(connection);
-    if (relay->client_spoke_last && relay->streak != STREAK_BROKEN && connection->server) {
-        relay->streak = STREAK_BROKEN;
-        counter_add(&connection_traffic(connection)->values[TRAFFIC_FOLLOW_UPS], 1);
-    }
-    relay->client_spoke_last = true;
-}
-
-static void note_server_spoke(struct connection *connection) {
-    struct relay *relay = pipeline_context(connection);
-    const struct channel *server = connection_channel(connection, SERVER);
-    if (!relay->client_spoke_last)
-        return;
-    relay->client_spoke_last = false;
-    relay->streak =
-        relay->streak == STREAK_BROKEN ? STREAK_NONE : MIN(relay->streak + 1, STREAK_MANY);
-    /* A read has the time of its turn's start, which may be before a write in the same turn. */
-    if (connection->server)
-        traffic_count_reply(connection_traffic(connection),
-                            MAX(server->read_at - server->written_at, 0), server->read_at);
-}
-
 static void count_moved(struct connection *connection, const struct pump_result *result) {
     struct worker_counters *counters = connection_counters(connection);
     if (result->flow->source == CLIENT)
@@ -216,7 +195,7 @@ static void count_moved(struct connection *connection, const struct pump_result 
         counter_add(&connection_traffic(connection)->values[TRAFFIC_BYTES_RECEIVED], result->read);
     throttle_spend(connection, result->flow->source, result->read);
     if (result->read > 0 && result->flow->source == SERVER)
-        note_server_spoke(connection);
+        replies_note_server_spoke(connection);
     if (result->written > 0)
         note_written(connection);
 }
@@ -231,7 +210,7 @@ void relay_on_moved(const struct pump_result *results, size_t count) {
     /* What a server sent in the same round cannot be the reply to these bytes. */
     for (size_t i = 0; i < count; i++)
         if (results[i].read > 0 && results[i].flow->source == CLIENT)
-            note_client_spoke(connection_of(&results[i]));
+            replies_note_client_spoke(connection_of(&results[i]));
     for (size_t i = 0; i < count; i++) {
         struct connection *connection = connection_of(&results[i]);
         if (!connection->is_closed)
@@ -245,6 +224,8 @@ void relay_on_moved(const struct pump_result *results, size_t count) {
 static void on_ready(struct connection *connection, enum side side) {
     const bool is_forwarded =
         relay_has_record(relay_of(connection)) && offloaded_refresh(connection);
+    if (side == SERVER)
+        replies_note_readable(connection);
     wake_pump(connection);
     if (is_forwarded || connection_channel(connection, side)->error != 0)
         pass_endings(connection);

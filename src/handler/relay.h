@@ -1,6 +1,6 @@
 /*
- * The last handler, for proxy and echo alike. Its parts are idle.c, throttle.c, paced_drain.c and
- * offloaded.c.
+ * The last handler, for proxy and echo alike. Its parts are idle.c, throttle.c, paced_drain.c,
+ * replies.c and offloaded.c.
  */
 #pragma once
 
@@ -45,11 +45,12 @@ struct relay {
     };
     bool may_be_undelivered; /* bytes were written since the send queues were last seen empty */
     bool client_spoke_last;
-    uint8_t streak;     /* enum streak */
-    uint8_t hold;       /* enum hold */
-    uint8_t state;      /* enum relay_state */
-    uint8_t first_dead; /* enum side, in RELAY_RESETTING */
-    uint8_t offload;    /* enum offer */
+    uint8_t prompt_replies_due; /* see replies.c */
+    uint8_t streak;             /* enum streak */
+    uint8_t hold;               /* enum hold */
+    uint8_t state;              /* enum relay_state */
+    uint8_t first_dead;         /* enum side, in RELAY_RESETTING */
+    uint8_t offload;            /* enum offer */
 };
 
 static inline bool relay_has_record(const struct relay *relay) {

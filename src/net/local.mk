@@ -11,4 +11,5 @@ src_libculvert_a_SOURCES += \
 	src/net/pump.c src/net/pump.h \
 	src/net/resolve.c src/net/resolve.h \
 	src/net/socket.c src/net/socket.h \
+	src/net/tcp_path.c src/net/tcp_path.h \
 	src/net/transport.h

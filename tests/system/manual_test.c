@@ -58,7 +58,7 @@ SystemTest(manual, has_every_field_of_every_reply) {
     const struct scene scene = scene_start("");
     scene_echo_from(&scene, "127.0.0.1");
     for (const char *const *request =
-             STRINGS("stats", "connections", "servers", "block ::1", "reload", "upgrade",
+             STRINGS("stats", "connections", "why", "servers", "block ::1", "reload", "upgrade",
                      "log-level info", "metrics", "help", "kill listener=echo");
          *request; request++)
         expect_keys_documented(&manual, control_ok(scene.daemon, "%s", *request));

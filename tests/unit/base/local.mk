@@ -4,6 +4,7 @@ tests_unit_tests_SOURCES += \
 	tests/unit/base/cidr_test.c \
 	tests/unit/base/endpoint_test.c \
 	tests/unit/base/heap_test.c \
+	tests/unit/base/human_test.c \
 	tests/unit/base/json_test.c \
 	tests/unit/base/log_file_test.c \
 	tests/unit/base/log_test.c \

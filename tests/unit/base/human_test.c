@@ -1,4 +1,4 @@
-#include "ctl/human.h"
+#include "base/human.h"
 
 #include <criterion/criterion.h>
 #include <string.h>
