@@ -180,7 +180,8 @@ logs and replies as if it had been written out.
 	*culvertd*(8) for the default.
 
 *metrics*
-	An address to serve HTTP on. /metrics is for Prometheus. /ready is a readiness
+	An address to serve HTTP on. / is a status page.
+	/metrics is for Prometheus. /ready is a readiness
 	probe: it answers 200, or 503 once the daemon is stopping.
 
 *log*

@@ -269,6 +269,11 @@ overlap may share one sample, which is at most 10s old.
 	result yet, or not enough), *draining* or *drained* (no connection left), and for
 	how long.
 
+*history*
+	Its changes of state in the last 10 minutes and the one before them, the latest first
+	and 16 at most. Each has the new *state*, in which *drained* includes draining, and its
+	*age_seconds*.
+
 *role*, *also_passing*
 	*active* or *standby* in a failover pool, or null; and whether a standby passes its
 	check too.

@@ -361,6 +361,23 @@ The *metrics* address serves these paths to anyone who can reach it. It takes GE
 and OPTIONS, and skips a PROXY header of up to 4 KiB, which some load balancers put on
 their health checks.
 
+*/*
+	The status page: what is wrong, if anything, then the traffic, pools and servers,
+	listeners, certificates and workers. It is read-only, updates itself, and loads nothing
+	from elsewhere. Trouble comes first in each list. The totals and the servers' states
+	go back 10 minutes; an upgrade keeps the states, and starts the totals' charts anew.
+
+*/stats*
+	The JSON behind the page. It is the reply to *stats* in *culvertctl*(1), without the
+	text of errors and without reasons whose count is 0. *traffic* adds a sample of the
+	totals for every 5 seconds, the oldest first: *uptime_seconds*, *active*, *accepted*,
+	*finished*, *bytes_in* and *bytes_out*. All requests share one reply for half a second,
+	or for up to 5 seconds with thousands of listeners or servers.
+
+	Neither this nor the page shows a client's address or a secret. They do show the names
+	and addresses of listeners and servers, also those that came from variables, the paths
+	of certificates, and the start of a reply that failed a health check.
+
 */ready*
 	200 until the daemon is told to stop, then 503. *OPTIONS /*, which is HAProxy's
 	default check, gets the same answer.

@@ -249,8 +249,13 @@ static void on_clients_waiting(struct admin_server *admin, enum listen_role role
         client_fail(client, "%d commands are under way already; try again", MAX_CLIENTS);
 }
 
+static void on_metrics_start(struct admin_server *admin) {
+    http_start(container_of(admin, struct control, admin)->http);
+}
+
 int control_init(struct control *control) {
-    control->admin = (struct admin_server){on_clients_waiting, control_default_location};
+    control->admin =
+        (struct admin_server){on_clients_waiting, on_metrics_start, control_default_location};
     control->service->admin = &control->admin;
     TAILQ_INIT(&control->clients);
     for (size_t i = 0; i < CONTROL_SPARES; i++)

@@ -78,4 +78,5 @@ void command_servers(struct client *client);     /* in drain.c */
 
 /* In http.c. It lasts as long as the process, and holds no descriptor while it has no client. */
 struct http *http_new(struct service *service);
+void http_start(struct http *http); /* there is a metrics address; it may be called again */
 void http_accept(struct http *http, struct acceptor *acceptor);

@@ -1,9 +1,11 @@
-/* Serves /metrics and /ready, through libmicrohttpd on the main loop. */
+/* Serves the metrics address, through libmicrohttpd on the main loop. */
 #include <microhttpd.h>
 #include <stdio.h>
 
 #include "control/control.h"
 #include "control/readiness.h"
+#include "control/status.h"
+#include "control/status_page.h"
 #include "net/socket.h"
 #include "wire/proxy.h"
 
@@ -14,6 +16,14 @@
 #define METHODS "GET, HEAD, OPTIONS"
 #define PLAIN_TEXT "text/plain; charset=utf-8"
 #define METRICS_TEXT "text/plain; version=0.0.4; charset=utf-8"
+
+/*
+ * All requests for /stats share one reply for this long, or for so many times what it took to
+ * write. However many pages are open, writing it takes about 1% of the main loop's time at most.
+ */
+#define STATS_LIFE_MIN (500 * MILLISECOND)
+#define STATS_LIFE_MAX (5 * SECOND)
+#define STATS_LIFE_FACTOR 100
 
 /* Far more than balancers send, and little enough to read again whenever a piece arrives. */
 #define PROXY_HEADER_MAX (4 * KIB)
@@ -36,6 +46,10 @@ struct http {
     struct timer timer;
     struct http_client clients[MAX_CLIENTS];
     uint64_t last_serial;
+
+    struct status status;
+    struct MHD_Response *stats; /* or NULL; the library counts references to it */
+    struct timer stats_expiry;
 };
 
 static int socket_of(struct MHD_Connection *connection) {
@@ -63,6 +77,13 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
             http->clients[i].serial = 0;
 }
 
+static void add_headers(struct MHD_Response *response, const char *type) {
+    MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, type);
+    MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, METHODS);
+    MHD_add_response_header(response, MHD_HTTP_HEADER_CACHE_CONTROL, "no-store");
+    MHD_add_response_header(response, MHD_HTTP_HEADER_X_CONTENT_TYPE_OPTIONS, "nosniff");
+}
+
 /*
  * Consumes `response`, which is NULL when out of memory. Answering at the first call makes the
  * library close afterwards, so no client keeps its slot.
@@ -71,8 +92,7 @@ static enum MHD_Result respond(struct MHD_Connection *connection, unsigned statu
                                struct MHD_Response *response) {
     if (!response)
         return MHD_NO;
-    MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, type);
-    MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, METHODS);
+    add_headers(response, type);
     const enum MHD_Result result = MHD_queue_response(connection, status, response);
     MHD_destroy_response(response);
     return result;
@@ -151,27 +171,64 @@ static enum MHD_Result respond_ready(struct MHD_Connection *connection,
     return respond_with(connection, status, readiness_text(readiness));
 }
 
+static enum MHD_Result respond_file(struct MHD_Connection *connection,
+                                    const struct page_file *file) {
+    struct MHD_Response *response = MHD_create_response_from_buffer(
+        (size_t)(file->end - file->start), file->start, MHD_RESPMEM_PERSISTENT);
+    if (response)
+        MHD_add_response_header(response, "Content-Security-Policy", STATUS_PAGE_POLICY);
+    return respond(connection, MHD_HTTP_OK, file->type, response);
+}
+
+static void on_stats_expired(struct timer *timer) {
+    MHD_destroy_response(take_pointer(container_of(timer, struct http, stats_expiry)->stats));
+}
+
+static enum MHD_Result respond_stats(struct MHD_Connection *connection, struct http *http) {
+    if (!http->stats) {
+        struct loop *loop = http->service->loop;
+        const nanos started = loop_clock(loop);
+        struct buffer json = {0};
+        status_write(&http->status, &json);
+        if (!json.failed)
+            http->stats =
+                MHD_create_response_from_buffer(json.length, json.data, MHD_RESPMEM_MUST_FREE);
+        if (!http->stats) {
+            buffer_free(&json);
+            return MHD_NO;
+        }
+        add_headers(http->stats, "application/json");
+        const nanos life = (loop_clock(loop) - started) * STATS_LIFE_FACTOR;
+        loop_set_timer(loop, &http->stats_expiry,
+                       started + MIN(MAX(life, STATS_LIFE_MIN), STATS_LIFE_MAX));
+    }
+    return MHD_queue_response(connection, MHD_HTTP_OK, http->stats);
+}
+
 static enum MHD_Result on_request(void *context, struct MHD_Connection *connection, const char *url,
                                   const char *method, const char *version, const char *upload,
                                   size_t *upload_size, void **request) {
     (void)version, (void)upload, (void)upload_size, (void)request;
-    struct service *service = ((struct http *)context)->service;
-    const bool is_get = strcmp(method, MHD_HTTP_METHOD_GET) == 0;
+    struct http *http = context;
+    const bool is_head = strcmp(method, MHD_HTTP_METHOD_HEAD) == 0;
     const bool is_options = strcmp(method, MHD_HTTP_METHOD_OPTIONS) == 0;
-    if (!is_get && !is_options && strcmp(method, MHD_HTTP_METHOD_HEAD) != 0)
+    if (!is_head && !is_options && strcmp(method, MHD_HTTP_METHOD_GET) != 0)
         return respond_with(connection, MHD_HTTP_METHOD_NOT_ALLOWED, "only " METHODS);
+
     /* "OPTIONS /" is what HAProxy's `option httpchk` asks by default. */
     if (strcmp(url, "/ready") == 0 || (is_options && strcmp(url, "/") == 0))
-        return respond_ready(connection, service, NULL);
+        return respond_ready(connection, http->service, NULL);
     if (strncmp(url, "/ready/", strlen("/ready/")) == 0)
-        return respond_ready(connection, service, url + strlen("/ready/"));
-    if (strcmp(url, "/metrics") != 0)
-        return respond_with(connection, MHD_HTTP_NOT_FOUND,
-                            "there are /metrics, /ready and /ready/POOL");
-    if (is_options)
-        return respond_with(connection, MHD_HTTP_OK, METHODS);
-    return respond(connection, MHD_HTTP_OK, METRICS_TEXT,
-                   metrics_response(service, socket_of(connection), is_get));
+        return respond_ready(connection, http->service, url + strlen("/ready/"));
+    if (strcmp(url, "/metrics") == 0)
+        return respond(connection, MHD_HTTP_OK, METRICS_TEXT,
+                       metrics_response(http->service, socket_of(connection), !is_head));
+    if (strcmp(url, "/stats") == 0)
+        return respond_stats(connection, http);
+    const struct page_file *file = status_page_find(url);
+    return file ? respond_file(connection, file)
+                : respond_with(connection, MHD_HTTP_NOT_FOUND,
+                               "there are /, /stats, /metrics, /ready and /ready/POOL");
 }
 
 static int epoll_fd(const struct http *http) {
@@ -206,8 +263,15 @@ static void on_timer(struct timer *timer) {
 struct http *http_new(struct service *service) {
     struct http *http = malloc(sizeof *http);
     if (http)
-        *http = (struct http){.service = service, .timer.fire = on_timer};
+        *http = (struct http){.service = service,
+                              .timer.fire = on_timer,
+                              .status.service = service,
+                              .stats_expiry.fire = on_stats_expired};
     return http;
+}
+
+void http_start(struct http *http) {
+    status_start_sampling(&http->status);
 }
 
 /* Returns 0 or -errno. */

@@ -17,4 +17,13 @@ src_libculvert_a_SOURCES += \
 	src/control/stats_fields.c \
 	src/control/stats_format.h \
 	src/control/stats_json.c \
+	src/control/status.c src/control/status.h \
+	src/control/status_page.c src/control/status_page.h \
 	src/control/why.c src/control/why.h
+
+page_files = src/control/page/index.html src/control/page/style.css src/control/page/icon.svg \
+	src/control/page/charts.js src/control/page/dom.js src/control/page/format.js \
+	src/control/page/main.js src/control/page/model.js src/control/page/view.js
+EXTRA_DIST += $(page_files)
+AM_CPPFLAGS += -DPAGE_DIR='"$(top_srcdir)/src/control/page"'
+src/control/status_page.$(OBJEXT): $(page_files)

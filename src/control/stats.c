@@ -59,6 +59,16 @@ static void add_listeners(struct stats *stats, const struct snapshot *snapshot,
     stats->totals.active = totals_active(&stats->totals.counters);
 }
 
+struct totals stats_gather_totals(const struct service *service) {
+    struct totals totals = service->listeners.stats.retired;
+    const struct listener_stats *listener;
+    TAILQ_FOREACH (listener, &service->listeners.stats.all, link) {
+        const struct totals more = listener_stats_totals(listener);
+        totals_add(&totals, &more);
+    }
+    return totals;
+}
+
 static void add_loop(struct stats *stats, const struct loop *loop, const char *role,
                      size_t active) {
     const struct loop_stats counts = loop_stats(loop);
@@ -73,6 +83,21 @@ static void add_loop(struct stats *stats, const struct loop *loop, const char *r
         .tasks_refused = counts.tasks_refused,
     };
     buffer_append(&stats->loops, &row, sizeof row);
+}
+
+/* The changes within the span, and the one before them, which gives the state at its start. */
+static struct change_row *copy_history(struct stats *stats, struct server *server, nanos now) {
+    pthread_mutex_lock(&server->pool->lock);
+    const struct history history = server->history;
+    pthread_mutex_unlock(&server->pool->lock);
+    struct change_row *rows = arena_new(&stats->arena, history.count + 1, sizeof *rows);
+    for (size_t i = 0; rows && i < history.count; i++) {
+        const struct state_change *change = &history.changes[i];
+        rows[i] = (struct change_row){server_state_names[change->state], now - change->at};
+        if (rows[i].age_seconds > STATS_HISTORY_SPAN)
+            break;
+    }
+    return rows;
 }
 
 static void add_server(struct stats *stats, struct pool_row *pool, struct server *server,
@@ -100,6 +125,7 @@ static void add_server(struct stats *stats, struct pool_row *pool, struct server
         .down = (strcmp(state, "down") == 0 || strcmp(state, "failing") == 0) && !removed,
         .drained = server->drained,
         .state_seconds = now - server->changed_at,
+        .history = copy_history(stats, server, now),
         .weight = server->weight,
         .backup = server->backup,
         .removed = removed,

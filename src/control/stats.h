@@ -8,6 +8,9 @@
 #include "config/arena.h"
 #include "connection/counters.h"
 
+/* How far back the history of servers and of traffic goes. */
+#define STATS_HISTORY_SPAN (10 * MINUTE)
+
 struct selector;
 struct service;
 
@@ -43,6 +46,11 @@ struct pool_row {
     uint64_t servers, servers_up, queued;
 };
 
+struct change_row {
+    const char *state;
+    nanos age_seconds;
+};
+
 struct server_row {
     const char *pool, *address, *state;
     const char *name, *host, *role, *last_check; /* may be NULL */
@@ -51,6 +59,7 @@ struct server_row {
     uint64_t bytes_in, bytes_out, connects, replies;
     struct time_sum connect_seconds, reply_seconds;
     nanos state_seconds;
+    struct change_row *history; /* the latest first; ends with a NULL state */
 };
 
 struct certificate_row {
@@ -102,5 +111,8 @@ int stats_gather(struct stats *stats, struct service *service);
 /* Only `pools`, and the `servers` that match, or all if `selector` is NULL. */
 int stats_gather_servers(struct stats *stats, const struct service *service,
                          const struct selector *selector);
+
+/* Only the counters of `totals`. */
+struct totals stats_gather_totals(const struct service *service);
 
 void stats_free(struct stats *stats);

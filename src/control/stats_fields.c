@@ -8,11 +8,13 @@
     MEMBER(owner, member), .type = _Generic(((struct owner *)NULL)->member,                        \
         uint64_t: FIELD_NUMBER, nanos: FIELD_SECONDS, bool: FIELD_FLAG, const char *: FIELD_TEXT,  \
         const char **: FIELD_TEXT_LIST, struct totals: FIELD_COUNTERS,                             \
-        struct reason_counts: FIELD_REASONS, struct time_sum: FIELD_TIME_SUM)
+        struct reason_counts: FIELD_REASONS, struct time_sum: FIELD_TIME_SUM,                      \
+        struct change_row *: FIELD_HISTORY)
 /* clang-format on */
 #define OBJECT(member, table) MEMBER(stats, member), .type = FIELD_OBJECT, .fields = (table)
 #define ROWS(member, row, table)                                                                   \
     MEMBER(stats, member), .type = FIELD_ROWS, .fields = (table), .row_size = sizeof(struct row)
+#define PUBLIC(owner, member) FIELD(owner, member), .is_public = true
 #define METRIC(name, meaning) .metric = (name), .help = (meaning)
 
 static const struct field totals_fields[] = {
@@ -22,17 +24,17 @@ static const struct field totals_fields[] = {
 };
 
 static const struct field listener_fields[] = {
-    {FIELD(listener_row, name), .label = "listener"},
-    {FIELD(listener_row, mode)},
-    {FIELD(listener_row, addresses)},
+    {PUBLIC(listener_row, name), .label = "listener"},
+    {PUBLIC(listener_row, mode)},
+    {PUBLIC(listener_row, addresses)},
     {FIELD(listener_row, active), METRIC("connections_active", "Open connections")},
     {FIELD(listener_row, counters)},
     {0},
 };
 
 static const struct field loop_fields[] = {
-    {FIELD(event_loop_row, name), .label = "loop"},
-    {FIELD(event_loop_row, role)},
+    {PUBLIC(event_loop_row, name), .label = "loop"},
+    {PUBLIC(event_loop_row, role)},
     {FIELD(event_loop_row, active), METRIC("loop_connections", "Connections on the loop")},
     {FIELD(event_loop_row, busy_seconds), METRIC("loop_busy_seconds_total", "Time spent working")},
     {FIELD(event_loop_row, lag_seconds),
@@ -46,7 +48,7 @@ static const struct field loop_fields[] = {
 };
 
 static const struct field pool_fields[] = {
-    {FIELD(pool_row, name), .label = "pool"},
+    {PUBLIC(pool_row, name), .label = "pool"},
     {FIELD(pool_row, failover), METRIC("pool_failover", "Whether it uses one server at a time")},
     {FIELD(pool_row, servers), METRIC("pool_servers", "Servers in the pool")},
     {FIELD(pool_row, servers_up), METRIC("pool_servers_up", "Servers that take new clients")},
@@ -55,12 +57,12 @@ static const struct field pool_fields[] = {
 };
 
 const struct field server_fields[] = {
-    {FIELD(server_row, pool), .label = "pool"},
-    {FIELD(server_row, address), .label = "server"},
-    {FIELD(server_row, name)},
-    {FIELD(server_row, host)},
-    {FIELD(server_row, state)},
-    {FIELD(server_row, role)},
+    {PUBLIC(server_row, pool), .label = "pool"},
+    {PUBLIC(server_row, address), .label = "server"},
+    {PUBLIC(server_row, name)},
+    {PUBLIC(server_row, host)},
+    {PUBLIC(server_row, state)},
+    {PUBLIC(server_row, role)},
     {FIELD(server_row, also_passing),
      METRIC("server_also_passing", "Whether it passes its check beside the active server")},
     {FIELD(server_row, in_service), METRIC("server_up", "Whether the server takes new clients")},
@@ -70,6 +72,7 @@ const struct field server_fields[] = {
     {FIELD(server_row, state_seconds)},
     {FIELD(server_row, state_changes),
      METRIC("server_state_changes_total", "Times that it went down or came back")},
+    {FIELD(server_row, history)},
     {FIELD(server_row, weight)},
     {FIELD(server_row, backup)},
     {FIELD(server_row, removed)},
@@ -89,14 +92,14 @@ const struct field server_fields[] = {
      METRIC("server_received_bytes_total", "Bytes read from the server")},
     {FIELD(server_row, check_failures),
      METRIC("server_check_failures_total", "Health checks that failed")},
-    {FIELD(server_row, last_check)},
+    {PUBLIC(server_row, last_check)},
     {0},
 };
 
 static const struct field certificate_fields[] = {
-    {FIELD(certificate_row, file), .label = "file"},
-    {FIELD(certificate_row, names)},
-    {FIELD(certificate_row, key_type)},
+    {PUBLIC(certificate_row, file), .label = "file"},
+    {PUBLIC(certificate_row, names)},
+    {PUBLIC(certificate_row, key_type)},
     {FIELD(certificate_row, expires_at),
      METRIC("certificate_expiry_timestamp_seconds", "When the certificate in use expires")},
     {FIELD(certificate_row, expires_in_seconds)},
@@ -150,7 +153,7 @@ static const struct field reload_fields[] = {
 };
 
 const struct field stats_fields[] = {
-    {FIELD(stats, version)},
+    {PUBLIC(stats, version)},
     {FIELD(stats, pid)},
     {FIELD(stats, uptime_seconds),
      METRIC("uptime_seconds", "Time since the start, across upgrades")},

@@ -16,6 +16,7 @@ enum field_type {
     FIELD_LINES,    /* text that keeps its line breaks, and is left out if NULL */
     FIELD_COUNTERS, /* stands for all of counter_table and histogram_table */
     FIELD_REASONS,
+    FIELD_HISTORY,
     FIELD_OBJECT,
     FIELD_ROWS, /* a struct buffer of objects */
 };
@@ -25,6 +26,7 @@ struct field {
     const char *key;
     size_t offset;
     enum field_type type;
+    bool is_public;     /* text that /stats may show to anyone; all other text is left out there */
     const char *metric; /* if it is one; a name that ends in _total makes it a counter */
     const char *help;
     const char *label;          /* if it names its row in the metrics */
@@ -43,6 +45,7 @@ struct stats_cursor {
     size_t part; /* a top-level field of the JSON, or a metric family */
     size_t row;
     bool at_end;
+    bool is_public; /* the JSON is for /stats */
 };
 
 /* Each appends the next piece. */

@@ -43,20 +43,44 @@ static void put_key(struct buffer *out, bool is_first, const char *key) {
     buffer_puts(out, "\":");
 }
 
-/* The reasons of one group are neighbours in the table, and make an object of their own. */
-static void put_counters(struct buffer *out, const struct totals *counters) {
-    bool in_group = false;
-    for (size_t i = 0; i < NAMED_COUNTERS; i++) {
+/*
+ * The reasons of one group are neighbours in the table, and make an object of their own. Those at
+ * zero are most of a listener's bytes, so a page that polls does without them.
+ */
+static void put_counters(struct buffer *out, const struct totals *counters, bool skips_zeros) {
+    for (size_t i = 0; i < NAMED_COUNTERS;) {
         const char *group = counter_table[i].group;
-        if (group && !in_group)
-            put_key(out, false, group);
-        put_key(out, group && !in_group, counter_table[i].name);
-        stats_put_number(out, counters->values[i]);
-        const char *next = i + 1 < NAMED_COUNTERS ? counter_table[i + 1].group : NULL;
-        in_group = group && next && strcmp(group, next) == 0;
-        if (group && !in_group)
-            buffer_puts(out, "}");
+        put_key(out, false, group ?: counter_table[i].name);
+        if (!group) {
+            stats_put_number(out, counters->values[i++]);
+            continue;
+        }
+        size_t written = 0;
+        for (; i < NAMED_COUNTERS && strcmp(counter_table[i].group ?: "", group) == 0; i++) {
+            if (skips_zeros && counters->values[i] == 0)
+                continue;
+            put_key(out, written++ == 0, counter_table[i].name);
+            stats_put_number(out, counters->values[i]);
+        }
+        buffer_puts(out, written > 0 ? "}" : "{}");
     }
+}
+
+static void put_duration(struct buffer *out, nanos duration) {
+    stats_put_seconds(out, (uint64_t)(MAX(duration, 0) / MICROSECOND));
+}
+
+static void put_history(struct buffer *out, const struct change_row *changes) {
+    buffer_puts(out, "[");
+    for (const struct change_row *change = changes; change->state; change++) {
+        buffer_puts(out, change > changes ? "," : "");
+        put_key(out, true, "state");
+        put_text(out, change->state);
+        put_key(out, false, "age_seconds");
+        put_duration(out, change->age_seconds);
+        buffer_puts(out, "}");
+    }
+    buffer_puts(out, "]");
 }
 
 static void put_reasons(struct buffer *out, const struct reason_counts *reasons) {
@@ -75,7 +99,7 @@ void stats_put_value(struct buffer *out, const struct field *field, const void *
     if (field->type == FIELD_NUMBER) {
         stats_put_number(out, *(const uint64_t *)value);
     } else if (field->type == FIELD_SECONDS) {
-        stats_put_seconds(out, (uint64_t)(MAX(*(const nanos *)value, 0) / MICROSECOND));
+        put_duration(out, *(const nanos *)value);
     } else if (field->type == FIELD_TIME_SUM) {
         stats_put_seconds(out, ((const struct time_sum *)value)->microseconds);
     } else if (field->type == FIELD_FLAG) {
@@ -84,6 +108,8 @@ void stats_put_value(struct buffer *out, const struct field *field, const void *
         put_text(out, *(const char *const *)value);
     } else if (field->type == FIELD_REASONS) {
         put_reasons(out, value);
+    } else if (field->type == FIELD_HISTORY) {
+        put_history(out, *(struct change_row *const *)value);
     } else if (field->type == FIELD_LINES) {
         cleanup_json json_t *lines = json_paragraph(*(const char *const *)value);
         json_write(out, lines);
@@ -98,12 +124,21 @@ void stats_put_value(struct buffer *out, const struct field *field, const void *
     }
 }
 
-static void put_object(struct buffer *out, const struct field *fields, const void *object) {
+static bool is_shown(const struct field *field, const void *object, bool is_public) {
+    if (field->type == FIELD_LINES && !*(const char *const *)field_value(field, object))
+        return false;
+    const bool is_text =
+        field->type == FIELD_TEXT || field->type == FIELD_TEXT_LIST || field->type == FIELD_LINES;
+    return !is_text || !is_public || field->is_public;
+}
+
+/* A table's first field is always shown. */
+static void put_object(struct buffer *out, const struct field *fields, const void *object,
+                       bool is_public) {
     for (const struct field *field = fields; field->key; field++) {
-        const void *value = field_value(field, object);
         if (field->type == FIELD_COUNTERS) {
-            put_counters(out, value);
-        } else if (field->type != FIELD_LINES || *(const char *const *)value) {
+            put_counters(out, field_value(field, object), is_public);
+        } else if (is_shown(field, object, is_public)) {
             put_key(out, field == fields, field->key);
             stats_put_value(out, field, object);
         }
@@ -117,19 +152,20 @@ void stats_write_json(const struct stats *stats, struct stats_cursor *cursor, st
         const struct field *field = &stats_fields[cursor->part];
         if (field->type == FIELD_OBJECT) {
             put_key(out, false, field->key);
-            put_object(out, field->fields, field_value(field, stats));
+            put_object(out, field->fields, field_value(field, stats), cursor->is_public);
         } else if (field->type == FIELD_ROWS) {
             const struct buffer *rows = field_value(field, stats);
             if (cursor->row == 0)
                 buffer_printf(out, ",\"%s\":[", field->key);
             while (cursor->row < rows->length / field->row_size) {
                 buffer_puts(out, cursor->row > 0 ? "," : "");
-                put_object(out, field->fields, rows->data + cursor->row++ * field->row_size);
+                put_object(out, field->fields, rows->data + cursor->row++ * field->row_size,
+                           cursor->is_public);
                 if (out->length >= limit)
                     return;
             }
             buffer_puts(out, "]");
-        } else {
+        } else if (is_shown(field, stats, cursor->is_public)) {
             put_key(out, cursor->part == 0, field->key);
             stats_put_value(out, field, stats);
         }
@@ -142,7 +178,7 @@ void stats_write_servers(const struct stats *stats, struct buffer *out) {
     buffer_puts(out, "{\"servers\":[");
     for (size_t at = 0; at < stats->servers.length; at += sizeof(struct server_row)) {
         buffer_puts(out, at > 0 ? "," : "");
-        put_object(out, server_fields, stats->servers.data + at);
+        put_object(out, server_fields, stats->servers.data + at, false);
     }
     buffer_puts(out, "]}");
 }

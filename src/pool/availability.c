@@ -129,6 +129,10 @@ void availability_choose_members(struct member_source *source) {
 }
 
 void availability_update(struct server *server) {
+    const enum server_state state = server_state(server);
+    if (!history_ends_in(&server->history, state))
+        history_add(&server->history,
+                    (struct state_change){loop_clock(pool_loop(server->pool)), state});
     place(server);
     const enum standing before = server->standing;
     server->standing = standing_of(server);

@@ -9,6 +9,7 @@ src_libculvert_a_SOURCES += \
 	src/pool/exchange_tcp.c \
 	src/pool/failover.c src/pool/failover.h \
 	src/pool/health.c src/pool/health.h \
+	src/pool/history.c src/pool/history.h \
 	src/pool/host_name.c src/pool/host_name.h \
 	src/pool/host_name_state.c \
 	src/pool/lookup.c src/pool/lookup.h \

@@ -16,7 +16,8 @@ enum {
     TAG_ADDRESS = 3,
     TAG_DRAINED = 4,
     TAG_IS_ACTIVE = 22,
-    TAG_TRAFFIC = 30
+    TAG_TRAFFIC = 30,
+    TAG_CHANGE = 31
 };
 
 #define OBJECT struct server
@@ -76,6 +77,7 @@ void pools_save_servers(const struct pools *pools, struct state_writer *writer) 
             server_save_traffic(server, writer, TAG_TRAFFIC);
             pthread_mutex_lock(&pool->lock);
             state_put_fields(writer, server_fields, server);
+            history_save(&server->history, writer, TAG_CHANGE);
             pthread_mutex_unlock(&pool->lock);
             state_end(writer, record);
         }
@@ -123,7 +125,8 @@ static int restore_server(struct pools *pools, struct state_record record,
         endpoint.kind != ENDPOINT_ADDRESS)
         server->host_name = host_name_get(pool, &endpoint);
     pthread_mutex_lock(&pool->lock);
-    const int result = state_get_fields(record, server_fields, server);
+    const int result = state_get_fields(record, server_fields, server)
+                           ?: history_restore(&server->history, record, TAG_CHANGE);
     if (state_number(state_find(record, TAG_IS_ACTIVE)))
         pool->active = server;
     pool->switchover_ends = MAX(pool->switchover_ends, server->drain_ends);

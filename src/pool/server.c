@@ -165,15 +165,22 @@ bool server_is_forgotten(struct server *server) {
     return server_is_removed(server) && server_counts(server).active == 0;
 }
 
+enum server_state server_state(const struct server *server) {
+    if (server->drained)
+        return SERVER_DRAINED;
+    if (server->looping || server->health == HEALTH_DOWN)
+        return SERVER_DOWN;
+    if (server->back_off != 0)
+        return SERVER_FAILING;
+    return server->health == HEALTH_UP ? SERVER_UP : SERVER_CHECKING;
+}
+
 const char *server_state_name(struct server *server) {
     pthread_mutex_lock(&server->pool->lock);
-    const bool has_connections = server->active > 0, is_failing = server->back_off != 0;
+    const enum server_state state = server_state(server);
+    const bool has_connections = server->active > 0;
     pthread_mutex_unlock(&server->pool->lock);
-    if (server->drained)
-        return has_connections ? "draining" : "drained";
-    if (server->looping || server->health == HEALTH_DOWN)
-        return "down";
-    return is_failing ? "failing" : server->health == HEALTH_UP ? "up" : "checking";
+    return state == SERVER_DRAINED && has_connections ? "draining" : server_state_names[state];
 }
 
 void server_set_health(struct server *server, enum health health, const char *cause) {

@@ -4,6 +4,7 @@
 #include "base/endpoint.h"
 #include "base/hash.h"
 #include "loop/loop.h"
+#include "pool/history.h"
 #include "pool/traffic.h"
 
 #define CAUSE_MAX 160
@@ -88,6 +89,7 @@ struct server {
     uint64_t connections;
     uint64_t failures;
     uint64_t state_changes; /* between up and either down or failing */
+    struct history history;
     enum availability availability;
     enum standing standing;
     bool is_serving;                    /* known to work, full or not */
@@ -150,6 +152,9 @@ nanos server_drain_deadline(struct server *server, nanos turn);
 /* Whether it has left the configuration; and whether it also has no connections any more. */
 bool server_is_removed(const struct server *server);
 bool server_is_forgotten(struct server *server);
+
+/* Needs the lock. */
+enum server_state server_state(const struct server *server);
 
 /* up, failing, down, checking, draining or drained */
 const char *server_state_name(struct server *server);

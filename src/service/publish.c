@@ -42,6 +42,8 @@ static void switch_admin_acceptors(struct loop_visit *visit) {
             .admin = service->admin,
         };
         acceptor_start(&admin->acceptor);
+        if (admin->role == ROLE_METRICS)
+            service->admin->start_metrics(service->admin);
     }
     snapshot_free(&change->old);
     end_change(visit);

@@ -18,7 +18,8 @@ struct operation {
 /* Whoever serves the control socket and the metrics port. */
 struct admin_server {
     void (*accept)(struct admin_server *admin, enum listen_role role, struct acceptor *acceptor);
-    void (*locate_control)(struct address *address); /* the default, if there is one */
+    void (*start_metrics)(struct admin_server *admin); /* each configuration that has the address */
+    void (*locate_control)(struct address *address);   /* the default, if there is one */
 };
 
 struct thread_counts {

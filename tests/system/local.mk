@@ -112,6 +112,7 @@ tests_system_tests_SOURCES += tests/system/sigstop_test.c
 tests_system_tests_SOURCES += tests/system/threads_test.c
 tests_system_tests_SOURCES += tests/system/rebalance_test.c
 tests_system_tests_SOURCES += tests/system/ready_test.c
+tests_system_tests_SOURCES += tests/system/status_test.c
 tests_system_tests_SOURCES += tests/system/resources_test.c
 tests_system_tests_SOURCES += tests/system/scaling_test.c
 tests_system_tests_SOURCES += tests/system/addresses_test.c

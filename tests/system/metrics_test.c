@@ -231,7 +231,7 @@ SystemTest(metrics, ready_turns_to_503_while_clients_are_still_served) {
 SystemTest(metrics, other_requests_are_refused) {
     start("");
     cr_assert_eq(status_of("", "/metrics?name=x"), 200);
-    cr_assert_eq(status_of("", "/stats"), 404);
+    cr_assert_eq(status_of("", "/status"), 404);
     cr_assert_eq(status_of("-d kill", "/metrics"), 405);
     const int fd = client_connect(address);
     send_text(fd, "\x16\x03\x01 not HTTP\r\n\r\n");
