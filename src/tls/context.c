@@ -28,11 +28,14 @@ struct negotiation {
     char name[CERTIFICATE_NAME_SIZE];       /* the server's, or empty */
 };
 
-/* All that differs between listeners or pools is set on each SSL, so a role needs one SSL_CTX. */
+/*
+ * All that differs between listeners or pools is set on each SSL, so a role needs only one SSL_CTX.
+ * Each thread has its own, as a handshake switches the key log there.
+ */
 static struct {
-    pthread_mutex_t lock;
-    _Atomic(SSL_CTX *) by_role[TLS_ROLES];
-    int slot; /* of the negotiation in an SSL */
+    pthread_key_t by_role[TLS_ROLES];
+    pthread_mutex_t lock; /* for making one */
+    int slot;             /* of the negotiation in an SSL */
 } shared = {.lock = PTHREAD_MUTEX_INITIALIZER, .slot = -1};
 
 const char *tls_error_text(void) {
@@ -231,7 +234,7 @@ static bool set_up_server(SSL_CTX *context) {
            SSL_CTX_set_session_ticket_cb(context, on_ticket_due, on_ticket_opened, NULL);
 }
 
-static SSL_CTX *make_shared(enum tls_role role) {
+static SSL_CTX *set_up_library(enum tls_role role) {
     if (shared.slot < 0)
         shared.slot = SSL_get_ex_new_index(0, NULL, NULL, NULL, free_negotiation);
     SSL_CTX *context =
@@ -252,23 +255,38 @@ static SSL_CTX *make_shared(enum tls_role role) {
     return context;
 }
 
+static SSL_CTX *library_new(enum tls_role role) {
+    pthread_mutex_lock(&shared.lock);
+    SSL_CTX *library = set_up_library(role);
+    pthread_mutex_unlock(&shared.lock);
+    return library;
+}
+
+static void library_free(void *library) {
+    SSL_CTX_free(library);
+}
+
+static void make_library_keys(void) {
+    for (int role = 0; role < TLS_ROLES; role++)
+        pthread_key_create(&shared.by_role[role], library_free);
+}
+
 /* Returns NULL when out of memory, and tries again the next time. */
-static SSL_CTX *shared_for(enum tls_role role) {
-    if (!shared.by_role[role]) {
-        pthread_mutex_lock(&shared.lock);
-        if (!shared.by_role[role])
-            shared.by_role[role] = make_shared(role);
-        pthread_mutex_unlock(&shared.lock);
-    }
-    return shared.by_role[role];
+static SSL_CTX *own_library(enum tls_role role) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_library_keys);
+    SSL_CTX *library = pthread_getspecific(shared.by_role[role]);
+    if (!library && pthread_setspecific(shared.by_role[role], library = library_new(role)) != 0)
+        library_free(take_pointer(library));
+    return library;
 }
 
 void tls_warm_up(void) {
-    shared_for(TLS_LISTENER);
+    library_free(library_new(TLS_LISTENER));
 }
 
 static SSL *negotiation_begin(const struct tls_context *context) {
-    SSL_CTX *library = shared_for(context->role);
+    SSL_CTX *library = own_library(context->role);
     SSL *tls = library ? SSL_new(library) : NULL;
     struct negotiation *negotiation = tls ? malloc(sizeof *negotiation) : NULL;
     if (!negotiation || !SSL_set_ex_data(tls, shared.slot, negotiation)) {

@@ -1,6 +1,6 @@
 /*
- * The TLS settings of one listener or one pool, from which any thread makes an SSL that lacks only
- * its BIO. The settings never change, but the certificates follow their files.
+ * The TLS settings of one listener or one pool, from which any thread makes an SSL for its own use,
+ * which lacks only its BIO. The settings never change, but the certificates follow their files.
  */
 #pragma once
 

@@ -36,7 +36,10 @@ struct tls_handshake {
 /* Every context whose SSLs come here needs this. From then on the process dumps no memory. */
 void tls_handshake_prepare_context(SSL_CTX *context);
 
-/* Takes over `tls`, which may be NULL. Returns NULL when out of memory. */
+/*
+ * Takes over `tls`, which may be NULL. Its context is for this thread alone, where every step must
+ * run. Returns NULL when out of memory.
+ */
 struct tls_handshake *tls_handshake_new(SSL *tls);
 void tls_handshake_free(struct tls_handshake *handshake);
 
