@@ -33,6 +33,12 @@ void handshake_hold_start(struct handshake_hold *hold, struct workers *workers, 
     look(&hold->next_look);
 }
 
+void handshake_hold_parked(struct workers *workers) {
+    for (size_t i = 0; i < workers->count; i++)
+        for (enum side side = CLIENT; side <= SERVER; side++)
+            handshake_queue_hold(&workers->each[i].handshakes[side]);
+}
+
 void handshake_hold_release(struct workers *workers) {
     for (size_t i = 0; i < workers->count; i++)
         for (enum side side = CLIENT; side <= SERVER; side++)

@@ -18,4 +18,8 @@ struct handshake_hold {
 };
 
 void handshake_hold_start(struct handshake_hold *hold, struct workers *workers, struct loop *loop);
+
+/* The same at once, for workers that are parked and have none under way. */
+void handshake_hold_parked(struct workers *workers);
+
 void handshake_hold_release(struct workers *workers);

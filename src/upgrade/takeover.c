@@ -3,7 +3,9 @@
 #include <signal.h>
 
 #include "service/service_state.h"
+#include "tls/context.h"
 #include "upgrade/fallback.h"
+#include "upgrade/handshake_hold.h"
 
 /* The old program needs no more memory or threads than it had, so a lack of them should pass. */
 #define RETRY_TIME (30 * SECOND)
@@ -124,12 +126,32 @@ static void apply_file(struct takeover *takeover) {
     reload_start(&takeover->reload);
 }
 
+static void warm_up(struct job *job) {
+    (void)job;
+    tls_warm_up();
+}
+
+static void on_warm(struct job *job) {
+    handshake_hold_release(
+        &container_of(job, struct takeover, warm_up)->upgrades->service->workers);
+}
+
+/* Left to the first handshake, setting OpenSSL up would stall that worker's traffic again. */
+static void release_handshakes_when_warm(struct takeover *takeover) {
+    struct service *service = takeover->upgrades->service;
+    takeover->warm_up = (struct job){.work = warm_up, .done = on_warm};
+    if (blocking_submit(service->files, &takeover->warm_up, service->loop) < 0)
+        on_warm(&takeover->warm_up);
+}
+
 static void on_accepting(struct change *change) {
     struct takeover *takeover = container_of(change, struct takeover, change);
     takeover->pause = clock_now() - takeover->state.handover.paused_at;
     buffer_close_descriptors(&takeover->unused);
     fd_close(&(int){handover_descriptor(HANDOVER_OLD_PROGRAM)});
     fd_close(&(int){handover_descriptor(HANDOVER_NEW_PROGRAM)});
+    if (takeover->upgrades->service->snapshot->certificates)
+        release_handshakes_when_warm(takeover);
     takeover->serving(takeover);
     if (takeover->failure)
         finish(takeover, NULL);
@@ -143,6 +165,8 @@ void takeover_commit(struct takeover *takeover) {
     service_adopt_logs(service, &takeover->state.reader);
     takeover->change.done = on_accepting;
     service_publish(service, take_pointer(takeover->running), &takeover->change);
+    if (service->snapshot->certificates)
+        handshake_hold_parked(&service->workers);
     service_unpark(service);
     handover_seal_descriptors();
 }

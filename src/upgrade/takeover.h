@@ -23,6 +23,7 @@ struct takeover {
     struct buffer unused; /* descriptors to close once traffic runs */
     struct prepared prepared;
     struct change change;
+    struct job warm_up;
     struct reload reload;
     size_t connections;
     nanos pause;
