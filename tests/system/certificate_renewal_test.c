@@ -87,13 +87,17 @@ SystemTest(certificate_renewal, expiry_is_in_stats_and_metrics_once_for_each_fil
     expect_line(culvertctl_ok(daemon, "stats"), "^certificates +1 in use; next expiry in .*a.pem");
 }
 
+/* The address of a server that wants a client certificate from `ca`, which client.pem is not. */
+static const char *mutual_server_start(const struct test_certificate *ca) {
+    certificate_issue("client");
+    const char *own = certificate_issue("a", ca, "IP:127.0.0.1")->path;
+    return culvertd_address(tls_echo_start("certificate: %s, client_ca: ca.pem", own), "front");
+}
+
 SystemTest(certificate_renewal, a_pool_follows_its_ca_file_and_its_own_certificate) {
     const struct test_certificate *ca = authority_make("ca");
     const char *trusted = file_write(scratch_path("trusted"), "%s", authority_make("old")->chain);
-    certificate_issue("client");
-    const struct culvertd *server = tls_echo_start(
-        "certificate: %s, client_ca: ca.pem", certificate_issue("a", ca, "IP:127.0.0.1")->path);
-    const char *address = culvertd_address(server, "front");
+    const char *address = mutual_server_start(ca);
     const struct culvertd *daemon = culvertd_start(
         "listeners: {front: {listen: 0, to: {servers: ['%s'], tls: {ca: trusted, certificate: "
         "client.pem}, check: {send: x, expect: x, interval: 100ms, timeout: 60s, rise: 1}}}}",
@@ -107,10 +111,7 @@ SystemTest(certificate_renewal, a_pool_follows_its_ca_file_and_its_own_certifica
 
 SystemTest(certificate_renewal, a_bare_check_is_down_until_the_server_takes_our_certificate) {
     const struct test_certificate *ca = authority_make("ca");
-    certificate_issue("client");
-    const struct culvertd *server = tls_echo_start(
-        "certificate: %s, client_ca: ca.pem", certificate_issue("a", ca, "IP:127.0.0.1")->path);
-    const char *address = culvertd_address(server, "front");
+    const char *address = mutual_server_start(ca);
     const struct culvertd *daemon = culvertd_start(
         "listeners: {front: {listen: 0, to: {servers: ['%s'], tls: {ca: ca.pem, certificate: "
         "client.pem}, check: {interval: 100ms, timeout: 60s, rise: 1}}}}",

@@ -127,13 +127,19 @@ SystemTest(tls_accept, a_client_that_has_left_before_its_turn_gets_no_handshake)
     expect_stat(proxy.daemon, "totals.closed.tls_abandoned", 1);
 }
 
+/* So the daemon, once it is continued, reads Finished and what the client writes next at once. */
+static SSL *finish_while_frozen(const struct tls_proxied *proxy, int fd) {
+    SSL *client = stalled_handshake_start(fd);
+    eventually(socket_is_readable(fd));
+    process_freeze(proxy->daemon->process);
+    cr_assert(stalled_handshake_finish(client));
+    return client;
+}
+
 SystemTest(tls_accept, data_in_the_packet_of_the_clients_finished_is_kept) {
     const struct tls_proxied proxy = tls_proxied_start(TLS_BOTH);
     const int fd = client_connect(proxy.address);
-    SSL *client = stalled_handshake_start(fd);
-    eventually(socket_is_readable(fd));
-    process_freeze(proxy.daemon->process);
-    cr_assert(stalled_handshake_finish(client));
+    SSL *client = finish_while_frozen(&proxy, fd);
     cr_assert_eq(SSL_write(client, "early", 5), 5);
     cr_assert_geq(SSL_shutdown(client), 0);
     wait_until_delivered(fd);
@@ -204,10 +210,7 @@ SystemTest(tls_accept, stalled_handshakes_are_capped_and_make_way_for_a_new_clie
 SystemTest(tls_accept, a_request_behind_finished_gets_its_ticket_even_without_a_reply) {
     const struct tls_proxied proxy = tls_proxied_start(TLS_IN);
     const int fd = client_connect(proxy.address);
-    SSL *client = stalled_handshake_start(fd);
-    eventually(socket_is_readable(fd));
-    process_freeze(proxy.daemon->process);
-    cr_assert(stalled_handshake_finish(client));
+    SSL *client = finish_while_frozen(&proxy, fd);
     cr_assert_gt(SSL_write(client, "request", strlen("request")), 0);
     wait_until_delivered(fd);
     culvertd_signal(proxy.daemon, SIGCONT);
