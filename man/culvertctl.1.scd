@@ -59,6 +59,19 @@ Options may stand anywhere. A value follows a blank or an equals sign.
 	Reset the connections that match every filter, and list them. At least one
 	filter is needed. *--dry-run* only lists them.
 
+*trace* [_filter_...]
+	Print a line for each event of the connections that match, present ones and new
+	ones, and never their bytes. A connection is followed from when it first matches
+	every filter until it closes. So *server*= shows it from its first attempt at that
+	server, with any retry elsewhere. *idle*= looks at present connections once, at the
+	start. Each line has the time in UTC, the connection's id and age, and what *trace*
+	under *REPLIES* lists; *--json* prints one object a line.
+
+	It runs until Ctrl-C, or until the daemon stops or upgrades, which it says; each
+	exits 0. Traffic never waits for it: past 1 MiB of unread events, further ones are
+	dropped and counted. Up to 8 traces can run at once. Following busy connections
+	costs the daemon time, so give a filter on a loaded one.
+
 *servers*
 	Each server's state, its connections and the result of its last health check.
 
@@ -169,7 +182,7 @@ Each may be given once.
 
 The socket takes one request per connection: a line of at most 1024 bytes, with
 the words that would follow *culvertctl*. It answers with one line of JSON, then
-closes. A refusal is an object with the one field *error*. Its mode is 0660, and
+closes; only *trace* goes on. A refusal is an object with the one field *error*. Its mode is 0660, and
 whoever can open it may give any command.
 
 Times are in seconds. Later versions may add fields.
@@ -390,6 +403,45 @@ A time that was not measured is null.
 *workers*
 	Each has its *worker* number, its *verdict*, its *cpu_percent*, the share of the time that it
 	ran late (*late_percent*), and the most that it did (*lag_seconds*).
+
+## trace
+
+A line for each event, with its *time* and its name in *event*. One about a connection
+also has its *id* and *age_seconds*. Fields mean what they do in *connections* and in
+the access log.
+
+*started*, *ended*, *dropped*
+	The first line; the last, whose *reason* is "stop" or "upgrade"; and the *count* of
+	events that are missing at this point. A reader that is far behind may miss the last.
+
+*accepted*, *following*
+	A new connection, with *listener*, *client* and *worker*; or one that was there
+	before it matched, with what is known of it.
+
+*proxy_header*, *routed*, *tls*
+	A PROXY header gave its *client*. Its *server_name* chose a *pool*. Its handshake
+	with the daemon is done.
+
+*queued*
+	It waits for a server of the *pool*.
+
+*connecting*, *connect_failed*, *connected*
+	With *server* and *source*; and the *retries* so far, the *cause*, or
+	*connect_seconds*.
+
+*read*, *write*
+	So many *bytes* came from that *side*, or went to it. TLS's own are not counted
+	where the daemon ends it.
+
+*stalled*, *resumed*, *half_closed*
+	That *side* takes no more bytes, takes them again, or has finished sending.
+
+*offloaded*, *moved*
+	The kernel forwards it, so reads and writes are sums from then on, up to a second
+	late. It has gone to another *worker*.
+
+*rejected*, *closed*
+	With the *reason*; see *COUNTERS*. *closed* adds *bytes_in* and *bytes_out*.
 
 ## Other commands
 
@@ -638,6 +690,17 @@ Look at a client, block it for an hour, and end what it has open:
 culvertctl connections client=192.0.2.7
 culvertctl block 192.0.2.7 --for 1h
 culvertctl kill client=192.0.2.7
+```
+
+Watch what happens to a client's connections:
+
+```
+$ culvertctl trace client=192.0.2.7
+14:02:07.311Z tracing; Ctrl-C ends it
+14:02:09.520Z #812 +0.000004s accepted listener=db client=192.0.2.7:50112 worker=1
+14:02:09.520Z #812 +0.000061s connecting pool=db server=10.0.0.5:5432 source=10.0.0.2:41234 retries=0
+14:02:09.521Z #812 +0.000390s connected server=10.0.0.5:5432 source=10.0.0.2:41234 connect_seconds=0.000371
+14:02:09.521Z #812 +0.000422s read side=client bytes=8
 ```
 
 Take a server out for maintenance, and put it back:

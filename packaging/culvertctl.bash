@@ -28,7 +28,7 @@ _culvertctl_candidates() {
     case $1:$2 in
     :-*) printf '%s\n' --socket --json --timeout --help --version ;;
     :*)
-        printf '%s\n' stats connections why kill servers drain enable block unblock blocks \
+        printf '%s\n' stats connections why trace kill servers drain enable block unblock blocks \
             ready reload upgrade log-level metrics top help
         ;;
     kill:-* | reload:*) printf '%s\n' --dry-run --json ;;
@@ -36,7 +36,7 @@ _culvertctl_candidates() {
     drain:-*) printf '%s\n' --over --wait --json ;;
     block:-*) printf '%s\n' --for --json ;;
     *:-*) printf '%s\n' --json ;;
-    connections:* | why:* | kill:*) _culvertctl_filters "$2" ;;
+    connections:* | why:* | trace:* | kill:*) _culvertctl_filters "$2" ;;
     drain:* | enable:*) _culvertctl_servers "" ;;
     ready:*) _culvertctl_ask servers '"pool":NAME' '\1' ;;
     unblock:*) _culvertctl_ask blocks '"source":NAME' '\1' ;;

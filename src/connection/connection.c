@@ -4,6 +4,7 @@
 
 #include "connection/access_log.h"
 #include "connection/pipeline.h"
+#include "connection/trace.h"
 #include "connection/worker.h"
 #include "net/socket.h"
 
@@ -121,6 +122,7 @@ void connection_open(struct worker *worker, struct listener *listener, int fd,
     connection->setup->behind_proxy =
         listener->proxies && cidr_set_contains(listener->proxies, &ip);
     worker_add(worker, connection);
+    trace_note(connection, TRACE_ACCEPTED, NULL);
     if (connection_watch(connection, CLIENT) < 0)
         connection_close(connection, CLOSED_NO_RESOURCES);
     else
@@ -141,6 +143,8 @@ static void end(struct connection *connection, enum counter_id reason, bool orde
     orderly = pipeline_closing(connection, orderly);
     access_log_write(connection, reason);
     sampler_note_close(connection, reason);
+    trace_note(connection, reason < CLOSED_FINISHED ? TRACE_REJECTED : TRACE_CLOSED,
+               counter_table[reason].name);
     if (reason >= CLOSED_FINISHED)
         counters_observe(connection_counters(connection), LIFETIMES,
                          worker_now(worker) - connection->started);

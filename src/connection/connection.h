@@ -27,8 +27,9 @@ struct connection {
     struct terms *terms; /* holds a reference */
     struct setup *setup; /* NULL once it relays */
     uint16_t holders;    /* a bit for each handler that has called pipeline_hold() */
-    uint8_t stage : 7;   /* the active handler's row */
+    uint8_t stage : 6;   /* the active handler's row */
     uint8_t is_closed : 1;
+    uint8_t is_traced : 1; /* a trace follows it, or did at its last event */
     uint8_t retries;
     struct peer client;
 

@@ -12,6 +12,7 @@ src_libculvert_a_SOURCES += \
 	src/connection/rebalance.c src/connection/rebalance.h \
 	src/connection/postgres_clients.c src/connection/postgres_clients.h \
 	src/connection/sampler.c src/connection/sampler.h \
+	src/connection/trace.h src/connection/trace_event.h \
 	src/connection/worker.c src/connection/worker.h \
 	src/connection/worker_move.c \
 	src/connection/worker_state.c

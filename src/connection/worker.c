@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/memory.h"
+#include "connection/trace.h"
 
 #define VISITS_PER_TURN 32
 
@@ -26,6 +27,9 @@ static void observe_and_report(const struct pump_result *results, size_t count) 
     sampler_observe(&worker->sampler, results, count);
     rebalancer_observe(&worker->rebalancer, results, count);
     worker->workers->report(results, count);
+    for (size_t i = 0; worker->workers->tracer && i < count; i++)
+        trace_note(container_of(flow_duplex(results[i].flow), struct connection, io), TRACE_TRAFFIC,
+                   NULL);
 }
 
 int workers_init(struct workers *workers, struct group *group, size_t pipes_each,

@@ -9,6 +9,7 @@
 #include "connection/handshake_queue.h"
 #include "connection/rebalance.h"
 #include "connection/sampler.h"
+#include "connection/trace_event.h"
 #include "loop/group.h"
 #include "pool/server.h"
 
@@ -45,6 +46,7 @@ struct workers {
     struct offload *offload;
     struct sink *_Atomic access_log; /* NULL while it is off */
     pump_report *report;
+    trace_listener *_Atomic tracer; /* NULL while no trace is under way */
 
     pthread_mutex_t move_lock;
     size_t move_holds;

@@ -6,6 +6,7 @@
  * on exactly one worker, with none on its way.
  */
 #include "connection/pipeline.h"
+#include "connection/trace.h"
 #include "connection/worker.h"
 
 void workers_hold_moves(struct workers *workers) {
@@ -73,6 +74,7 @@ size_t worker_move_connections(struct worker *to, struct connection *const *conn
 /* Registering a socket brings an event with all that it is ready for, so no edge is lost. */
 static void arrive(struct worker *worker, struct connection *connection) {
     worker_add(worker, connection);
+    trace_note(connection, TRACE_MOVED, NULL);
     int result = 0;
     for (enum side side = CLIENT; side <= SERVER; side++) {
         const struct channel *channel = connection_channel(connection, side);

@@ -132,6 +132,7 @@ void commands_run(struct client *client) {
         [COMMAND_STATS] = command_report,
         [COMMAND_CONNECTIONS] = command_connections,
         [COMMAND_WHY] = command_why,
+        [COMMAND_TRACE] = command_trace,
         [COMMAND_KILL] = command_connections,
         [COMMAND_SERVERS] = command_servers,
         [COMMAND_DRAIN] = command_drain,

@@ -42,6 +42,8 @@ static void drop(struct client *client) {
     loop_set_timer(loop_of(client), &client->timer, NEVER);
     close_or_keep_spare(control, client->fd);
     report_close(&client->report);
+    if (client->trace)
+        trace_end(client, NULL);
     buffer_free(&client->reply);
     TAILQ_REMOVE(&control->clients, client, link);
     control->client_count--;
@@ -56,14 +58,19 @@ static int append_piece(struct client *client) {
     return client->reply.failed ? -ENOMEM : result;
 }
 
-/* Sends once and leaves the rest to the timer, so that a fast reader cannot hold the loop. */
-static void write_reply(struct client *client) {
+static ssize_t send_some(struct client *client) {
     const ssize_t count = send(client->fd, client->reply.data + client->sent,
                                client->reply.length - client->sent, MSG_NOSIGNAL);
     client->is_blocked = count < 0 && errno == EAGAIN;
+    client->sent += (size_t)MAX(count, 0);
+    return count;
+}
+
+/* Sends once and leaves the rest to the timer, so that a fast reader cannot hold the loop. */
+static void write_reply(struct client *client) {
+    const ssize_t count = send_some(client);
     bool has_more = client->is_blocked;
     if (count > 0) {
-        client->sent += (size_t)count;
         has_more = client->sent < client->reply.length;
         if (!has_more && report_is_open(&client->report)) {
             buffer_clear(&client->reply);
@@ -129,6 +136,46 @@ void client_poll_later(struct client *client, void (*poll)(struct client *client
     set_timer(client, POLL_INTERVAL);
 }
 
+/* A reader may pause for any time. Nothing is refilled until it has taken what there is. */
+static void write_stream(struct client *client) {
+    if (client->sent == client->reply.length) {
+        buffer_clear(&client->reply);
+        client->sent = 0;
+        client->poll(client);
+    }
+    if (client->reply.failed ||
+        (client->reply.length > 0 && send_some(client) < 0 && !client->is_blocked))
+        drop(client);
+    else if (!client->is_blocked)
+        set_timer(client, client->sent < client->reply.length ? 1 : POLL_INTERVAL);
+}
+
+void client_stream(struct client *client, void (*refill)(struct client *client)) {
+    client->phase = CLIENT_STREAMING;
+    client->poll = refill;
+    write_stream(client);
+}
+
+static void end_traces(struct control *control, const char *reason) {
+    struct client *client;
+    TAILQ_FOREACH (client, &control->clients, link) {
+        if (!client->trace)
+            continue;
+        trace_end(client, reason);
+        client->phase = CLIENT_WRITING;
+        client->is_blocked = false;
+        set_timer(client, 1);
+    }
+}
+
+void control_close(struct control *control) {
+    end_traces(control, "stop");
+    struct client *client;
+    TAILQ_FOREACH (client, &control->clients, link)
+        if (client->phase == CLIENT_WRITING)
+            send_some(client);
+}
+
 static void read_request(struct client *client) {
     const char *end;
     while (!(end = memchr(client->line, '\n', client->length)) &&
@@ -168,14 +215,18 @@ static void on_ready(struct watch *watch, uint32_t events) {
         read_request(client);
     else if (client->phase == CLIENT_WRITING)
         write_reply(client);
-    else if (client->phase == CLIENT_POLLING && (events & EPOLLHUP))
+    else if (client->phase != CLIENT_WORKING && (events & EPOLLHUP))
         drop(client);
+    else if (client->phase == CLIENT_STREAMING && client->is_blocked)
+        write_stream(client);
 }
 
 static void on_timer(struct timer *timer) {
     struct client *client = container_of(timer, struct client, timer);
     if (client->phase == CLIENT_POLLING)
         client->poll(client);
+    else if (client->phase == CLIENT_STREAMING)
+        write_stream(client);
     else if (client->phase == CLIENT_WRITING && !client->is_blocked)
         write_reply(client);
     else
@@ -277,6 +328,7 @@ enum {
 
 void control_save(struct control *control, const struct client *asking,
                   struct state_writer *writer) {
+    end_traces(control, "upgrade");
     /*
      * Only what is in `reply` can be carried, so streamed replies are written out first, as far as
      * the memory limit allows. The newest go first, since older ones are more likely to have

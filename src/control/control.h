@@ -1,6 +1,6 @@
 /*
- * The control socket: one line in, one line of JSON out, then it closes. It runs on the main loop
- * and never waits for a client.
+ * The control socket: one line in, one line of JSON out, then it closes; only `trace` has more
+ * lines. It runs on the main loop and never waits for a client.
  */
 #pragma once
 
@@ -14,8 +14,9 @@
 
 enum client_phase {
     CLIENT_READING,
-    CLIENT_WORKING, /* its command holds on to it, so it cannot be dropped */
-    CLIENT_POLLING, /* its command waits for a condition, which a timer checks */
+    CLIENT_WORKING,   /* its command holds on to it, so it cannot be dropped */
+    CLIENT_POLLING,   /* its command waits for a condition, which a timer checks */
+    CLIENT_STREAMING, /* `poll` refills its reply, for as long as it stays */
     CLIENT_WRITING,
 };
 
@@ -31,7 +32,8 @@ struct client {
     struct buffer reply;
     size_t sent;
     struct report report; /* while it is open, `reply` holds only one piece of it */
-    bool is_blocked;      /* its socket is full */
+    struct trace *trace;
+    bool is_blocked; /* its socket is full */
     struct watch watch;
     struct timer timer;
     struct task release;
@@ -55,7 +57,11 @@ struct control {
 /* Fill in the first three fields. It lasts as long as the process. Returns 0 or -errno. */
 int control_init(struct control *control);
 
-/* Commands that were under way run again. Restoring returns the client that asked, if any. */
+/* At the exit. Tells those who trace, if their sockets have room. */
+void control_close(struct control *control);
+
+/* Traces end, and other commands that were under way run again. Restoring returns the client that
+ * asked, if any. */
 void control_save(struct control *control, const struct client *asking,
                   struct state_writer *writer);
 struct client *control_restore(struct control *control, const struct state_reader *reader);
@@ -69,12 +75,19 @@ void client_send(struct client *client); /* what is in `client->reply`, less the
 /* Calls `poll` in a moment, unless the client has hung up by then. */
 void client_poll_later(struct client *client, void (*poll)(struct client *client));
 
+/* Sends `client->reply`, and from then on what `refill` appends to it. */
+void client_stream(struct client *client, void (*refill)(struct client *client));
+
 /* The commands. Each answers its client, now or later. */
 void commands_run(struct client *client);
 void command_connections(struct client *client); /* in connection_list.c; `kill` too */
 void command_why(struct client *client);         /* in why.c */
 void command_drain(struct client *client);       /* in drain.c; `enable` too */
 void command_servers(struct client *client);     /* in drain.c */
+void command_trace(struct client *client);       /* in trace.c */
+
+/* Frees the client's trace, and appends its last lines to the reply. */
+void trace_end(struct client *client, const char *reason);
 
 /* In http.c. It lasts as long as the process, and holds no descriptor while it has no client. */
 struct http *http_new(struct service *service);

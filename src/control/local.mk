@@ -19,6 +19,8 @@ src_libculvert_a_SOURCES += \
 	src/control/stats_json.c \
 	src/control/status.c src/control/status.h \
 	src/control/status_page.c src/control/status_page.h \
+	src/control/trace.c \
+	src/control/trace_lines.c src/control/trace_lines.h \
 	src/control/why.c src/control/why.h
 
 page_files = src/control/page/index.html src/control/page/style.css src/control/page/icon.svg \

@@ -49,6 +49,7 @@ const struct command_info command_table[COMMAND_COUNT] = {
     [COMMAND_WHY] = {"why", "[FILTER...]", "say what is slow, with the evidence", .words = FILTERS},
     [COMMAND_KILL] = {"kill", "FILTER... [--dry-run]", "reset the connections that match",
                       .words = FILTERS | BIT(WORD_DRY_RUN)},
+    [COMMAND_TRACE] = {"trace", "[FILTER...]", "follow connections' events live", .words = FILTERS},
     [COMMAND_SERVERS] = {"servers", "", .summary = "each server's state and last check"},
     [COMMAND_READY] = {"ready", "[POOL]", "exit 0 if clients should be sent here",
                        .subject = SUBJECT_POOL},

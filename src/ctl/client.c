@@ -121,7 +121,7 @@ static int exchange(struct client *client, int fd, const char *request, nanos de
     }
 }
 
-int client_fetch(struct client *client, const char *request, struct buffer *errors) {
+int client_open(struct client *client, const char *request, struct buffer *errors) {
     const nanos deadline = clock_deadline(clock_now(), client->timeout);
     cleanup_close int fd = address_is_unix(&client->address)
                                ? connect_to(client, &client->address, deadline)
@@ -129,7 +129,12 @@ int client_fetch(struct client *client, const char *request, struct buffer *erro
     const int result = fd < 0 ? fd : exchange(client, fd, request, deadline);
     if (result < 0 && address_is_unix(&client->address))
         explain(client, &client->address, result, errors);
-    return result;
+    return result ?: fd_take(&fd);
+}
+
+int client_fetch(struct client *client, const char *request, struct buffer *errors) {
+    cleanup_close int fd = client_open(client, request, errors);
+    return MIN(fd, 0);
 }
 
 int client_parse(const struct client *client, json_t **reply, struct buffer *errors) {

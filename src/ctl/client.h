@@ -29,6 +29,14 @@ int client_fetch(struct client *client, const char *request, struct buffer *erro
 int client_parse(const struct client *client, json_t **reply, struct buffer *errors);
 int client_ask(struct client *client, const char *request, json_t **reply, struct buffer *errors);
 
+/* client_fetch() for a reply that goes on after `line`. Returns the socket, or -errno. */
+int client_open(struct client *client, const char *request, struct buffer *errors);
+
+/* In trace.c. Prints events until the trace ends. Returns 0, also with `*refusal` set, or -errno.
+ */
+int trace_run(struct client *client, const char *request, bool json, json_t **refusal,
+              struct buffer *errors);
+
 /*
  * In drain.c. Starts the drain and waits for its end, with progress on standard error. Returns 0 or
  * -errno.

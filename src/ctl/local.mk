@@ -10,7 +10,8 @@ src_libculvert_a_SOURCES += \
 	src/ctl/show.c src/ctl/show.h \
 	src/ctl/show_stats.c \
 	src/ctl/show_why.c \
-	src/ctl/table.c src/ctl/table.h
+	src/ctl/table.c src/ctl/table.h \
+	src/ctl/trace.c
 
 bin_PROGRAMS += src/culvertctl
 src_culvertctl_SOURCES = src/ctl/main.c src/ctl/top.c

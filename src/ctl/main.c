@@ -48,19 +48,9 @@ static int print_help(void) {
     return print(&page);
 }
 
-/* JSON lets some control characters stand as they are, so all but ASCII goes out as escapes. */
 static int print_json(const json_t *reply) {
     cleanup_page struct page page = {0};
-    cleanup_free char *text =
-        json_dumps(reply, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
-    page.text.failed = !text;
-    for (const char *at = text ?: ""; *at;) {
-        const size_t length = strcspn(at, "\x7f");
-        buffer_append(&page.text, at, length);
-        buffer_puts(&page.text, at[length] ? "\\u007f" : "");
-        at += length + (at[length] != '\0');
-    }
-    page_end_line(&page);
+    show_json(&page, reply);
     return print(&page);
 }
 
@@ -107,18 +97,21 @@ static int run_request(const struct options *options, const struct request *requ
     if (request->command == COMMAND_HELP && !options->json)
         return print_help();
     const bool is_top = request->command == COMMAND_TOP;
+    const bool is_trace = request->command == COMMAND_TRACE;
     if (is_top && (options->json || !isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO)))
         return fail(EXIT_USAGE, "top needs a terminal; scripts can use --json stats");
 
     cleanup_buffer struct buffer errors = {0};
     cleanup_json json_t *reply = NULL;
-    const int result = is_top          ? top_run(&client, &errors)
-                       : request->wait ? drain_and_wait(&client, request, &reply, &errors)
-                                       : client_fetch(&client, options->request.data, &errors);
+    const int result =
+        is_top          ? top_run(&client, &errors)
+        : is_trace      ? trace_run(&client, options->request.data, options->json, &reply, &errors)
+        : request->wait ? drain_and_wait(&client, request, &reply, &errors)
+                        : client_fetch(&client, options->request.data, &errors);
     cleanup_buffer struct buffer line = client.line;
     if (result < 0)
         return fail(EXIT_FAILURE, buffer_text(&errors));
-    if (is_top)
+    if (is_top || (is_trace && !reply))
         return EXIT_SUCCESS;
     if (!reply && options->json && request->command != COMMAND_READY && is_plain_success(&line))
         return print(&(struct page){.text = line});

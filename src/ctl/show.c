@@ -196,6 +196,20 @@ static void show_metrics(struct page *page, const json_t *reply) {
     page_put_lines(page, reply_text(reply, "metrics"));
 }
 
+/* JSON lets some control characters stand as they are, so all but ASCII goes out as escapes. */
+void show_json(struct page *page, const json_t *reply) {
+    cleanup_free char *text =
+        json_dumps(reply, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
+    page->text.failed |= !text;
+    for (const char *at = text ?: ""; *at;) {
+        const size_t length = strcspn(at, "\x7f");
+        buffer_append(&page->text, at, length);
+        buffer_puts(&page->text, at[length] ? "\\u007f" : "");
+        at += length + (at[length] != '\0');
+    }
+    page_end_line(page);
+}
+
 void show_commands(struct page *page) {
     static const struct column columns[] = {{NULL, COLUMN_WORD}, {NULL, COLUMN_NAME}};
     cleanup_table struct table table = TABLE_OF(columns);

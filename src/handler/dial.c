@@ -6,6 +6,7 @@
 #include <netinet/tcp.h>
 
 #include "connection/pipeline.h"
+#include "connection/trace.h"
 #include "connection/worker.h"
 #include "handler/preamble.h"
 #include "handler/tls_connect.h"
@@ -107,6 +108,7 @@ static bool has_queue_time(const struct dial *dial) {
 
 static void start_over_soon(struct dial *dial) {
     dial->is_pausing = true;
+    trace_note(dial->connection, TRACE_QUEUED, NULL);
     set_deadline(dial, NEVER, now_of(dial) + RESTART_PAUSE);
 }
 
@@ -167,10 +169,12 @@ static void close_socket(struct dial *dial) {
 /* Gives up on the present server, and tries another if it may. */
 static void fail_attempt(struct dial *dial, int error) {
     struct connection *connection = dial->connection;
-    struct server *server = take_pointer(connection->server);
     const bool is_about_tls = (dial->tls || dial->awaits_consent) && !socket_error_is_local(error);
     const char *cause =
         is_about_tls ? tls_connect_note_failure(connection, dial->tls, error) : NULL;
+    trace_note(connection, TRACE_CONNECT_FAILED,
+               cause ?: source_error_text(&dial->request.source, error));
+    struct server *server = take_pointer(connection->server);
     close_socket(dial);
     if (socket_error_is_local(error))
         log_warning_limited("cannot dial %s/%s: %s", server->pool->name, server->label,
@@ -234,15 +238,18 @@ static void take_answer(struct dial *dial) {
     connection->retries = dial->failures;
     counters_add(connection_counters(connection), COUNT_RETRIES, dial->failures > 0);
     const int error = -open_socket(dial);
+    trace_note(connection, TRACE_CONNECTING, NULL);
     set_deadline(dial, connect_deadline(dial), 0);
     after_opening(dial, error);
 }
 
 static void ask_for_server(struct dial *dial) {
-    if (balance_acquire(&dial->request, now_of(dial)) == ANSWER_WAIT)
+    if (balance_acquire(&dial->request, now_of(dial)) == ANSWER_WAIT) {
+        trace_note(dial->connection, TRACE_QUEUED, NULL);
         set_deadline(dial, queue_deadline(dial), 0);
-    else
+    } else {
         take_answer(dial);
+    }
 }
 
 static void start_over(struct dial *dial) {
@@ -295,6 +302,7 @@ static void succeed(struct dial *dial) {
     if (!has_bytes && !server->is_unix)
         socket_set_option(server->fd, IPPROTO_TCP, TCP_QUICKACK, 1);
     balance_succeed(&dial->request, connection->server, now_of(dial));
+    trace_note(connection, TRACE_CONNECTED, NULL);
     pipeline_next(connection);
 }
 

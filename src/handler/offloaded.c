@@ -1,5 +1,6 @@
 #include "handler/offloaded.h"
 
+#include "connection/trace.h"
 #include "connection/worker.h"
 #include "net/socket.h"
 #include "offload/offer.h"
@@ -215,6 +216,7 @@ bool offloaded_refresh(struct connection *connection) {
     follow_ending(offloaded, state);
     relay->client_spoke_last = shared_get(offloaded->record->last_speaker) == CLIENT;
     offloaded->read_at = worker_now(connection->worker);
+    trace_note(connection, TRACE_TRAFFIC, NULL);
     return true;
 }
 

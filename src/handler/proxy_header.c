@@ -5,6 +5,7 @@
 #include "handler/proxy_header.h"
 
 #include "connection/pipeline.h"
+#include "connection/trace.h"
 #include "connection/worker.h"
 #include "handler/preread.h"
 #include "wire/proxy.h"
@@ -74,6 +75,7 @@ static void on_ready(struct connection *connection, enum side side) {
             connection->setup->destination = header.destination;
         }
         preread_discard(connection, length);
+        trace_note(connection, TRACE_PROXY_HEADER, NULL);
         pipeline_next(connection);
     } else if (result != WIRE_MORE || preread_has_ended(connection)) {
         connection_close(connection, CLOSED_BAD_PROXY_HEADER);

@@ -1,5 +1,6 @@
 /* Picks the pool by the server name and the protocols in the client's TLS ClientHello. */
 #include "connection/pipeline.h"
+#include "connection/trace.h"
 #include "connection/worker.h"
 #include "handler/postgres.h"
 #include "handler/preread.h"
@@ -20,6 +21,7 @@ static void send_to(struct connection *connection, const struct route *route) {
     setup->pool = route ? route->pool : setup->listener->to;
     setup->passthrough = !config->tls.enabled || (route && route->config->passthrough);
     setup->owes_ssl_request &= setup->passthrough;
+    trace_note(connection, TRACE_ROUTED, NULL);
     if (!setup->pool && config->protocol != PROTOCOL_HTTP)
         connection_close(connection, CLOSED_NO_ROUTE);
     else if (sent_ssl_request && postgres_guard_retry(connection) < 0)

@@ -1,5 +1,6 @@
 /* `protocol: http`: picks the pool by the host of the client's first request. */
 #include "connection/pipeline.h"
+#include "connection/trace.h"
 #include "handler/preread.h"
 #include "wire/http.h"
 
@@ -16,10 +17,12 @@ static void route_by(struct connection *connection, const char *host) {
     const struct route *route =
         listener_route(listener, host[0] ? host : connection->server_name ?: "", NULL);
     connection->setup->pool = route ? route->pool : listener->to;
-    if (host[0] && !connection->server_name && !(connection->server_name = strdup(host)))
+    if (host[0] && !connection->server_name && !(connection->server_name = strdup(host))) {
         connection_close(connection, CLOSED_NO_RESOURCES);
-    else
-        pass_on(connection);
+        return;
+    }
+    trace_note(connection, TRACE_ROUTED, NULL);
+    pass_on(connection);
 }
 
 /* There will be no request. That is a fault in an HTTP client; any other speaks another protocol.

@@ -3,6 +3,7 @@
 #include <openssl/ssl3.h>
 
 #include "connection/pipeline.h"
+#include "connection/trace.h"
 #include "connection/worker.h"
 #include "handler/preread.h"
 #include "handler/tls_setup.h"
@@ -82,6 +83,7 @@ static void succeed(struct tls_setup *setup) {
     counters_add(counters, COUNT_TLS_RESUMED, tls_session_peer(session).is_resumed);
     tls_setup_clear(setup);
     pipeline_hold(connection, &tls_accept_handler, true);
+    trace_note(connection, TRACE_TLS, NULL);
     pipeline_next(connection);
 }
 

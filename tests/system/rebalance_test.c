@@ -1,4 +1,5 @@
 /* Live connections move from a busy worker to an idle one. */
+#include "support/culvertctl.h"
 #include "support/harness.h"
 #include "support/upgrades.h"
 #include "support/visits.h"
@@ -49,6 +50,19 @@ static void download(struct crowded *crowded) {
 static void download_until_one_moves(struct crowded *crowded) {
     const struct culvertd *daemon = crowded->proxy.daemon;
     eventually((download(crowded), stat_number(daemon, "loops.worker-1.active") > STREAMS));
+}
+
+SystemTest(rebalance, a_trace_follows_a_connection_to_its_new_worker) {
+    struct crowded crowded = start_crowded();
+    struct process *trace = process_start("%s trace", culvertctl_command(crowded.proxy.daemon));
+    eventually(count_occurrences(file_read(trace->output_path), "following") == 2 * STREAMS);
+    download_until_one_moves(&crowded);
+    download(&crowded);
+    eventually(run("awk '$4 == \"moved\" { id = $2 } $2 == id && $4 == \"write\" { seen = 1 } "
+                   "END { exit !seen }' %s",
+                   trace->output_path)
+                   .status == 0);
+    process_kill(trace);
 }
 
 DataPathTest(rebalance, heavy_streams_spread_out_and_lose_no_byte) {
