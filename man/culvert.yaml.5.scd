@@ -71,8 +71,9 @@ ranges of that length. *protocol: postgres* takes no such server.
 
 A server with a range is one server for balancing, limits, commands and statistics. Its
 check goes to its first port, unless *check.port* names another. A refused connect is
-retried, but does not count against it. To a reload, a server with another range is a new
-server, with no drain mark; in a failover pool, that moves the clients as a failover does.
+retried, but does not count against it. When a reload widens or narrows its range, its
+counts start again. It keeps its health, drain mark and active role if it is given by IP
+address and has the same place in the list; otherwise it is a new server.
 
 For passive FTP, give the control port and the data ports a listener and a pool each,
 with the same hosts and weights and *balance: source_hash*. Both pools then choose the same

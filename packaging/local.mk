@@ -12,7 +12,7 @@ logrotatedir = $(if $(filter /usr/etc /usr/local/etc,$(sysconfdir)),/etc,$(sysco
 
 systemdunit_DATA = packaging/culvert.service packaging/culvert-offload@.service
 dist_systemdunit_DATA = packaging/culvert-offload.socket
-example_DATA = packaging/culvert.socket $(wildcard $(srcdir)/conf/examples/*.yaml)
+example_DATA = packaging/culvert.socket $(wildcard $(srcdir)/conf/examples/*.yaml $(srcdir)/conf/examples/*.conf)
 dist_pkgdata_SCRIPTS = packaging/certbot-deploy-hook
 dist_pkgdata_DATA = packaging/monitoring/alerts.yml packaging/monitoring/dashboard.json
 EXTRA_DIST += packaging/monitoring/alerts_test.yml

@@ -144,6 +144,11 @@ bool address_equal(const struct address *a, const struct address *b) {
     return memcmp(a, b, address_length(a)) == 0;
 }
 
+bool address_same_host(const struct address *a, const struct address *b) {
+    const struct address same_port = address_with_port(a, address_port(b));
+    return address_equal(&same_port, b);
+}
+
 const char *address_format(const struct address *address, char text[static ADDRESS_TEXT_MAX]) {
     if (address_is_unix(address)) {
         snprintf(text, ADDRESS_TEXT_MAX, "unix:%.108s", address->local.sun_path);

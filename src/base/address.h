@@ -70,6 +70,7 @@ struct peer address_peer(const struct address *address);
 socklen_t address_length(const struct address *address);
 uint16_t address_port(const struct address *address); /* 0 for a Unix socket */
 bool address_is_unix(const struct address *address);
+bool address_same_host(const struct address *a, const struct address *b); /* whatever the ports */
 bool address_equal(const struct address *a, const struct address *b);
 
 /* "10.0.0.1:80", "[::1]:80", "[fe80::2%eth0]:80" or "unix:/path". */

@@ -107,13 +107,10 @@ static int find_group(struct binding *binding, bool will_bind, struct buffer *er
 
 /* The metrics have no `freebind` of their own, and may share a listener's floating address. */
 static bool is_floating(const struct bindings *bindings, const struct address *address) {
-    for (size_t i = 0; i < bindings->count; i++) {
-        const struct binding *other = &bindings->items[i];
-        const struct address same_port =
-            address_with_port(&other->at.address, address_port(address));
-        if (other->freebind && address_equal(&same_port, address))
+    for (size_t i = 0; i < bindings->count; i++)
+        if (bindings->items[i].freebind &&
+            address_same_host(&bindings->items[i].at.address, address))
             return true;
-    }
     return false;
 }
 

@@ -136,7 +136,7 @@ static enum answer choose_balanced(struct pool *pool, const struct server_reques
 static bool is_in_gap(const struct pool *pool) {
     const struct server *active = pool->active;
     return !active || !active->is_listed || active->health != HEALTH_UP || active->is_suspect ||
-           pool->connection_count > active->active;
+           pool->connection_count > active->active + pool->resized_count;
 }
 
 static enum answer choose_active(const struct pool *pool, const struct server_request *request,
@@ -288,6 +288,7 @@ static void release(struct server *server, nanos now) {
     const bool was_full = availability_is_full(server);
     server->active--;
     pool->connection_count--;
+    pool->resized_count -= server_is_resized_to(server, pool->active);
     availability_update(server);
     if (pool_fails_over(pool))
         pool->has_new_choices = true;
@@ -359,6 +360,7 @@ void balance_restore_grant(struct server *server, struct server_request *request
     pthread_mutex_lock(&server->pool->lock);
     server->active++;
     server->pool->connection_count++;
+    server->pool->resized_count += server_is_resized_to(server, server->pool->active);
     availability_update(server);
     if (request_or_null)
         copy_settings(request_or_null, server);

@@ -62,6 +62,13 @@ static bool awaits_name(const struct server *active) {
     return false;
 }
 
+static void count_resized(struct pool *pool) {
+    pool->resized_count = 0;
+    const struct server *server;
+    TAILQ_FOREACH (server, &pool->unlisted, link)
+        pool->resized_count += server_is_resized_to(server, pool->active) ? server->active : 0;
+}
+
 void failover_elect(struct pool *pool) {
     struct server *old = pool->active;
     if (!pool_fails_over(pool)) {
@@ -85,5 +92,6 @@ void failover_elect(struct pool *pool) {
         }
         loop_post(pool_loop(pool), &pool->review);
     }
+    count_resized(pool);
     report_others_passing(pool);
 }

@@ -124,6 +124,25 @@ static void unlist_leavers(struct server_set *old) {
                 unlist(member->server);
 }
 
+/* A server is known by its whole range, but an entry whose range was resized is the same machine.
+ */
+static void follow_resized_ranges(struct pool *pool, const struct server_set *old) {
+    for (size_t i = 0; i < MIN(old->source_count, pool->set->source_count); i++) {
+        if (old->sources[i].name || pool->set->sources[i].name)
+            continue;
+        const struct server *before = old->sources[i].members.items->server;
+        struct server *after = pool->set->sources[i].members.items->server;
+        if (after->is_listed || !server_is_resized_to(before, after))
+            continue;
+        after->drained = before->drained;
+        after->is_drained_by_file = before->is_drained_by_file;
+        after->checked = before->checked;
+        after->health = before->health;
+        if (pool->active == before)
+            pool->active = after;
+    }
+}
+
 void membership_replace_set(struct pool *pool, struct server_set *old) {
     struct change change = {.is_reload = !pool->is_restored,
                             .is_start =
@@ -140,8 +159,10 @@ void membership_replace_set(struct pool *pool, struct server_set *old) {
         change.count += source->members.count;
     }
     const bool had_primary = has_primary(pool);
-    if (old)
+    if (old) {
+        follow_resized_ranges(pool, old);
         unlist_leavers(old);
+    }
     change.is_start |= had_primary && !has_primary(pool);
     for_each_server (server, pool->set)
         list(server, &change);

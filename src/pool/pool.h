@@ -80,9 +80,10 @@ struct pool {
     size_t serving_count; /* those that are known to work, full or not */
     size_t up_count;      /* all that are up and not drained */
     size_t connection_count;
-    bool is_changing;               /* members are being replaced */
-    bool has_new_choices;           /* for the queue, which a change to one server has opened */
-    struct heap back_offs;          /* by their ends */
+    size_t resized_count;  /* of those, the ones to the active server under an earlier port range */
+    bool is_changing;      /* members are being replaced */
+    bool has_new_choices;  /* for the queue, which a change to one server has opened */
+    struct heap back_offs; /* by their ends */
     struct server_list backing_off; /* the one that was tried longest ago comes first */
     struct server_list suspects;    /* whose checks have not been brought forward yet */
     struct request_list waiting;

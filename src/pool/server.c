@@ -38,6 +38,14 @@ struct server *server_get(struct pool *pool, const char *label, const struct add
     return server;
 }
 
+bool server_is_resized_to(const struct server *before, const struct server *after) {
+    if (!after || before->member || before->port_count == 1 || after->port_count == 1)
+        return false;
+    const unsigned old = address_port(&before->address), new = address_port(&after->address);
+    return address_same_host(&before->address, &after->address) &&
+           old < new + after->port_count &&new < old + before->port_count;
+}
+
 void server_free(struct server *server) {
     struct pool *pool = server->pool;
     health_stop(server);
@@ -129,7 +137,8 @@ static enum outcome outcome_for(const struct server *server) {
     if (pool_config(pool)->on_down == ON_DOWN_CLOSE &&
         (is_down || server->has_moved || availability_is_superseded(server)))
         return CONNECTIONS_END;
-    if (!pool_fails_over(pool) || server == pool->active)
+    if (!pool_fails_over(pool) || server == pool->active ||
+        server_is_resized_to(server, pool->active))
         return CONNECTIONS_STAY;
     if (server->drain_ends != 0 && !is_down)
         return CONNECTIONS_DRAIN;

@@ -130,6 +130,12 @@ static inline bool server_has_address(const struct server *server) {
     return server->address.any.sa_family != AF_UNSPEC;
 }
 
+/*
+ * Whether `before` has left the set for `after`, which may be NULL: a port range on its host that
+ * overlaps its own. Needs the lock.
+ */
+bool server_is_resized_to(const struct server *before, const struct server *after);
+
 /* Finds it in the pool, or adds it. `address` is NULL for a name without an answer. */
 struct server *server_get(struct pool *pool, const char *label, const struct address *address);
 

@@ -7,16 +7,23 @@
 #define QUIET_CPU_SECONDS 0.005
 #define TURNS_PER_REQUEST 6 /* what asking for `stats` may cost the main loop */
 
+static long count_sockets(const char *address) {
+    char *end;
+    const long first = strtol(strrchr(address, ':') + 1, &end, 10);
+    return *end == '-' ? strtol(end + 1, NULL, 10) - first + 1 : 1;
+}
+
 /* The reply ends when the daemon closes its side, so the request itself is not counted. */
 static long descriptors_besides_listeners(const struct culvertd *daemon) {
     cleanup_json json_t *stats = control_ok(daemon, "stats");
     /* nss_wrapper may open its file at any moment; counted second, it would lower the total. */
     const long hosts_files = process_descriptors_to(daemon->process, daemon->hosts_path);
     long count = process_descriptors(daemon->process) - hosts_files;
-    size_t index;
-    json_t *listener;
+    size_t index, position;
+    json_t *listener, *address;
     json_array_foreach (json_at(stats, "listeners"), index, listener)
-        count -= json_array_size(json_at(listener, "addresses"));
+        json_array_foreach (json_at(listener, "addresses"), position, address)
+            count -= count_sockets(json_string_value(address));
     return count;
 }
 

@@ -4,6 +4,7 @@ tests_unit_tests_SOURCES += \
 	tests/unit/config/files_test.c \
 	tests/unit/config/flags_test.c \
 	tests/unit/config/keys_test.c \
+	tests/unit/config/listen_keys_test.c \
 	tests/unit/config/loading.c \
 	tests/unit/config/loading.h \
 	tests/unit/config/manual_test.c \
