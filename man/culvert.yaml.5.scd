@@ -185,6 +185,10 @@ logs and replies as if it had been written out.
 	/metrics is for Prometheus. /ready is a readiness
 	probe: it answers 200, or 503 once the daemon is stopping.
 
+*reload* [manual]
+	With *auto*, the daemon reloads by itself when its files change. See *RELOAD* in
+	*culvertd*(8).
+
 *log*
 	The daemon logs to standard error.
 

@@ -259,6 +259,9 @@ overlap may share one sample, which is at most 10s old.
 *reloads*, *upgrades*
 	How many have succeeded.
 
+*config_stale*
+	Whether the configuration's files on disk differ from those in force.
+
 *last_reload*
 	*ok*, and the *error* if that is false.
 

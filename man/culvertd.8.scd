@@ -183,6 +183,38 @@ A listener keeps its counters if it keeps its name or one of its addresses. A
 server keeps its counters, health and drain mark if it keeps its pool's name and
 its address. A level set with *culvertctl log-level* stands until *log.level* changes.
 
+## Automatic reload
+
+With *reload: auto*, a change is in force within 3 seconds. That covers the file, its
+*${file:}* files and its includes, also those that begin or cease to match a pattern. They
+may be rewritten in place, renamed into place, or swapped through a symbolic link, as
+Kubernetes does for a ConfigMap. A configuration that is read from a pipe is not followed.
+
+Half a YAML file is often valid. So the reload waits until the files have been the same
+for a second, and until any program on this host that has written to one has closed it.
+What a writer leaves when it dies, or between two appends, cannot be told from an edit,
+so a script should write elsewhere and rename.
+
+A refused configuration changes nothing and is logged once. It is tried again every 10
+seconds, since a port may come free or a certificate arrive.
+
+## Checking before installing
+
+Ansible's *validate* can check the whole configuration as it would be with a new main
+file or fragment, and installs nothing if that fails:
+
+```
+- ansible.builtin.template:
+    src: db.yaml.j2
+    dest: /etc/culvert/conf.d/db.yaml
+    mode: "0644"
+    validate: >-
+      /usr/sbin/culvertd -c /etc/culvert/culvert.yaml --check
+      --replace /etc/culvert/conf.d/db.yaml=%s
+```
+
+If the file has variables, give them in the task's *environment*.
+
 # UPGRADE
 
 An upgrade turns the running process into the program that is now at the path
@@ -493,6 +525,10 @@ A server's counters last across reloads and upgrades, for as long as it is in it
 
 *culvert_reloads_total*, *culvert_upgrades_total*, *culvert_last_reload_ok*
 	Those that worked, and whether the last reload did.
+
+*culvert_config_stale*
+	1 while the file, its includes or its *${file:}* files differ from those in force,
+	if only in a comment. They are looked at once a second, with *reload: manual* too.
 
 *culvert_snapshots*
 	Configurations in use: the present one, and older ones whose timeouts or

@@ -57,7 +57,7 @@ void build_config(struct loader *loader, const struct buffer *documents,
 struct config *config_parse(const char *name, const char *text, size_t length,
                             struct buffer *errors) {
     struct loader loader;
-    if (loader_init(&loader) < 0)
+    if (loader_init(&loader, NULL) < 0)
         return loader_finish(&loader, errors);
     const struct source source = {.file =
                                       name ? arena_copy(loader.store, name, strlen(name)) : NULL};

@@ -280,11 +280,17 @@ struct tuning_config {
     nanos rebalance_interval;
 };
 
+enum reload_mode {
+    RELOAD_MANUAL,
+    RELOAD_AUTO,
+};
+
 struct config {
     struct threads_config threads;
     unsigned max_connections; /* 0 is auto */
     const char *control;      /* an absolute path; NULL for the default */
     struct endpoint metrics;
+    enum reload_mode reload;
     struct log_config log;
     struct shutdown_config shutdown;
     struct tuning_config tuning;

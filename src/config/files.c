@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 
 #include "config/build.h"
-#include "config/inputs.h"
 #include "config/syntax.h"
 
 struct files {

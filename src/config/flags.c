@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "config/build.h"
 #include "config/files.h"
-#include "config/inputs.h"
 
 #define DEFAULT_FILE SYSCONFDIR "/culvert/culvert.yaml"
 #define LONG_ONLY 256 /* getopt codes from here up are not letters */
@@ -273,9 +272,13 @@ static void add_listener(struct node_builder *builder, enum flag_id id, struct b
     children_add_pair(pairs, new_word(builder, mode), new_collection(builder, NODE_MAP, &keys));
 }
 
-static int read_files(struct loader *loader, const struct flags *flags, struct buffer *documents) {
+const char *flags_file(const struct flags *flags) {
     const bool has_listener = count_given(flags, FLAG_ECHO) + count_given(flags, FLAG_LISTEN) > 0;
-    const char *file = last_given(flags, FLAG_CONFIG) ?: has_listener ? NULL : DEFAULT_FILE;
+    return last_given(flags, FLAG_CONFIG) ?: has_listener ? NULL : DEFAULT_FILE;
+}
+
+static int read_files(struct loader *loader, const struct flags *flags, struct buffer *documents) {
+    const char *file = flags_file(flags);
     const char *replace = last_given(flags, FLAG_REPLACE);
     struct inputs *inputs = loader->inputs;
     if (replace) {
@@ -292,14 +295,22 @@ static int read_files(struct loader *loader, const struct flags *flags, struct b
                         replaced);
 }
 
-struct config *flags_load_config(const struct flags *flags, struct buffer *errors) {
-    cleanup(inputs_free) struct inputs inputs = {0};
+void flags_read_files(const struct flags *flags, struct inputs *inputs) {
+    cleanup_buffer struct buffer documents = {0};
+    struct loader loader;
+    if (loader_init(&loader, inputs) == 0)
+        read_files(&loader, flags, &documents);
+    cleanup_buffer struct buffer errors = {0};
+    struct config *empty = loader_finish(&loader, &errors);
+    config_free(&empty);
+}
+
+struct config *flags_load_config(const struct flags *flags, struct inputs *inputs,
+                                 struct buffer *errors) {
     cleanup_buffer struct buffer documents = {0};
     cleanup_buffer struct buffer overrides = {0};
     struct loader loader;
-    const int result = loader_init(&loader);
-    loader.inputs = &inputs;
-    if (result < 0 || read_files(&loader, flags, &documents) < 0)
+    if (loader_init(&loader, inputs) < 0 || read_files(&loader, flags, &documents) < 0)
         return loader_finish(&loader, errors);
 
     struct node_builder builder = {.loader = &loader, .flags = flags};

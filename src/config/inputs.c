@@ -21,12 +21,12 @@ static void add_entry(struct inputs *inputs, const char *kind, const char *path)
     buffer_append(&inputs->entries, path, strlen(path) + 1);
 }
 
-bool inputs_next(const struct inputs *inputs, struct input *input) {
+bool inputs_next(const struct inputs *inputs, struct input_entry *input) {
     const struct buffer *entries = &inputs->entries;
     const size_t at = input->path ? (size_t)(strchr(input->path, '\0') + 1 - entries->data) : 0;
     if (entries->failed || at == entries->length)
         return false;
-    *input = (struct input){entries->data + at + 1, entries->data[at] == KIND_PATTERN[0]};
+    *input = (struct input_entry){entries->data + at + 1, entries->data[at] == KIND_PATTERN[0]};
     return true;
 }
 
@@ -156,7 +156,7 @@ int inputs_match(struct inputs *inputs, const char *pattern, glob_t *matches) {
 
 bool inputs_may_have_changed(const struct inputs *inputs) {
     struct file_stamp stamp = {0};
-    for (struct input input = {0}; inputs_next(inputs, &input);) {
+    for (struct input_entry input = {0}; inputs_next(inputs, &input);) {
         cleanup(globfree) glob_t matches = {0};
         if (input.is_pattern)
             match(input.path, &matches, &stamp);

@@ -22,7 +22,7 @@ struct inputs {
     bool has_read_draft;
 };
 
-struct input {
+struct input_entry {
     const char *path;
     bool is_pattern;
 };
@@ -43,4 +43,4 @@ bool inputs_may_have_changed(const struct inputs *inputs);
 
 /* Steps to the first input if `input` is zeroed, and otherwise to the next. False after the last.
  */
-bool inputs_next(const struct inputs *inputs, struct input *input);
+bool inputs_next(const struct inputs *inputs, struct input_entry *input);

@@ -278,6 +278,7 @@ static const struct key config_keys[] = {
     {NUMBER(max_connections, 1, COUNT_MAX), .zero = "auto", .initial = "auto"},
     {SCALAR(control, socket_path)},
     {SCALAR(metrics, optional_address)},
+    {WORD(reload, "manual", "auto"), .initial = "manual"},
     {SECTION(log, log_keys)},
     {SECTION(shutdown, shutdown_keys)},
     {SECTION(tuning, tuning_keys)},

@@ -68,11 +68,12 @@ void config_error(struct buffer *errors, const struct origin *origin, const char
     buffer_puts(errors, "\n");
 }
 
-int loader_init(struct loader *loader) {
+int loader_init(struct loader *loader, struct inputs *inputs) {
     struct stored_config *stored = calloc(1, sizeof *stored);
     *loader = (struct loader){
         .config = stored ? &stored->config : NULL,
         .store = stored ? &stored->store : NULL,
+        .inputs = inputs,
         .bytes_left = LIMIT_FILE_BYTES,
         .values_left = LIMIT_VALUES,
         .out_of_memory = !stored,
@@ -126,6 +127,8 @@ struct config *loader_finish(struct loader *loader, struct buffer *errors) {
     const bool out_of_memory = loader->out_of_memory || loader->store->failed ||
                                loader->scratch.failed || loader->problems.failed;
     if (out_of_memory) {
+        if (loader->inputs)
+            loader->inputs->is_incomplete = true;
         config_error(errors, NULL, "out of memory while loading the configuration");
     } else if (problem_count(loader) > 0) {
         struct problem *problems = (void *)loader->problems.data;

@@ -8,6 +8,7 @@
 
 #include "config/arena.h"
 #include "config/config.h"
+#include "config/inputs.h"
 #include "config/names.h"
 
 /* The limits that culvert.yaml(5) states. */
@@ -38,7 +39,7 @@ struct loader {
 };
 
 /* Returns 0 or -ENOMEM. Either way, loader_finish() must follow. */
-int loader_init(struct loader *loader);
+int loader_init(struct loader *loader, struct inputs *inputs);
 
 /* Frees the loader. Returns the config, or NULL after appending the errors in file order. */
 struct config *loader_finish(struct loader *loader, struct buffer *errors);

@@ -23,4 +23,5 @@ src_libculvert_a_SOURCES += \
 	src/config/rules.c src/config/rules.h \
 	src/config/scalars.c src/config/scalars.h \
 	src/config/syntax.c src/config/syntax.h \
-	src/config/variables.c src/config/variables.h
+	src/config/variables.c src/config/variables.h \
+	src/config/writers.c src/config/writers.h

@@ -243,6 +243,7 @@ int stats_gather(struct stats *stats, struct service *service) {
         .upgrades = service->upgrades,
         .moved_connections = counter_get(&workers->moves),
         .last_reload.ok = !service->last_reload_failed,
+        .config_stale = service->is_config_stale,
     };
     stats->last_reload.error = copy_text(stats, service->reload_error);
     stats->snapshots = listeners_count_generations(&service->listeners);

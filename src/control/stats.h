@@ -101,6 +101,7 @@ struct stats {
         bool ok;
         const char *error; /* may be NULL */
     } last_reload;
+    bool config_stale;
 
     struct arena arena; /* holds the copied text */
 };

@@ -176,6 +176,8 @@ const struct field stats_fields[] = {
     {FIELD(stats, snapshots), METRIC("snapshots", "Configurations that are still in use")},
     {FIELD(stats, reloads), METRIC("reloads_total", "Reloads that worked")},
     {FIELD(stats, upgrades), METRIC("upgrades_total", "Upgrades that worked")},
+    {FIELD(stats, config_stale),
+     METRIC("config_stale", "Whether the configuration on disk differs from the one in force")},
     {OBJECT(last_reload, reload_fields)},
     {0},
 };

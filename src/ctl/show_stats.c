@@ -104,6 +104,10 @@ static void show_totals(struct page *page, const json_t *stats) {
         table_printf(&table, STYLE_WARNING, "dropped %.0f lines and %.0f access records",
                      reply_number(log, "dropped"), reply_number(log, "access_dropped"));
     }
+    if (reply_flag(stats, "config_stale")) {
+        table_styled(&table, STYLE_HEADING, "configuration");
+        table_printf(&table, STYLE_WARNING, "the files on disk are not the ones in force");
+    }
     if (json_is_false(json_object_get(last_reload, "ok"))) {
         const char *error = reply_text(last_reload, "error");
         table_styled(&table, STYLE_HEADING, "last reload");

@@ -55,9 +55,10 @@ static char *find_own_path(void) {
     return asprintf(&joined, "%s/%s", folder ? folder : ".", path) < 0 ? NULL : joined;
 }
 
-static void announce_ready(struct daemon *daemon) {
+static void become_ready(struct daemon *daemon) {
     struct service *service = &daemon->service;
     const struct workers *workers = &service->workers;
+    config_watch_start(&daemon->config_watch, service, daemon->flags);
     log_info("ready: culvert " PACKAGE_VERSION ", %zu worker%s, up to %zu connections",
              workers->count, workers->count == 1 ? "" : "s", (size_t)workers->limit.max);
     systemd_ready(&daemon->watchdog, service);
@@ -80,7 +81,7 @@ static enum exit_status serve(struct daemon *daemon) {
 
 static void on_published(struct change *change) {
     struct daemon *daemon = container_of(change, struct daemon, start);
-    announce_ready(daemon);
+    become_ready(daemon);
     finish_start(daemon);
 }
 
@@ -104,6 +105,7 @@ enum exit_status daemon_start(struct daemon *daemon, struct config *config) {
         service_flush_logs(service);
         return result == -EDEADLK ? EXIT_USAGE : EXIT_RUNTIME;
     }
+    service->config_digest = inputs_digest(&daemon->config_watch.inputs);
     daemon->start.done = on_published;
     service_publish(service, snapshot, &daemon->start);
     service_unpark(service);
@@ -111,7 +113,7 @@ enum exit_status daemon_start(struct daemon *daemon, struct config *config) {
 }
 
 static void on_taken_over(struct takeover *takeover) {
-    announce_ready(container_of(takeover, struct daemon, takeover));
+    become_ready(container_of(takeover, struct daemon, takeover));
 }
 
 static void on_takeover_done(struct takeover *takeover) {

@@ -3,6 +3,7 @@
 
 #include "daemon/stop.h"
 #include "daemon/systemd.h"
+#include "service/config_watch.h"
 #include "upgrade/takeover.h"
 
 enum exit_status {
@@ -21,6 +22,7 @@ struct daemon {
     struct watch signal_watch;
     struct reload hangup; /* the reload that SIGHUP asks for */
     struct rerun hangups;
+    struct config_watch config_watch;
 
     struct watchdog watchdog;
     struct stop stop;

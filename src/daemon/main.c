@@ -30,7 +30,8 @@ static enum exit_status refuse(const struct buffer *errors) {
 
 static enum exit_status run_with_config(struct daemon *daemon) {
     cleanup_buffer struct buffer text = {0};
-    cleanup_config struct config *config = flags_load_config(daemon->flags, &text);
+    cleanup_config struct config *config =
+        flags_load_config(daemon->flags, &daemon->config_watch.inputs, &text);
     const enum flags_action action = flags_action(daemon->flags);
     if (!config)
         return refuse(&text);

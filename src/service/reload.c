@@ -9,12 +9,15 @@ static void finish(struct reload *reload, int result) {
                         : errors.length > 0 ? errors.data
                                             : "out of memory";
     snapshot_free(&reload->snapshot);
-    if (!reload->is_dry_run) {
+    const bool is_repeated = !ok && reload->is_retry && service->reload_error &&
+                             strcmp(lines, service->reload_error) == 0;
+    const bool counts = !reload->is_dry_run && !reload->is_outdated && !is_repeated;
+    if (counts) {
         service_note_reload(service, ok ? NULL : lines);
         if (ok)
             log_lines(LEVEL_INFO, reload->text ? "upgrade: " : "reload: ", lines);
     }
-    if (!reload->is_dry_run && !reload->text) {
+    if (counts && !reload->text) {
         service->reloads += ok;
         if (ok) {
             log_info(lines[0] ? "reloaded" : "reloaded; nothing has changed");
@@ -44,11 +47,21 @@ static int prepare(struct reload *reload) {
                ?: snapshot_prepare(reload->snapshot, service, &reload->errors);
 }
 
+static struct config *load_files(struct reload *reload) {
+    cleanup(inputs_free) struct inputs inputs = {.only_regular = reload->is_automatic};
+    struct config *config = flags_load_config(reload->flags, &inputs, &reload->errors);
+    reload->is_outdated = reload->is_automatic && inputs_digest(&inputs) != reload->digest;
+    reload->digest = inputs_digest(&inputs);
+    if (reload->is_outdated)
+        config_free(&config);
+    return config;
+}
+
 static void load(struct job *job) {
     struct reload *reload = container_of(job, struct reload, job);
     struct config *config =
         reload->text ? config_parse(NULL, reload->text, strlen(reload->text), &reload->errors)
-                     : flags_load_config(reload->flags, &reload->errors);
+                     : load_files(reload);
     const enum snapshot_purpose purpose = reload->is_dry_run ? FOR_DRY_RUN : FOR_SERVICE;
     reload->load_result = config
                               ? snapshot_load(config, purpose, reload->service->snapshot,
@@ -82,6 +95,8 @@ static void on_loaded(struct job *job) {
     } else if (reload->is_dry_run) {
         finish(reload, 0);
     } else {
+        reload->service->config_digest = reload->digest;
+        reload->service->is_config_stale = false;
         reload->change.done = on_published;
         service_publish(reload->service, take_pointer(reload->snapshot), &reload->change);
     }

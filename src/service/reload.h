@@ -12,8 +12,12 @@ struct reload {
     /* For the last step of an upgrade: the file as it was rehearsed. It does not count as a reload.
      */
     const char *text;
+    uint64_t digest; /* of the files that gave `text`, or that an automatic reload is for */
     struct prepared *prepared;
     unsigned retries; /* after a failure, with no other reload or upgrade in between */
+
+    bool is_automatic;
+    bool is_retry; /* so the same errors are not logged again */
 
     /* Gets one line per change if `result` is 0, else one per error. The reload may be freed in it.
      */
@@ -23,6 +27,7 @@ struct reload {
     struct job job;
     struct change change;
     int load_result;
+    bool is_outdated; /* an automatic one found other files, and leaves no trace */
     struct snapshot *snapshot;
     struct buffer errors;
     struct buffer changes;

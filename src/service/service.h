@@ -44,6 +44,8 @@ struct service {
     struct descriptor_budget budget;
 
     struct snapshot *snapshot; /* in force */
+    uint64_t config_digest;    /* of the files that it came from; 0 if that is not known */
+    bool is_config_stale;      /* those on disk differ */
     TAILQ_HEAD(, operation) operations;
     struct reconcile reconcile;
     struct renewal renewal;

@@ -10,6 +10,8 @@ static const struct state_field service_fields[] = {
     STATE_NUMBER(2, reloads),
     STATE_NUMBER(3, upgrades),
     STATE_FLAG(4, last_reload_failed),
+    STATE_NUMBER(7, config_digest),
+    STATE_FLAG(8, is_config_stale),
     {0},
 };
 #undef OBJECT

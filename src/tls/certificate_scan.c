@@ -10,10 +10,7 @@
 #include <sys/stat.h>
 #include <xxhash.h>
 
-#include "base/clock.h"
-
-/* File times advance in ticks, so a second write within this long may leave them as they are. */
-#define TIME_RESOLUTION (20 * MILLISECOND)
+#include "base/file_stamp.h"
 
 /* One certificate file, or a pattern that gave none. */
 struct found_file {
@@ -118,44 +115,28 @@ static const char *find_key_beside(const char *path, char key_path[static PATH_M
 }
 
 struct stamp {
-    uint64_t hash;
+    struct file_stamp files;
     bool has_keys;
-    nanos now;
-    bool is_recent;
 };
-
-/* It follows links, so one that is pointed elsewhere counts as a change. */
-static void stamp_path(struct stamp *stamp, const char *path) {
-    struct stat status = {0};
-    const int error = stat(path, &status) < 0 ? errno : 0;
-    const nanos changed = status.st_ctim.tv_sec * SECOND + status.st_ctim.tv_nsec;
-    const uint64_t values[] = {XXH3_64bits(path, strlen(path)), (uint64_t)error, status.st_ino,
-                               (uint64_t)status.st_size, (uint64_t)changed};
-    stamp->hash = XXH3_64bits_withSeed(values, sizeof values, stamp->hash);
-    stamp->is_recent |= changed > stamp->now - TIME_RESOLUTION && changed < stamp->now + MINUTE;
-}
 
 static void stamp_file(const struct found_file *found, void *argument) {
     struct stamp *stamp = argument;
     char beside[PATH_MAX];
     const char *key_path =
         stamp->has_keys ? found->key_path ?: find_key_beside(found->path, beside) : NULL;
-    stamp_path(stamp, found->path);
+    file_stamp_add(&stamp->files, found->path);
     if (key_path)
-        stamp_path(stamp, key_path);
+        file_stamp_add(&stamp->files, key_path);
 }
 
 uint64_t certificate_files_stamp(struct state_record files) {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    struct stamp stamp = {.has_keys = certificate_files_use(files) != USE_AUTHORITY,
-                          .now = now.tv_sec * SECOND + now.tv_nsec};
+    struct stamp stamp = {.has_keys = certificate_files_use(files) != USE_AUTHORITY};
     visit_files(files, stamp_file, &stamp);
     /* Whatever is written after this wait changes the stamp, and the caller reads all before it. */
-    const struct timespec tick = clock_timespec(TIME_RESOLUTION);
-    if (stamp.is_recent)
+    const struct timespec tick = clock_timespec(FILE_TIME_RESOLUTION);
+    if (stamp.files.is_recent)
         nanosleep(&tick, NULL);
-    return stamp.hash ?: 1;
+    return stamp.files.hash ?: 1;
 }
 
 struct progress {

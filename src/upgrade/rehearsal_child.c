@@ -52,7 +52,8 @@ static int print_verdict(struct verdict *verdict, const struct snapshot *next) {
 
 int rehearsal_child_run(const struct flags *flags, struct buffer *errors) {
     descriptor_limit_raise();
-    cleanup_config struct config *config = flags_load_config(flags, errors);
+    cleanup(inputs_free) struct inputs inputs = {0};
+    cleanup_config struct config *config = flags_load_config(flags, &inputs, errors);
     if (!config)
         return -EINVAL;
     cleanup_buffer struct buffer text = {0};
@@ -60,6 +61,7 @@ int rehearsal_child_run(const struct flags *flags, struct buffer *errors) {
     struct verdict verdict = {
         .version = PACKAGE_VERSION,
         .config = buffer_text(&text),
+        .config_digest = inputs_digest(&inputs),
         .threads = {cpu_count_workers(&config->threads), config->threads.boss},
         .has_auto_workers = config->threads.workers == 0};
     int result = text.failed ? -ENOMEM : saved_state_open(&state, errors) ?: restore(verdict.threads, errors);

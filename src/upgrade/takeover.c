@@ -120,6 +120,7 @@ static void on_applied(struct reload *reload, int result, const char *lines) {
 static void apply_file(struct takeover *takeover) {
     takeover->reload = (struct reload){.service = takeover->upgrades->service,
                                        .text = takeover->verdict.config,
+                                       .digest = takeover->verdict.config_digest,
                                        .prepared = &takeover->prepared,
                                        .retries = APPLY_RETRIES,
                                        .done = on_applied};

@@ -2,11 +2,9 @@
 
 #define OBJECT struct verdict
 static const struct state_field verdict_fields[] = {
-    STATE_ENUM(4, threads.workers, 1 << 16),
-    STATE_ENUM(5, threads.bosses, 1 << 16),
-    STATE_ENUM(6, descriptors, 1 << 20),
-    STATE_FLAG(7, has_auto_workers),
-    {0},
+    STATE_ENUM(4, threads.workers, 1 << 16), STATE_ENUM(5, threads.bosses, 1 << 16),
+    STATE_ENUM(6, descriptors, 1 << 20),     STATE_FLAG(7, has_auto_workers),
+    STATE_NUMBER(8, config_digest),          {0},
 };
 #undef OBJECT
 

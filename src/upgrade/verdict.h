@@ -10,6 +10,7 @@
 struct verdict {
     const char *version;
     const char *config;     /* in normal form */
+    uint64_t config_digest; /* of its files */
     const char *access_log; /* a destination to open, or NULL */
     struct thread_counts threads;
     bool has_auto_workers;

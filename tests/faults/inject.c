@@ -56,7 +56,7 @@ static bool is_in_scope(void) {
     const enum fault_scope own = is_rehearsal                      ? SCOPE_REHEARSAL
                                  : round_at_start == script->round ? SCOPE_NEW_IMAGE
                                                                    : SCOPE_CONTROL;
-    return own == script->scope && !thread_is("worker");
+    return own == script->scope && !thread_is("worker") && !thread_is("config");
 }
 
 static _Unwind_Reason_Code add_frame(struct _Unwind_Context *context, void *argument) {

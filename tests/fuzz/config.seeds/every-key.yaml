@@ -58,3 +58,4 @@ pools:
     check:
       {interval: 12s, timeout: 13s, fall: 6, rise: 7, port: 8008, http: /up, status: [200, 429],
        host: "db.example:8008", tls: true, ca: /ca.pem}
+reload: auto

@@ -10,6 +10,7 @@ Test(config_keys, defaults) {
         printed(loaded(WITH_CHECK(""))),
         "threads:\n  boss: 1\n  workers: auto\n"
         "max_connections: auto\n"
+        "reload: manual\n"
         "log:\n  level: info\n  format: text\n  access: off\n"
         "shutdown:\n  delay: off\n  quiet_period: off\n  timeout: 15s\n"
         "tuning:\n  io_ratio: 50\n  reads_per_turn: 16\n  max_pending_tasks: 65536\n"

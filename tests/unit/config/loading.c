@@ -24,7 +24,8 @@ struct flags *parse_arguments(const char *arguments[], struct buffer *errors) {
 static void load_arguments(const char *arguments[]) {
     forget_last();
     struct flags *flags = parse_arguments(arguments, &last_errors);
-    last = flags ? flags_load_config(flags, &last_errors) : NULL;
+    cleanup(inputs_free) struct inputs inputs = {0};
+    last = flags ? flags_load_config(flags, &inputs, &last_errors) : NULL;
     free(flags);
 }
 

@@ -171,3 +171,32 @@ Test(config_variables, printed_settings_name_secrets_and_load_the_same) {
     cr_expect_str_eq(printed(loaded_file(text.data)), exact);
     cr_expect_str_eq(printed(loaded(exact)), exact, "an upgrade must not expand it again");
 }
+
+/* Puts the secret in place of each value in turn. Returns how many of those were refused. */
+static size_t expect_no_error_to_show(const char *secret, const char *text) {
+    size_t refusals = 0;
+    setenv("SECRET", secret, true);
+    for (const char *at = text; (at = strchr(at + 1, ' '));) {
+        if (!strchr(":-", at[-1]) || at[1] == '{')
+            continue;
+        file_write("f", "%.*s ${SECRET}%s", (int)(at - text), text, at + strcspn(at, ",}\n"));
+        cleanup_buffer struct buffer errors = {0};
+        cleanup(inputs_free) struct inputs inputs = {0};
+        cleanup_free struct flags *flags =
+            parse_arguments((const char *[]){"culvertd", "-c", "f", NULL}, &errors);
+        cleanup_config struct config *config = flags_load_config(flags, &inputs, &errors);
+        refusals += !config;
+        cr_expect_null(strstr(buffer_text(&errors), "31415"), "%s", errors.data);
+    }
+    return refusals;
+}
+
+Test(config_variables, no_error_shows_a_secret_that_is_in_the_wrong_key) {
+    const char *const secrets[] = {"s31415", "3141592653589", "/31415", "31415:a b,$c"};
+    const char *every_key = format("%s", printed(loaded_flags("-c", EVERY_KEY_FILE)));
+    for (size_t i = 0; i < ARRAY_SIZE(secrets); i++) {
+        cr_expect_gt(expect_no_error_to_show(secrets[i], every_key), 50);
+        cr_expect_eq(expect_no_error_to_show(secrets[i], "include: a\n"), 1);
+        cr_expect_eq(expect_no_error_to_show(secrets[i], "listeners: a\n"), 1);
+    }
+}
