@@ -394,7 +394,7 @@ and OPTIONS, and skips a PROXY header of up to 4 KiB, which some load balancers 
 their health checks.
 
 */*
-	The status page: what is wrong, if anything, then the traffic, pools and servers,
+	The status page: the verdict and whatever is wrong, then the traffic, pools and servers,
 	listeners, certificates and workers. It is read-only, updates itself, and loads nothing
 	from elsewhere. Trouble comes first in each list. The totals and the servers' states
 	go back 10 minutes; an upgrade keeps the states, and starts the totals' charts anew.
@@ -403,7 +403,11 @@ their health checks.
 	The JSON behind the page. It is the reply to *stats* in *culvertctl*(1), without the
 	text of errors and without reasons whose count is 0. *traffic* adds a sample of the
 	totals for every 5 seconds, the oldest first: *uptime_seconds*, *active*, *accepted*,
-	*finished*, *bytes_in* and *bytes_out*. All requests share one reply for half a second,
+	*finished*, *bytes_in* and *bytes_out*. *why* has the *verdict*, *summary* and *certain*
+	of that command, and the *pool*, *address* and *verdict* of the *servers* that are not
+	healthy. It is null if a worker has not answered within a second.
+
+	All requests share one reply for half a second,
 	or for up to 5 seconds with thousands of listeners or servers.
 
 	Neither this nor the page shows a client's address or a secret. They do show the names

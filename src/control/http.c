@@ -31,7 +31,8 @@
 struct http_client {
     struct http *http;
     int fd;
-    uint64_t serial; /* in the order of arrival; 0 while the slot is free */
+    uint64_t serial;                  /* in the order of arrival; 0 while the slot is free */
+    struct MHD_Connection *suspended; /* while it waits for /stats to be written */
 
     /* Only until the library gets the socket, which is once any PROXY header has been read. */
     struct peer peer;
@@ -68,13 +69,20 @@ static void cut(int fd) {
         shutdown(fd, SHUT_RDWR);
 }
 
+/* Returns NULL if it was evicted. */
+static struct http_client *client_of(struct http *http, struct MHD_Connection *connection) {
+    for (struct http_client *client = http->clients; client < http->clients + MAX_CLIENTS; client++)
+        if (client->serial != 0 && client->fd == socket_of(connection))
+            return client;
+    return NULL;
+}
+
 static void on_connection(void *context, struct MHD_Connection *connection, void **data,
                           enum MHD_ConnectionNotificationCode code) {
     (void)data;
-    struct http *http = context;
-    for (size_t i = 0; code == MHD_CONNECTION_NOTIFY_CLOSED && i < MAX_CLIENTS; i++)
-        if (http->clients[i].fd == socket_of(connection))
-            http->clients[i].serial = 0;
+    struct http_client *client = client_of(context, connection);
+    if (client && code == MHD_CONNECTION_NOTIFY_CLOSED)
+        client->serial = 0;
 }
 
 static void add_headers(struct MHD_Response *response, const char *type) {
@@ -180,35 +188,25 @@ static enum MHD_Result respond_file(struct MHD_Connection *connection,
     return respond(connection, MHD_HTTP_OK, file->type, response);
 }
 
-static void on_stats_expired(struct timer *timer) {
-    MHD_destroy_response(take_pointer(container_of(timer, struct http, stats_expiry)->stats));
-}
-
-static enum MHD_Result respond_stats(struct MHD_Connection *connection, struct http *http) {
-    if (!http->stats) {
-        struct loop *loop = http->service->loop;
-        const nanos started = loop_clock(loop);
-        struct buffer json = {0};
-        status_write(&http->status, &json);
-        if (!json.failed)
-            http->stats =
-                MHD_create_response_from_buffer(json.length, json.data, MHD_RESPMEM_MUST_FREE);
-        if (!http->stats) {
-            buffer_free(&json);
-            return MHD_NO;
-        }
-        add_headers(http->stats, "application/json");
-        const nanos life = (loop_clock(loop) - started) * STATS_LIFE_FACTOR;
-        loop_set_timer(loop, &http->stats_expiry,
-                       started + MIN(MAX(life, STATS_LIFE_MIN), STATS_LIFE_MAX));
-    }
-    return MHD_queue_response(connection, MHD_HTTP_OK, http->stats);
+/* A request that waits comes here again once it is resumed, with `*request` as we left it. */
+static enum MHD_Result respond_stats(struct MHD_Connection *connection, struct http *http,
+                                     void **request) {
+    if (http->stats)
+        return MHD_queue_response(connection, MHD_HTTP_OK, http->stats);
+    struct http_client *client = client_of(http, connection);
+    if (!client || *request)
+        return MHD_NO;
+    *request = client;
+    client->suspended = connection;
+    MHD_suspend_connection(connection);
+    status_request(&http->status);
+    return MHD_YES;
 }
 
 static enum MHD_Result on_request(void *context, struct MHD_Connection *connection, const char *url,
                                   const char *method, const char *version, const char *upload,
                                   size_t *upload_size, void **request) {
-    (void)version, (void)upload, (void)upload_size, (void)request;
+    (void)version, (void)upload, (void)upload_size;
     struct http *http = context;
     const bool is_head = strcmp(method, MHD_HTTP_METHOD_HEAD) == 0;
     const bool is_options = strcmp(method, MHD_HTTP_METHOD_OPTIONS) == 0;
@@ -224,7 +222,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
         return respond(connection, MHD_HTTP_OK, METRICS_TEXT,
                        metrics_response(http->service, socket_of(connection), !is_head));
     if (strcmp(url, "/stats") == 0)
-        return respond_stats(connection, http);
+        return respond_stats(connection, http, request);
     const struct page_file *file = status_page_find(url);
     return file ? respond_file(connection, file)
                 : respond_with(connection, MHD_HTTP_NOT_FOUND,
@@ -260,12 +258,36 @@ static void on_timer(struct timer *timer) {
     run(container_of(timer, struct http, timer));
 }
 
+static void on_status_written(struct status *status, struct buffer json, nanos cost) {
+    struct http *http = container_of(status, struct http, status);
+    struct loop *loop = http->service->loop;
+    if (!json.failed)
+        http->stats =
+            MHD_create_response_from_buffer(json.length, json.data, MHD_RESPMEM_MUST_FREE);
+    if (http->stats) {
+        add_headers(http->stats, "application/json");
+        const nanos life = MIN(MAX(cost * STATS_LIFE_FACTOR, STATS_LIFE_MIN), STATS_LIFE_MAX);
+        loop_set_timer(loop, &http->stats_expiry, loop_clock(loop) + life);
+    } else {
+        buffer_free(&json);
+    }
+    for (size_t i = 0; i < MAX_CLIENTS; i++)
+        if (http->clients[i].suspended)
+            MHD_resume_connection(take_pointer(http->clients[i].suspended));
+    if (http->server)
+        run(http);
+}
+
+static void on_stats_expired(struct timer *timer) {
+    MHD_destroy_response(take_pointer(container_of(timer, struct http, stats_expiry)->stats));
+}
+
 struct http *http_new(struct service *service) {
     struct http *http = malloc(sizeof *http);
     if (http)
         *http = (struct http){.service = service,
                               .timer.fire = on_timer,
-                              .status.service = service,
+                              .status = {.service = service, .written = on_status_written},
                               .stats_expiry.fire = on_stats_expired};
     return http;
 }
@@ -278,9 +300,9 @@ void http_start(struct http *http) {
 static int start_server(struct http *http) {
     errno = 0; /* the library does not promise to set it */
     http->server =
-        MHD_start_daemon(MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET, 0, NULL, NULL, on_request, http,
-                         MHD_OPTION_NOTIFY_CONNECTION, on_connection, http,
-                         MHD_OPTION_CONNECTION_TIMEOUT, TIMEOUT_SECONDS, MHD_OPTION_END);
+        MHD_start_daemon(MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME, 0,
+                         NULL, NULL, on_request, http, MHD_OPTION_NOTIFY_CONNECTION, on_connection,
+                         http, MHD_OPTION_CONNECTION_TIMEOUT, TIMEOUT_SECONDS, MHD_OPTION_END);
     if (!http->server)
         return errno > 0 ? -errno : -ENOMEM;
     http->watch.ready = on_ready; /* loop_unwatch() clears it */
@@ -303,6 +325,8 @@ static void drop(struct http_client *client) {
     } else {
         cut(client->fd);
     }
+    if (client->suspended)
+        MHD_resume_connection(take_pointer(client->suspended));
     client->serial = 0;
 }
 

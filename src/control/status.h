@@ -1,6 +1,6 @@
 /*
- * What the status page shows: the statistics that anyone may see, and the recent traffic. It lasts
- * as long as the process. Main loop only.
+ * What the status page shows: the statistics that anyone may see, the verdict, and the recent
+ * traffic. It lasts as long as the process. Main loop only.
  */
 #pragma once
 
@@ -19,6 +19,14 @@ struct traffic_sample {
 
 struct status {
     struct service *service;
+
+    /* Takes over the JSON of /stats, which has failed if memory ran out. `cost` is its time. */
+    void (*written)(struct status *status, struct buffer json, nanos cost);
+
+    bool is_wanted;
+    bool is_diagnosing;
+    struct timer diagnosis_timeout;
+
     struct timer sampler;
     bool is_sampling;
     struct traffic_sample samples[TRAFFIC_SAMPLES]; /* a ring */
@@ -28,5 +36,5 @@ struct status {
 /* Samples the traffic from now on, for as long as the configuration has a metrics address. */
 void status_start_sampling(struct status *status);
 
-/* Appends the JSON of /stats. Running out of memory fails the buffer. */
-void status_write(const struct status *status, struct buffer *out);
+/* Has `written` called later, once for all the requests until then. */
+void status_request(struct status *status);

@@ -1,4 +1,7 @@
 /* The status page's files and /stats. tests/page has the tests with a browser. */
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+
 #include "support/culvertctl.h"
 #include "support/harness.h"
 #include "support/scene.h"
@@ -111,6 +114,38 @@ SystemTest(status, stats_show_no_client_and_no_secret) {
              STRINGS("hunter2", "private", "127.0.0.66", "127.0.0.77", "127.0.0.88", "127.0.0.99");
          *secret; secret++)
         cr_expect_null(strstr(stats, *secret), "%s is in %s", *secret, stats);
+}
+
+SystemTest(status, the_verdict_does_not_name_a_troubled_client) {
+    const struct server server = server_listen(LOOPBACK);
+    const struct culvertd *daemon = culvertd_start("%slisteners: {front: {listen: 0, to: '%s'}}",
+                                                   metrics_key(), server.address);
+    client_connect_from("127.0.0.77:0", culvertd_address(daemon, "front"));
+    const int sender = server_accept(&server);
+    static const char bytes[64 * KIB];
+    const char *stats;
+    while (send(sender, bytes, sizeof bytes, MSG_DONTWAIT) > 0)
+        continue;
+    eventually(strstr(stats = get("/stats"), "\"verdict\":\"client_slow\""));
+    expect_contains(json_text_at(control_ok(daemon, "why"), "summary"), "127.0.0.77");
+    cr_assert_null(strstr(stats, "127.0.0.77"), "%s", stats);
+}
+
+/* More than are served at once, so that some are evicted while they wait. */
+SystemTest(status, a_stuck_worker_holds_up_neither_stats_nor_ready) {
+    const struct scene scene = scene_start(metrics_key());
+    const pid_t worker = atoi(
+        run_ok("grep -l worker-0 /proc/%d/task/*/comm | cut -d/ -f5", scene.daemon->process->pid));
+    if (ptrace(PTRACE_SEIZE, worker, NULL, NULL) < 0)
+        cr_skip_test("needs ptrace");
+    cr_assert(ptrace(PTRACE_INTERRUPT, worker, NULL, NULL) == 0 &&
+              waitpid(worker, NULL, __WALL) == worker);
+    for (int i = 0; i < 50; i++)
+        send_text(client_connect(address), "GET /stats HTTP/1.0\r\n\r\n");
+    get("/ready");
+    cr_assert(json_is_null(json_at(get_stats(), "why")));
+    cr_assert_eq(ptrace(PTRACE_DETACH, worker, NULL, NULL), 0);
+    eventually(json_at(get_stats(), "why.verdict"));
 }
 
 SystemTest(status, many_pages_share_one_reply) {

@@ -26,7 +26,7 @@ import { count, countOf, duration, list } from "./format.js";
  *   servers: {pool: string, address: string, verdict: string}[]}} Why
  *
  * @typedef {{version: string, uptime_seconds: number, stopping: boolean, why: Why | null,
- *   max_connections: number, totals: Counters, listeners: Listener[], pools: Pool[],
+ *   totals: Counters, listeners: Listener[], pools: Pool[],
  *   servers: Server[], certificates: Certificate[], certificate_renewal_ok: boolean,
  *   loops: Loop[], last_reload: {ok: boolean}, traffic: Sample[]}} Stats
  */
@@ -75,6 +75,9 @@ const bytesOf = (traffic) => traffic.bytes_in + traffic.bytes_out;
 
 /** @param {{pool: string, address: string}} server */
 const keyOf = (server) => `${server.pool}/${server.address}`;
+
+/** @param {Why} why */
+export const sentence = (why) => why.summary.replace(/\.$/, "");
 
 /** @param {Sample} sample */
 const cutOf = (sample) => sample.accepted - sample.active - sample.finished;
@@ -287,11 +290,12 @@ function findTrouble(stats, pools, certificates) {
   const servers = pools.flatMap((pool) => pool.members);
 
   if (stats.stopping) add("bad", "The daemon is stopping");
-  const dead = pools.filter((pool) => pool.tone === "bad").map((pool) => pool.name);
-  if (dead.length > 0) add("bad", `No server is up in ${list(dead)}`);
-
   const { why } = stats;
-  if (why && why.verdict !== "healthy") add(why.verdict === "no_server" ? "bad" : "warn", why.summary);
+  const dead = pools.filter((pool) => pool.tone === "bad").map((pool) => pool.name);
+  if (!why) add("warn", "A worker does not answer, so there is no verdict");
+  else if (why.verdict === "no_server") add("bad", sentence(why));
+  else if (why.verdict !== "healthy") add("warn", sentence(why));
+  if (dead.length > 0 && why?.verdict !== "no_server") add("bad", `No server is up in ${list(dead)}`);
 
   const down = servers.filter((server) => server.down && !server.isReplica);
   if (down.length === 1) add("warn", `${named(down)} has been ${down[0].state} for ${down[0].age}`);
@@ -306,7 +310,6 @@ function findTrouble(stats, pools, certificates) {
   }
   if (!stats.certificate_renewal_ok) add("warn", "A changed certificate file cannot be used");
   if (!stats.last_reload.ok) add("warn", "The last reload failed; the log says why");
-  if (stats.totals.active >= stats.max_connections) add("bad", "The connection limit is reached");
 
   if (findings.length === 0) add("good", "Healthy");
   const back = servers.filter((server) => server.hasRecovered && !server.complaint);

@@ -3,6 +3,7 @@
 import { areaChart, meter, timeline } from "./charts.js";
 import { html } from "./dom.js";
 import { UNKNOWN, byteRate, count, countOf, duration, latency } from "./format.js";
+import { sentence } from "./model.js";
 
 /** @typedef {import("./dom.js").Child} Child */
 /** @typedef {import("./model.js").Model} Model */
@@ -324,6 +325,6 @@ export function overview({ stats: { why }, pools, listeners }) {
   const up = pools.reduce((sum, pool) => sum + pool.servers_up, 0);
   const all = pools.reduce((sum, pool) => sum + pool.servers, 0);
   const parts = [`${count(up)} of ${countOf(all, "server")} up`, countOf(listeners.length, "listener")];
-  if (why?.verdict === "healthy") parts.push(why.summary);
+  if (why?.verdict === "healthy") parts.push(why.certain ? sentence(why) : "No traffic to time");
   return parts.join(" · ");
 }
