@@ -1,6 +1,7 @@
 include tests/bench/local.mk
 include tests/fuzz/local.mk
 include tests/install/local.mk
+include tests/page/local.mk
 include tests/systemd/local.mk
 
 EXTRA_DIST += tests/coverage
