@@ -74,6 +74,7 @@ static enum exit_status serve(struct daemon *daemon) {
     loop_run(daemon->service.loop);
     upgrade_abandon(&daemon->upgrades);
     service_close(&daemon->service);
+    control_close(&daemon->control);
     log_info("stopped");
     service_flush_logs(&daemon->service);
     return EXIT_OK;
