@@ -465,6 +465,7 @@ Alert rules and a Grafana dashboard for these metrics are installed; see FILES.
 ## By pool and server
 
 A server's counters last across reloads and upgrades, for as long as it is in its pool.
+Each server adds 15 series, and about 1 kB, to a scrape.
 
 *culvert_server_up*
 	1 if it can take new clients; 0 if it is down, failing, drained or not checked yet.

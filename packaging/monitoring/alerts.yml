@@ -101,6 +101,14 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} refused its new configuration; culvertctl stats says why"
 
+      # The next restart would apply a change that nobody expects any more, or fail on it.
+      - alert: CulvertConfigNotLoaded
+        expr: culvert_config_stale == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The configuration on the disk of {{ $labels.instance }} is not the one in force"
+
       - alert: CulvertLogLinesDropped
         expr: |
           increase(culvert_log_dropped_lines_total[10m])

@@ -161,6 +161,17 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'culvert_config_stale{instance="a"}', values: 1x15}
+      - {series: 'culvert_config_stale{instance="being_edited"}', values: 0x5 1x9}
+    alert_rule_test:
+      - alertname: CulvertConfigNotLoaded
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: The configuration on the disk of a is not the one in force}
+
+  - interval: 1m
+    input_series:
       - {series: 'culvert_log_dropped_lines_total{instance="a"}', values: 0x20}
       - {series: 'culvert_access_log_dropped_lines_total{instance="a"}', values: 0 7x19}
     alert_rule_test:
