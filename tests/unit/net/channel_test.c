@@ -38,7 +38,8 @@ static void notice(short events) {
 }
 
 static size_t finish_read(ssize_t result, size_t asked, nanos now) {
-    struct transfer transfer = {.length = asked, .result = result};
+    static char data[64];
+    struct transfer transfer = {.data = data, .length = asked, .result = result};
     cr_assert_eq(channel_finish_read(&channel, &transfer, now), 0);
     return transfer.length;
 }
