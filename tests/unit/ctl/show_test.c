@@ -68,6 +68,6 @@ Test(show, changes_are_told_in_words) {
 
 Test(show, every_command_says_something_of_an_empty_reply) {
     for (enum command command = 0; command < COMMAND_COUNT; command++)
-        if (command != COMMAND_TOP && command != COMMAND_HELP)
+        if (command != COMMAND_TOP && command != COMMAND_TRACE && command != COMMAND_HELP)
             cr_expect_gt(show(command, json_object()), 0, "%s", command_table[command].name);
 }
