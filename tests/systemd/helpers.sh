@@ -1,29 +1,10 @@
 # shellcheck shell=bash
 # What ./checks and ./offload-checks are written with.
 
+# shellcheck source=tests/support/script.sh
+source /checks/script.sh
+
 readonly configuration=/etc/culvert/culvert.yaml
-
-fail() {
-    echo "FAILED: $*" >&2
-    exit 1
-}
-
-expect_equal() {
-    [[ $1 = "$2" ]] || fail "line ${BASH_LINENO[0]}: got '$1', expected '$2'"
-}
-
-expect_failure() {
-    ! "$@" || fail "'$*' succeeded"
-}
-
-# The limit is generous because the guest's processor is emulated.
-wait_until() {
-    local deadline=$((SECONDS + 60))
-    until "$@"; do
-        ((SECONDS < deadline)) || fail "timed out waiting for: $*"
-        sleep 0.2
-    done
-}
 
 unit_property() {
     systemctl show --value --property="$1" culvert.service
@@ -65,28 +46,6 @@ $(cat)
 END
 }
 
-# Takes an address as socat spells it.
-echoes() {
-    [[ $(socat -t 30 - "$1" <<<hello) = hello ]]
-}
-
-# One lasting connection through the proxy, at ADDRESS/PORT.
-session_open() {
-    exec {session}<>"/dev/tcp/$1"
-    session_echoes
-}
-
-session_echoes() {
-    local sent=$RANDOM received
-    echo "$sent" >&"$session"
-    read -r -t 30 -u "$session" received
-    expect_equal "$received" "$sent"
-}
-
-session_close() {
-    exec {session}>&-
-}
-
 # Replaces the drop-in that changes one setting of the service.
 override() {
     mkdir -p /etc/systemd/system/culvert.service.d
@@ -94,15 +53,6 @@ override() {
     systemctl daemon-reload
 }
 
-# Runs each function in turn, and stops at the first that fails.
-run_checks() {
-    local check
-    trap 'echo "FAILED at line $LINENO: $BASH_COMMAND" >&2' ERR
-    trap 'journalctl --no-pager --lines=40 --unit="culvert*"' EXIT
-    for check; do
-        "$check"
-        echo "ok ($SECONDS s): ${check//_/ }"
-    done
-    trap - EXIT
-    echo "All checks under systemd passed."
+show_logs() {
+    journalctl --no-pager --lines=40 --unit='culvert*'
 }
