@@ -16,7 +16,7 @@ example_DATA = packaging/culvert.socket $(wildcard $(srcdir)/conf/examples/*.yam
 dist_pkgdata_SCRIPTS = packaging/certbot-deploy-hook
 dist_pkgdata_DATA = packaging/monitoring/alerts.yml packaging/monitoring/dashboard.json
 EXTRA_DIST += packaging/monitoring/alerts_test.yml
-dist_doc_DATA = README.md NEWS docs/comparison.md docs/instances.md
+dist_doc_DATA = README.md NEWS docs/comparison.md docs/containers.md docs/instances.md
 
 # SOURCE:DESTINATION, for files that are installed under another name.
 renamed_files = \
@@ -34,6 +34,10 @@ EXTRA_DIST += $(example_DATA) conf/culvert.yaml packaging/build-deb packaging/de
 	packaging/culvert.logrotate packaging/culvert.service.in packaging/culvert.sysusers \
 	packaging/culvertctl.bash packaging/culvert-offload@.service.in
 CLEANFILES += $(systemdunit_DATA)
+
+container_files = .dockerignore packaging/container/Containerfile packaging/container/build-root \
+	packaging/container/culvert.yaml
+EXTRA_DIST += $(container_files) packaging/kubernetes/culvert.yaml
 
 packaging/%.service: packaging/%.service.in Makefile
 	$(AM_V_GEN)$(MKDIR_P) packaging && sed -e 's|[@]bindir@|$(bindir)|g' \

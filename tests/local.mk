@@ -1,10 +1,11 @@
 include tests/bench/local.mk
+include tests/container/local.mk
 include tests/fuzz/local.mk
 include tests/install/local.mk
 include tests/page/local.mk
 include tests/systemd/local.mk
 
-EXTRA_DIST += tests/coverage
+EXTRA_DIST += tests/coverage tests/support/script.sh
 CLEAN_FOLDERS += coverage
 coverage: dist
 	$(srcdir)/tests/coverage $(distdir).tar.gz
