@@ -287,7 +287,8 @@ logs and replies as if it had been written out.
 
 	*group*
 		A group's name or number. Unless it is root, the daemon must be a member. For the
-		service, add *SupplementaryGroups=*_group_ with *systemctl edit culvert*, and restart.
+		service, add *SupplementaryGroups=*_group_ and *SystemCallFilter=fchownat* with
+		*systemctl edit culvert*, and restart it. Its own group, *culvert*, needs neither.
 
 *mode* [proxy]
 	*proxy* needs *to*, *routes* or both. *echo* sends clients' bytes back to

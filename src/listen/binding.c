@@ -93,12 +93,14 @@ static int find_group(struct binding *binding, bool will_bind, struct buffer *er
     const char *name = config->unix_socket.group;
     if (!name || !address_is_unix(&binding->at.address))
         return 0;
-    char text[128];
+    char text[256];
     struct buffer reason = BUFFER_OVER(text);
     int result = socket_file_find_group(name, &binding->group, &reason);
     if (result == 0 && will_bind && !socket_file_may_have_group(binding->group))
-        result =
-            invalid(&reason, "the daemon is not a member of it; see \"unix\" in culvert.yaml(5)");
+        result = invalid(&reason,
+                         "the daemon is not a member of it, or may not call fchownat; under "
+                         "systemd, add SupplementaryGroups=%.64s and SystemCallFilter=fchownat",
+                         name);
     if (result < 0)
         config_error(errors, &binding->origin, "listener %s: unix.group \"%s\": %s", config->name,
                      name, buffer_text(&reason));

@@ -29,7 +29,7 @@ int socket_file_find_group(const char *name, gid_t *group, struct buffer *errors
 /* The kernel judges a socket's descriptor by the same rule as a file. */
 bool socket_file_may_have_group(gid_t group) {
     cleanup_close int fd = socket_open(&(struct address){.any.sa_family = AF_UNIX});
-    return fd < 0 || fchownat(fd, "", (uid_t)-1, group, AT_EMPTY_PATH) == 0;
+    return fd < 0 || group == getegid() || fchownat(fd, "", (uid_t)-1, group, AT_EMPTY_PATH) == 0;
 }
 
 static gid_t default_group(const char *path) {
@@ -46,8 +46,8 @@ int socket_file_change(const char *path, struct socket_file from, struct socket_
         return -errno;
     if (!S_ISSOCK(status.st_mode))
         return -ENOTSOCK;
-    if (from.group != to.group) {
-        const gid_t group = to.group == DEFAULT_GROUP ? default_group(path) : to.group;
+    const gid_t group = to.group == DEFAULT_GROUP ? default_group(path) : to.group;
+    if (from.group != to.group && group != status.st_gid) {
         if (chmod(path, status.st_mode & to.mode) < 0 ||
             fchownat(AT_FDCWD, path, (uid_t)-1, group, AT_SYMLINK_NOFOLLOW) < 0)
             return -errno;

@@ -101,13 +101,15 @@ static void expect_takeover_after(void (*fail)(const struct host *active)) {
     cr_assert(holds_the_address(standby));
 }
 
-static void unplug(const struct host *host) {
-    run_ok("ip link set port%d nomaster", host->number);
-}
-
 static void kill_the_daemon(const struct host *host) {
     culvertd_signal(host->daemon, SIGKILL);
     culvertd_wait(host->daemon);
+}
+
+/* Its keepalived cannot tell the other that it gives up. */
+static void unplug(const struct host *host) {
+    run_ok("ip link set port%d nomaster", host->number);
+    kill_the_daemon(host);
 }
 
 static void cut_off_from_the_servers(const struct host *host) {

@@ -93,3 +93,14 @@ SystemTest(unix_listener, a_group_that_it_cannot_have_refuses_the_reload) {
     expect_contains(control_error(daemon, "reload"), "no such group");
     expect_file(address, 0600, before.st_gid);
 }
+
+/* The systemd unit refuses that call. */
+SystemTest(unix_listener, only_another_group_needs_fchownat) {
+    const char *address = unix_address("front.sock");
+    struct culvertd *daemon = culvertd_start_with(
+        &(struct culvertd_options){.process.refused_calls = STRINGS("fchownat")}, ON_UNIX, address,
+        format("mode: 620, group: %u", getegid()));
+    expect_file(address, 0620, getegid());
+    culvertd_rewrite(daemon, ON_UNIX, address, "group: 4242");
+    expect_contains(control_error(daemon, "reload"), "SystemCallFilter=fchownat");
+}
