@@ -15,6 +15,13 @@
 /* What has happened since a look that is older than this is not recent. */
 #define LOOK_LIFETIME (2 * SECOND)
 
+/*
+ * A delayed ACK often draws a needless loss probe. Retransmissions count only if the socket has
+ * waited for about as long as a real loss takes, or if its SYN was among them.
+ */
+#define LOSS_WAIT_MIN (150 * MILLISECOND)
+#define SYN_TIMEOUT SECOND
+
 /* Some peer always limits a bulk transfer. Only one that takes less than this is slow. */
 #define SLOW_READER_BYTES_PER_SECOND (4.0 * MIB)
 
@@ -83,9 +90,11 @@ static struct sampler_slot *slot_for(struct sampler *sampler, uint64_t id) {
 }
 
 static void compare(struct leg_sample *leg, const struct tcp_totals *before,
-                    const struct tcp_totals *after, nanos time) {
+                    const struct tcp_totals *after, nanos time, bool may_have_lost_syn) {
     leg->segments = after->segments - before->segments;
-    leg->retransmissions = after->retransmissions - before->retransmissions;
+    if (after->sending - before->sending >= LOSS_WAIT_MIN ||
+        (may_have_lost_syn && before->segments == 0))
+        leg->retransmissions = after->retransmissions - before->retransmissions;
     leg->is_stalled = time >= LOOK_INTERVAL &&
                       after->window_limited - before->window_limited >= time - time / 10 &&
                       (double)(after->bytes_acked - before->bytes_acked) <
@@ -103,7 +112,8 @@ static void look(struct sampler_slot *slot, const struct connection *connection)
         sample.legs[side].round_trip = path.round_trip;
         sample.legs[side].ack_time = path.ack_time;
         if (has_baseline)
-            compare(&sample.legs[side], &slot->legs[side], &path.totals, time);
+            compare(&sample.legs[side], &slot->legs[side], &path.totals, time,
+                    side == SERVER && connection->connect_time >= SYN_TIMEOUT);
         slot->legs[side] = path.totals;
     }
     slot->is_served = slot->id == connection->id;

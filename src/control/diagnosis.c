@@ -60,9 +60,12 @@ enum verdict cause_verdict(enum cause cause) {
     return verdicts[cause];
 }
 
+/* A peer whose buffer is full may drop segments itself, which is no fault of the network. */
 void leg_add(struct leg_evidence *leg, const struct leg_sample *sample) {
-    leg->segments += sample->segments;
-    leg->retransmissions += sample->retransmissions;
+    if (!sample->is_stalled) {
+        leg->segments += sample->segments;
+        leg->retransmissions += sample->retransmissions;
+    }
     leg->measured += sample->round_trip > 0;
     leg->stalled += sample->is_stalled;
     leg->timing_out += sample->is_timing_out;
@@ -78,14 +81,14 @@ static bool deals_in_replies(const struct server_evidence *server) {
     return server->follow_ups_ever * FOLLOW_UP_ONE_IN <= server->replies_ever;
 }
 
-/* A publisher's greeting gets a reply too, so early in a connection the server's record decides. */
+/* One reply proves nothing, as a publisher's greeting gets one. Before any, other connections tell.
+ */
 bool reply_is_overdue(const struct server_evidence *server, enum streak streak, nanos pending) {
-    const bool usually_replies =
-        2 * server->replies_ever > (2 * streak + 1) * server->connects_ever;
+    const bool is_due = streak == STREAK_MANY ||
+                        (streak == STREAK_NONE && 2 * server->replies_ever > server->connects_ever);
     const nanos usual =
         server->replies.usual_seconds < LEARNING_SECONDS ? 0 : server->replies.usual;
-    return deals_in_replies(server) && (streak == STREAK_MANY || usually_replies) &&
-           pending >= MAX(HELD_UP_MIN, SLOW_FACTOR * usual) &&
+    return deals_in_replies(server) && is_due && pending >= MAX(HELD_UP_MIN, SLOW_FACTOR * usual) &&
            (pending < PENDING_MAX || server->replies.count == 0);
 }
 
@@ -206,10 +209,10 @@ static enum cause find_pool_cause(const struct pool_evidence *pool) {
 }
 
 static enum cause find_client_cause(const struct leg_evidence *leg) {
-    if (leg->stalled > 0)
-        return CAUSE_CLIENT_STALLED;
     if (is_lossy(leg, CLIENT_LOSS_MIN))
         return CAUSE_CLIENT_LOSS;
+    if (leg->stalled > 0)
+        return CAUSE_CLIENT_STALLED;
     if (leg->timing_out > 0)
         return CAUSE_CLIENT_SILENT;
     return leg_round_trip(leg) >= CLIENT_ROUND_TRIP_MAX ? CAUSE_CLIENT_FAR : CAUSE_NONE;

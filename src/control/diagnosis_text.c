@@ -130,8 +130,8 @@ void diagnosis_summarize(const struct diagnosis *diagnosis, bool names_clients,
         tell_leg(&diagnosis->client_leg, diagnosis->cause, out);
     }
     if (diagnosis->culprit_count > 1)
-        buffer_printf(out, " (and likewise %zu other %s%s)", diagnosis->culprit_count - 1, kind,
-                      plural(diagnosis->culprit_count - 1));
+        buffer_printf(out, "; %zu other %s%s the same trouble", diagnosis->culprit_count - 1, kind,
+                      diagnosis->culprit_count == 2 ? " has" : "s have");
     buffer_puts(out, ".");
 }
 

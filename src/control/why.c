@@ -215,6 +215,7 @@ static void add_to_server(struct diagnosis *diagnosis, struct server_evidence *s
         return;
     if (reply_is_overdue(server, finding->streak, finding->pending)) {
         server->overdue++;
+        diagnosis->active += finding->pending >= SAMPLE_WINDOW; /* the visit took it for idle */
         server->longest_overdue = MAX(server->longest_overdue, finding->pending);
     } else {
         diagnosis->unanswered++;

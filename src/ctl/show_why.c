@@ -124,11 +124,11 @@ static void show_worker_evidence(struct page *page, const json_t *reply) {
         cpu = MAX(cpu, reply_number(worker, "cpu_percent"));
         lag = MAX(lag, reply_number(worker, "lag_seconds"));
     }
-    buffer_printf(
-        &page->text,
-        "\nLast %.0f seconds; %s active connections; workers at up to %.0f%% CPU and %s lag.\n",
-        reply_number(reply, "window_seconds"), human_count(reply_number(reply, "active")).text, cpu,
-        human_seconds(lag).text);
+    buffer_printf(&page->text,
+                  "\nActive connections in the last %.0f seconds: %s. Workers: at most %.0f%% CPU "
+                  "and %s lag.\n",
+                  reply_number(reply, "window_seconds"),
+                  human_count(reply_number(reply, "active")).text, cpu, human_seconds(lag).text);
 }
 
 void show_why(struct page *page, const json_t *reply) {

@@ -36,7 +36,7 @@ void replies_note_server_spoke(struct connection *connection) {
         return;
     relay->client_spoke_last = false;
     relay->streak =
-        relay->streak == STREAK_BROKEN ? STREAK_NONE : MIN(relay->streak + 1, STREAK_MANY);
+        relay->streak == STREAK_BROKEN ? STREAK_ONE : MIN(relay->streak + 1, STREAK_MANY);
     /* A read has the time of its turn's start, which may be before a write in the same turn. */
     const nanos time = MAX(server->read_at - server->written_at, 0);
     if (!connection->server || (relay->prompt_replies_due > 0 && time >= SLOW_REPLY_MIN))

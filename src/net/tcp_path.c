@@ -27,6 +27,7 @@ int tcp_path_read(int fd, struct tcp_path *path) {
                                 info.tcpi_snd_wnd < info.tcpi_snd_mss;
     *path = (struct tcp_path){
         .totals = {info.tcpi_data_segs_out, info.tcpi_total_retrans, info.tcpi_bytes_acked,
+                   (nanos)info.tcpi_busy_time * MICROSECOND,
                    (nanos)info.tcpi_rwnd_limited * MICROSECOND},
         .round_trip = round_trip(&info),
         .ack_time = info.tcpi_rtt * MICROSECOND,

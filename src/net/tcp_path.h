@@ -10,6 +10,7 @@ struct tcp_totals {
     uint32_t segments; /* with data, and with the retransmissions */
     uint32_t retransmissions;
     uint64_t bytes_acked;
+    nanos sending;        /* how long it has had bytes that were not acknowledged */
     nanos window_limited; /* how long the peer's receive window has held bytes back */
 };
 

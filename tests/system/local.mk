@@ -149,6 +149,7 @@ tests_system_tests_SOURCES += tests/system/examples_test.c
 tests_system_tests_SOURCES += tests/system/metrics_test.c
 tests_system_tests_SOURCES += tests/system/monitoring_test.c
 tests_system_tests_SOURCES += tests/system/top_test.c
+tests_system_tests_SOURCES += tests/system/why_test.c
 tests_system_tests_SOURCES += tests/system/trace_test.c
 tests_system_tests_SOURCES += tests/system/tls_accept_test.c
 tests_system_tests_SOURCES += tests/system/tls_dial_test.c

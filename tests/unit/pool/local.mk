@@ -12,5 +12,6 @@ tests_unit_tests_SOURCES += \
 	tests/unit/pool/rendezvous_test.c \
 	tests/unit/pool/reply_test.c \
 	tests/unit/pool/source_address_test.c \
+	tests/unit/pool/traffic_test.c \
 	tests/unit/pool/waiting_model_test.c \
 	tests/unit/pool/waiting_test.c
