@@ -473,7 +473,8 @@ the access log.
 *why* covers the last 3 to 4 seconds, with the connections that closed in them. It parses
 no protocol: a reply time runs from a client's last bytes to the server's next. Every reply
 is timed and every held-up connection is found. Round trips and retransmissions come from
-TCP, for up to 128 connections of each worker at a time.
+TCP, for up to 128 connections of each worker at a time. Retransmissions count only where a
+connection has waited 150ms for ACKs, and is not stalled.
 
 The first of these that applies is the verdict. Each server and troubled client also gets
 its own.
@@ -516,8 +517,8 @@ took that long, and the mean is three times one of these:
 - 10ms, in its first minute with replies.
 
 A request is *overdue* after a second, or three times the usual if that is more. The
-connection's last two messages must each have had a reply, or else the server must commonly
-give one at that point. After a minute it counts only if the server replies to no one.
+connection's last two messages must each have had a reply; or it is the first, and the server
+has replied on most connections. After a minute it counts only if the server replies to no one.
 
 If clients go on sending without a reply more than once in ten replies, the server is taken
 to carry streams, as for MQTT or syslog. Then nothing is overdue, and the 10ms rule is off.
@@ -686,6 +687,13 @@ $XDG_RUNTIME_DIR/culvert/control.sock
 	The service's socket.
 
 # EXAMPLES
+
+Find what is slow, for all clients and then for one network:
+
+```
+culvertctl why
+culvertctl why client=192.0.2.0/24
+```
 
 Look at a client, block it for an hour, and end what it has open:
 

@@ -64,6 +64,7 @@ FIGURES = {
     "stats": Figure("`stats`", duration),
     "scrape": Figure("scrape", duration),
     "listing": Figure("`connections`", duration),
+    "why": Figure("`why`", duration),
     "pause": Figure("reported pause", duration),
     "new_connection": Figure("slowest new connection", duration),
 }

@@ -163,6 +163,7 @@ def polls(rig: Rig) -> dict[str, Callable[[], bytes]]:
         "stats": lambda: rig.control.fetch("stats"),
         "scrape": rig.control.scrape,
         "listing": lambda: rig.control.fetch("connections"),
+        "why": lambda: rig.control.fetch("why"),
     }
 
 
@@ -174,7 +175,7 @@ def polled_traffic(rig: Rig, seconds: float) -> Sample:
             began = time.monotonic()
             replies[name] = poll()
             sample[name] = time.monotonic() - began
-            time.sleep(max(seconds / 3 - sample[name], 0))
+            time.sleep(max(seconds / 4 - sample[name], 0))
     if replies["listing"].count(b'"listener"') != rig.entry.workload.connections:
         raise BenchError("the listing did not have every connection")
     return {**sample, **latencies(tally)}

@@ -252,10 +252,11 @@ def operating_rows() -> Iterator[Row]:
         limit("stats", "≤", 0.005, "polled"),
         limit("scrape", "≤", 0.005, "polled"),
         limit("listing", "≤", 0.1, "polled"),
+        limit("why", "≤", 0.1, "polled"),
         ratio("polled", "left alone", 1.1, "p99"),
     ]
     title = "polling with 9,000 connections and 10,000 round trips a second"
-    figures = (*LATENCY, "stats", "scrape", "listing")
+    figures = (*LATENCY, "stats", "scrape", "listing", "why")
     yield Row("polling", title, lineup, figures, targets, Placement.APART, stretch=2)
 
     logs = {"no log": None, "text": "text", "JSON": "json"}
