@@ -44,11 +44,13 @@ class Browser:
         commands, self.commands = os.pipe()
         self.replies, replies = os.pipe()
         log = str(folder / "chromium.log")
-        self.pid = os.posix_spawn(program, [program, *flags], os.environ, setpgroup=0, file_actions=[
+        files = [
             (os.POSIX_SPAWN_DUP2, commands, 3),
             (os.POSIX_SPAWN_DUP2, replies, 4),
             (os.POSIX_SPAWN_OPEN, 2, log, os.O_WRONLY | os.O_CREAT, 0o600),
-        ])  # fmt: skip
+        ]
+        words = [program, *flags]
+        self.pid = os.posix_spawn(program, words, os.environ, setpgroup=0, file_actions=files)
         os.close(commands)
         os.close(replies)
         self.unread = b""

@@ -1,5 +1,6 @@
 # The status page in Chromium. Both targets need root, for a network namespace of their own.
-EXTRA_DIST += tests/page/browser.py tests/page/rig.py tests/page/screenshot.py tests/page/test_page.py
+EXTRA_DIST += tests/page/browser.py tests/page/rig.py tests/page/screenshot.py \
+	tests/page/test_page.py docs/status-page.png
 
 .PHONY: check-page page-screenshot
 check-page: $(bin_PROGRAMS) $(sbin_PROGRAMS)

@@ -85,7 +85,8 @@ class Daemon:
     def __init__(self, folder: Path, config: dict[str, Any]) -> None:
         self.file, self.control = folder / "culvert.yaml", folder / "control"
         self.log = folder / "culvertd.log"
-        self.file.write_text(json.dumps({"metrics": METRICS, "control": str(self.control), **config}))
+        config = {"metrics": METRICS, "control": str(self.control), **config}
+        self.file.write_text(json.dumps(config))
         self.start()
 
     def start(self) -> None:

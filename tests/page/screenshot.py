@@ -1,18 +1,20 @@
-"""Plays a scene for a few minutes, and writes a picture of the status page to the path given."""
+"""Plays a scene, and writes a picture of the status page to a path. It needs an idle host."""
 
 import math
 import random
 import socket
+import ssl
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Callable
 
 from browser import Browser
 from rig import URL, Daemon, Server, enter_own_network, in_background, make_certificate
 
-SECONDS = 180
+SECONDS = 46
 
 
 def start_servers(network: str, port: int, count: int, size: int, delay: float) -> list[Server]:
@@ -27,24 +29,26 @@ def pool(prefix: str, servers: list[Server], **keys: str) -> dict[str, object]:
     return {"servers": named, "check": {"interval": "1s"}, **keys}
 
 
-def session(port: int, requests: int, pause: float) -> None:
-    with socket.create_connection(("127.0.0.1", port)) as connection:
+def session(port: int, tls: ssl.SSLContext | None, requests: int, pause: float) -> None:
+    plain = socket.create_connection(("127.0.0.1", port))
+    with tls.wrap_socket(plain, server_hostname="api.example.com") if tls else plain as connection:
         for _ in range(requests):
             connection.sendall(bytes(200))
             connection.recv(1 << 20)
             time.sleep(random.uniform(0, 2 * pause))
 
 
-def send_clients(port: int, per_second: float, requests: int, pause: float) -> None:
+def send_clients(per_second: float, period: float, start_one: Callable[[], None]) -> None:
     """Their rate swells and ebbs."""
     started = time.monotonic()
-    while (elapsed := time.monotonic() - started) < SECONDS + 30:
-        in_background(session, port, requests, pause)
-        time.sleep(random.expovariate(per_second * (1 + 0.3 * math.sin(elapsed / 14 + port))))
+    while (elapsed := time.monotonic() - started) < 2 * SECONDS:
+        in_background(start_one)
+        swell = 1 + 0.35 * math.sin(2 * math.pi * elapsed / period)
+        time.sleep(random.expovariate(per_second * swell))
 
 
 def play(folder: Path, browser: Browser) -> bytes:
-    api = start_servers("10.0.1", 8080, 4, 24000, 0.004)
+    api = start_servers("10.0.1", 8080, 4, 16000, 0.004)
     postgres = start_servers("10.0.2", 5432, 2, 3000, 0.001)
     certificates = [
         make_certificate(folder / "api.pem", ["api.example.com"], 61),
@@ -54,16 +58,16 @@ def play(folder: Path, browser: Browser) -> bytes:
         "threads": {"workers": 2},
         "listeners": {
             "db": {"listen": "127.0.0.1:5432", "to": "postgres"},
-            "web": {"listen": ":80", "to": "api"},
-            "web-tls": {"listen": ":443", "to": "api", "tls": {"certificate": certificates}},
+            "https": {"listen": ":443", "to": "api", "tls": {"certificate": certificates}},
         },
         "pools": {"api": pool("api", api), "postgres": pool("db", postgres, balance="failover")},
     })  # fmt: skip
     try:
-        in_background(send_clients, 80, 40, 8, 0.3)
-        in_background(send_clients, 5432, 3, 60, 0.2)
+        tls = ssl.create_default_context(cafile=certificates[0])
+        in_background(send_clients, 40, 35, lambda: session(443, tls, 8, 0.3))
+        in_background(send_clients, 4, 25, lambda: session(5432, None, 40, 0.2))
         steps = [api[1].stop, api[1].start, lambda: browser.open(URL), api[2].stop, lambda: None]
-        for step, share in zip(steps, [0.25, 0.12, 0.25, 0.14, 0.24]):
+        for step, share in zip(steps, [0.2, 0.15, 0.1, 0.3, 0.25]):
             time.sleep(share * SECONDS)
             step()
         return browser.screenshot()

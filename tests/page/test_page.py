@@ -103,6 +103,7 @@ class PageTest(unittest.TestCase):
         self.browser.open(URL)
         self.browser.expect(".summary li", f"not passing the check: web/{servers[0]}")
         self.browser.expect("h2", "Healthy")
+        self.assertEqual(self.browser.texts("main .bad"), [])
 
     def test_names_the_server_that_is_slow(self) -> None:
         servers = [Server(ANY_PORT), Server(ANY_PORT), Server(ANY_PORT, delay=0.4)]
@@ -151,9 +152,8 @@ class PageTest(unittest.TestCase):
         self.assertLess(self.browser.evaluate("document.querySelectorAll('*').length"), 1000)
         self.expect_no_sideways_scroll()
 
-        shown = len(self.browser.texts(".server"))
-        self.browser.evaluate("document.querySelector('.more button').click()")
-        self.assertEqual(len(self.browser.texts(".server")), shown + 200)
+        self.browser.evaluate("document.querySelector('.pager button:last-child').click()")
+        self.assertEqual(self.browser.texts(".server b"), addresses[14:29])
         for words, wanted in ((addresses[999], addresses[999]), ("WEB down", addresses[700])):
             self.browser.type_into("#filter", words)
             self.assertEqual(self.browser.texts(".server b"), [wanted])
@@ -165,7 +165,8 @@ class PageTest(unittest.TestCase):
         self.start([str(server)])
         self.browser.open(URL)
         self.browser.expect(".server", str(server))
-        self.browser.evaluate("getSelection().selectAllChildren(document.querySelector('.server b'))")
+        name = "document.querySelector('.server b')"
+        self.browser.evaluate(f"getSelection().selectAllChildren({name})")
         self.enterContext(socket.create_connection(FRONT))
         self.browser.expect(".tile", "Open connections\n\n1")
         self.assertEqual(self.browser.evaluate("getSelection().toString()"), str(server))
@@ -189,6 +190,6 @@ class PageTest(unittest.TestCase):
         thaw = lambda: daemon.process.send_signal(signal.SIGCONT)
         for leave, come_back in ((daemon.kill, daemon.start), (freeze, thaw)):
             leave()
-            self.browser.expect("h2", "The daemon does not answer")
+            self.browser.expect("h2", "the daemon is not responding")
             come_back()
             self.browser.expect("h2", "Healthy")

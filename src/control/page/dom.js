@@ -20,7 +20,7 @@ function fill(element, attributes, children) {
   return element;
 }
 
-/** @typedef {(tag: string, attributes: string | Attributes, ...children: Child[]) => Element} Maker */
+/** @typedef {(tag: string, attributes: string | Attributes, ...rest: Child[]) => Element} Maker */
 
 /** @type {Maker} */
 export const html = (tag, attributes, ...children) =>

@@ -45,6 +45,7 @@ export function duration(seconds) {
 
 /** @param {string[]} names the first few are named, and the rest counted */
 export function list(names) {
-  const shown = names.length > 3 ? [...names.slice(0, 2), `${count(names.length - 2)} more`] : names;
+  const shown =
+    names.length > 3 ? [...names.slice(0, 2), `${count(names.length - 2)} more`] : names;
   return new Intl.ListFormat("en-GB").format(shown);
 }

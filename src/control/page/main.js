@@ -34,7 +34,8 @@ function render() {
   if (isGone) {
     const age = duration((Date.now() - answeredAt) / 1000);
     const note = `${model ? `The figures below are ${age} old. ` : ""}This page keeps trying.`;
-    patch(byId("summary"), [summary([{ tone: "bad", text: "The daemon does not answer" }], note)]);
+    const text = "Connection lost: the daemon is not responding";
+    patch(byId("summary"), [summary([{ tone: "bad", text }], note)]);
   } else if (model) {
     patch(byId("summary"), [summary(model.findings, overview(model))]);
   }
@@ -96,9 +97,8 @@ filter.addEventListener("input", () => {
 });
 
 byId("details").addEventListener("click", ({ target }) => {
-  const list = target instanceof HTMLElement && target.dataset.list;
-  if (!list) return;
-  choices.pages.set(list, (choices.pages.get(list) ?? 0) + 1);
+  if (!(target instanceof HTMLElement) || !target.dataset.list) return;
+  choices.pages.set(target.dataset.list, Number(target.dataset.page));
   render();
 });
 

@@ -56,7 +56,7 @@ const SERVER_VERDICTS = { server_slow: "slow to answer", server_network: "poor n
 const FAULTS = ["connect_failed", "no_server", "server_down", "no_resources"];
 
 const SLOTS = 60;
-const SPAN_MIN = 60;
+const SPAN_MIN = 30;
 const SPAN_MAX = 600;
 const EXPIRY_WARNING = 14 * 86400;
 const BUSY_WARNING = 0.8;
@@ -138,7 +138,7 @@ function slotsOf(history, tones, span) {
 }
 
 /**
- * @param {Server & {verdict?: string}} server
+ * @param {Server & {verdict?: string, isCovered: boolean}} server covered: another one is active
  * @param {Server | undefined} old
  * @param {number} elapsed
  * @param {number} span
@@ -147,21 +147,20 @@ function describeServer(server, old, elapsed, span) {
   const { history } = server;
   const outage = history.findIndex((change) => STATE_TONES[change.state] === "bad");
   // Where the check asks for a primary, each standby fails it for good, and that is no trouble.
-  const isReplica =
-    server.role === "standby" && server.down && !history.some((change) => change.state === "up");
+  const isReplica = server.isCovered && server.down && !history.some(({ state }) => state === "up");
   const tones = isReplica ? { ...STATE_TONES, down: STATE_TONES.drained } : STATE_TONES;
   const complaint = SERVER_VERDICTS[server.verdict ?? ""];
   const isUp = server.state === "up";
   const hasRecovered = isUp && outage > 0;
   const age = duration(history[0]?.age_seconds ?? 0);
-  let news = isUp ? complaint : `for ${age}`;
+  let news = isUp ? complaint : undefined;
   if (hasRecovered && !complaint) {
     const ended = history[outage - 1].age_seconds;
     const length = duration(history[outage].age_seconds - ended);
     news = `was ${history[outage].state} for ${length}, until ${duration(ended)} ago`;
   }
   /** @type {Tone} */
-  const tone = isUp && news ? "warn" : tones[server.state];
+  const tone = news ? "warn" : tones[server.state];
   return {
     ...server,
     label: server.name ?? server.address,
@@ -212,11 +211,15 @@ function describePool(pool, members) {
  */
 function describePools(stats, before, elapsed, span) {
   const verdicts = new Map(stats.why?.servers.map((server) => [keyOf(server), server.verdict]));
+  const actives = new Set(
+    stats.servers.flatMap(({ pool, role }) => (role === "active" ? pool : [])),
+  );
   const old = new Map(before?.servers.map((server) => [keyOf(server), server]));
   /** @type {Map<string, ReturnType<typeof describeServer>[]>} */
   const members = new Map(stats.pools.map((pool) => [pool.name, []]));
   for (const server of stats.servers) {
-    const judged = { ...server, verdict: verdicts.get(keyOf(server)) };
+    const isCovered = server.role === "standby" && actives.has(server.pool);
+    const judged = { ...server, isCovered, verdict: verdicts.get(keyOf(server)) };
     members.get(server.pool)?.push(describeServer(judged, old.get(keyOf(server)), elapsed, span));
   }
   return stats.pools.map((pool) => describePool(pool, members.get(pool.name) ?? [])).sort(byTone);
@@ -295,7 +298,8 @@ function findTrouble(stats, pools, certificates) {
   if (!why) add("warn", "A worker does not answer, so there is no verdict");
   else if (why.verdict === "no_server") add("bad", sentence(why));
   else if (why.verdict !== "healthy") add("warn", sentence(why));
-  if (dead.length > 0 && why?.verdict !== "no_server") add("bad", `No server is up in ${list(dead)}`);
+  if (dead.length > 0 && why?.verdict !== "no_server")
+    add("bad", `No server is up in ${list(dead)}`);
 
   const down = servers.filter((server) => server.down && !server.isReplica);
   if (down.length === 1) add("warn", `${named(down)} has been ${down[0].state} for ${down[0].age}`);

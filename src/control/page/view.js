@@ -1,4 +1,4 @@
-// The parts of the page, built from the model. Long lists are cut short, so an update costs little.
+// The parts of the page, built from the model. Long lists come in pages, so an update costs little.
 
 import { areaChart, meter, timeline } from "./charts.js";
 import { html } from "./dom.js";
@@ -13,11 +13,10 @@ import { sentence } from "./model.js";
  * What the visitor has asked for.
  * @typedef {object} Choices
  * @property {string[]} words of the filter, in lower case
- * @property {Map<string, number>} pages how often each list was asked to show more
+ * @property {Map<string, number>} pages which page of each list, from 0
  */
 
-const ROWS_AT_FIRST = 12;
-const ROWS_PER_PAGE = 200;
+const ROWS_PER_PAGE = 15;
 const COLUMNS_MAX = 6;
 
 /**
@@ -31,7 +30,7 @@ function matches({ words }, texts) {
 }
 
 /**
- * The first items of a list, and a row with a button if there are more.
+ * The chosen page of a list, and a row that leads to the others if there are any.
  * @template Item
  * @param {Item[]} items
  * @param {string} id of the list
@@ -39,26 +38,43 @@ function matches({ words }, texts) {
  * @param {Choices} choices
  * @returns {[Item[], Element | false]}
  */
-function firstOf(items, id, noun, choices) {
-  const shown = items.slice(0, ROWS_AT_FIRST + ROWS_PER_PAGE * (choices.pages.get(id) ?? 0));
-  const rest = items.length - shown.length;
-  const label =
-    rest > ROWS_PER_PAGE
-      ? `Show ${ROWS_PER_PAGE} of ${countOf(rest, `more ${noun}`)}`
-      : `Show ${countOf(rest, `more ${noun}`)}`;
-  const button = html("button", { "data-list": id }, label);
-  return [shown, rest > 0 && html("tr", "more", html("td", { colspan: COLUMNS_MAX }, button))];
+function pageOf(items, id, noun, choices) {
+  if (items.length <= ROWS_PER_PAGE) return [items, false];
+  const last = Math.ceil(items.length / ROWS_PER_PAGE) - 1;
+  const page = Math.min(choices.pages.get(id) ?? 0, last);
+  const first = page * ROWS_PER_PAGE;
+  const shown = items.slice(first, first + ROWS_PER_PAGE);
+  const range = `${count(first + 1)}–${count(first + shown.length)}`;
+  /** @type {(label: string, to: number) => Element} */
+  const button = (label, to) => html("button", { "data-list": id, "data-page": to }, label);
+  const pager = html(
+    "td",
+    { colspan: COLUMNS_MAX },
+    button("Previous", page > 0 ? page - 1 : last),
+    `${range} of ${countOf(items.length, noun)}`,
+    button("Next", page < last ? page + 1 : 0),
+  );
+  return [shown, html("tr", "pager", pager)];
 }
 
 /**
- * @param {string} kind
+ * A card with a table of one page of the items, unless there are none.
+ * @template Item
+ * @param {string} noun
  * @param {[kind: string, heading: string][]} columns
- * @param {Child[]} bodies
+ * @param {Item[]} items
+ * @param {(item: Item) => Element} build gives a row, or a tbody of rows
+ * @param {Choices} choices
  */
-function table(kind, columns, bodies) {
+function card(noun, columns, items, build, choices) {
+  if (items.length === 0) return false;
+  const [shown, pager] = pageOf(items, noun, noun, choices);
   const headings = columns.map(([kind, heading]) => html("th", kind, heading));
+  const bodies = [...shown.map(build), pager].map((part) =>
+    part && part.tagName === "TR" ? html("tbody", "", part) : part,
+  );
   const head = html("thead", "", html("tr", "", ...headings));
-  return html("section", `card ${kind}`, html("table", "", head, ...bodies));
+  return html("section", `card ${noun}s`, html("table", "", head, ...bodies));
 }
 
 /**
@@ -66,7 +82,8 @@ function table(kind, columns, bodies) {
  * @param {string} text
  * @param {string} unit
  */
-const figure = (text, unit) => html("td", { class: text === UNKNOWN ? "figure unknown" : "figure", "data-unit": unit }, text);
+const figure = (text, unit) =>
+  html("td", { class: text === UNKNOWN ? "figure unknown" : "figure", "data-unit": unit }, text);
 
 /** @type {(text: string | false | null | undefined) => Child} */
 const badge = (text) => text && html("span", "badge", text);
@@ -76,6 +93,7 @@ const badge = (text) => text && html("span", "badge", text);
  */
 function serverRow(server) {
   const changes = server.history.map((each) => `${each.state} ${duration(each.age_seconds)} ago`);
+  const since = server.state === "up" ? "" : ` for ${server.age}`;
   const limit = server.max_connections > 0 ? ` / ${count(server.max_connections)}` : "";
   return html(
     "tr",
@@ -91,7 +109,7 @@ function serverRow(server) {
     html(
       "td",
       "state",
-      html("span", `pill ${server.stateTone}`, server.state),
+      html("span", `pill ${server.stateTone}`, server.state + since),
       html(
         "span",
         "notes",
@@ -111,7 +129,7 @@ function serverRow(server) {
  * @param {Choices} choices
  */
 function poolBody(pool, choices) {
-  const [servers, more] = firstOf(pool.members, `pool ${pool.name}`, "server", choices);
+  const [servers, pager] = pageOf(pool.members, `pool ${pool.name}`, "server", choices);
   const up = `${count(pool.servers_up)} of ${count(pool.servers)} up`;
   const heading = html(
     "tr",
@@ -128,7 +146,7 @@ function poolBody(pool, choices) {
     figure("", ""),
     figure(byteRate(pool.byteRate), ""),
   );
-  return html("tbody", "", heading, ...servers.map(serverRow), more);
+  return html("tbody", "", heading, ...servers.map(serverRow), pager);
 }
 
 /** @type {(model: Model, choices: Choices) => Element | false} */
@@ -141,21 +159,19 @@ function poolsCard(model, choices) {
       ),
     }))
     .filter((pool) => pool.members.length > 0 || matches(choices, [pool.name]));
-  const [pools, more] = firstOf(matching, "pools", "pool", choices);
-  return (
-    pools.length > 0 &&
-    table(
-      "pools",
-      [
-        ["name", "Pools and servers"],
-        ["state", "State"],
-        ["history", `Last ${duration(model.span)}`],
-        ["figure", "Open"],
-        ["figure", "Reply"],
-        ["figure", "Traffic"],
-      ],
-      [...pools.map((pool) => poolBody(pool, choices)), more && html("tbody", "", more)],
-    )
+  return card(
+    "pool",
+    [
+      ["name", "Pools and servers"],
+      ["state", "State"],
+      ["history", `Last ${duration(model.span)}`],
+      ["figure", "Open"],
+      ["figure", "Reply"],
+      ["figure", "Traffic"],
+    ],
+    matching,
+    (pool) => poolBody(pool, choices),
+    choices,
   );
 }
 
@@ -183,22 +199,22 @@ function listenerRow(listener) {
 
 /** @type {(model: Model, choices: Choices) => Element | false} */
 function listenersCard(model, choices) {
-  const matching = model.listeners.filter((each) => matches(choices, [each.name, ...each.addresses]));
-  const [listeners, more] = firstOf(matching, "listeners", "listener", choices);
-  return (
-    listeners.length > 0 &&
-    table(
-      "listeners",
-      [
-        ["name", "Listeners"],
-        ["state", "Address"],
-        ["history", "Live traffic"],
-        ["figure", "Open"],
-        ["figure", "New/s"],
-        ["figure", "Traffic"],
-      ],
-      [html("tbody", "", ...listeners.map(listenerRow), more)],
-    )
+  const matching = model.listeners.filter((each) =>
+    matches(choices, [each.name, ...each.addresses]),
+  );
+  return card(
+    "listener",
+    [
+      ["name", "Listeners"],
+      ["state", "Address"],
+      ["history", "Live traffic"],
+      ["figure", "Open"],
+      ["figure", "New/s"],
+      ["figure", "Traffic"],
+    ],
+    matching,
+    listenerRow,
+    choices,
   );
 }
 
@@ -226,18 +242,18 @@ function certificateRow({ label, names, file, key_type, tone, expires_at, expire
 
 /** @type {(model: Model, choices: Choices) => Element | false} */
 function certificatesCard(model, choices) {
-  const matching = model.certificates.filter((each) => matches(choices, [each.file, ...each.names]));
-  const [certificates, more] = firstOf(matching, "certificates", "certificate", choices);
-  return (
-    certificates.length > 0 &&
-    table(
-      "certificates",
-      [
-        ["name", "Certificates"],
-        ["expiry", "Expiry"],
-      ],
-      [html("tbody", "", ...certificates.map(certificateRow), more)],
-    )
+  const matching = model.certificates.filter((each) =>
+    matches(choices, [each.file, ...each.names]),
+  );
+  return card(
+    "certificate",
+    [
+      ["name", "Certificates"],
+      ["expiry", "Expiry"],
+    ],
+    matching,
+    certificateRow,
+    choices,
   );
 }
 
@@ -247,7 +263,12 @@ function workerRow({ name, busy, tone, active, lag_seconds }) {
     "tr",
     "worker",
     html("td", "name", html("b", "", name)),
-    html("td", "load", meter(busy || 0, tone), Number.isNaN(busy) ? UNKNOWN : `${Math.round(busy * 100)}%`),
+    html(
+      "td",
+      "load",
+      meter(busy || 0, tone),
+      Number.isNaN(busy) ? UNKNOWN : `${Math.round(busy * 100)}%`,
+    ),
     figure(count(active), "open"),
     figure(latency(lag_seconds), "lag"),
   );
@@ -256,25 +277,23 @@ function workerRow({ name, busy, tone, active, lag_seconds }) {
 /** @type {(model: Model, choices: Choices) => Element | false} */
 function workersCard(model, choices) {
   const matching = model.workers.filter((worker) => matches(choices, [worker.name]));
-  const [workers, more] = firstOf(matching, "workers", "worker", choices);
-  return (
-    workers.length > 0 &&
-    table(
-      "workers",
-      [
-        ["name", "Workers"],
-        ["load", "Busy"],
-        ["figure", "Open"],
-        ["figure", "Lag"],
-      ],
-      [html("tbody", "", ...workers.map(workerRow), more)],
-    )
+  return card(
+    "worker",
+    [
+      ["name", "Workers"],
+      ["load", "Busy"],
+      ["figure", "Open"],
+      ["figure", "Lag"],
+    ],
+    matching,
+    workerRow,
+    choices,
   );
 }
 
 /** @param {Model} model */
 function tiles(model) {
-  /** @type {(title: string, series: Model["open"], format: (value: number) => string) => Element} */
+  /** @type {(title: string, series: Model["open"], format: typeof count) => Element} */
   const tile = (title, { value, points }, format) =>
     html(
       "div",
@@ -300,7 +319,7 @@ function tiles(model) {
  */
 export function details(model, choices) {
   const cards = [poolsCard, listenersCard, certificatesCard, workersCard].flatMap(
-    (card) => card(model, choices) || [],
+    (build) => build(model, choices) || [],
   );
   if (cards.length === 0) cards.push(html("p", "card empty", "Nothing matches the filter."));
   return choices.words.length > 0 ? cards : [tiles(model), ...cards];
@@ -324,7 +343,10 @@ export function summary([first, ...others], note) {
 export function overview({ stats: { why }, pools, listeners }) {
   const up = pools.reduce((sum, pool) => sum + pool.servers_up, 0);
   const all = pools.reduce((sum, pool) => sum + pool.servers, 0);
-  const parts = [`${count(up)} of ${countOf(all, "server")} up`, countOf(listeners.length, "listener")];
+  const parts = [
+    `${count(up)} of ${countOf(all, "server")} up`,
+    countOf(listeners.length, "listener"),
+  ];
   if (why?.verdict === "healthy") parts.push(why.certain ? sentence(why) : "No traffic to time");
   return parts.join(" · ");
 }
