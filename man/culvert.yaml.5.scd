@@ -127,7 +127,7 @@ Any value in a file, but no key or flag, may hold these, with or without quotes:
 	The text of that regular file, less a byte order mark and its last line end.
 
 *${list:*_NAME_*}*, *${list:*_NAME_*:-*_default_*}*, *${list:file:*_path_*}*
-	As a whole value: a list of the words between commas, spaces and line ends.
+	As a whole value or list item: the words between commas, spaces and line ends.
 
 *$${*
 	A literal *${*. Any other *$* is literal as it is, so *$*_NAME_ is not a variable.

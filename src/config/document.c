@@ -235,15 +235,19 @@ static const struct node *compose_collection(struct composer *composer, enum nod
             loader_error(loader, &like.origin, SYNTAX_TEMPLATE);
             return NULL;
         }
+        const struct node *written = child;
         if (!is_key && composer->source->is_user_file) {
-            const struct node *expanded = variables_expand(loader, child);
+            const struct node *expanded = variables_expand(loader, written, kind == NODE_LIST);
             composer->has_bad_reference |= !expanded;
-            child = expanded ?: child;
+            child = expanded ?: written;
         }
         composer->key = is_key ? child : NULL;
         like.weight += child->weight;
         like.height = MAX(like.height, child->height);
-        children_add_item(&children, child);
+        if (kind == NODE_LIST && child != written && child->kind == NODE_LIST) /* from ${list:} */
+            buffer_append(&children, child->items, child->length * sizeof child);
+        else
+            children_add_item(&children, child);
     }
     composer->depth--;
     like.height++;

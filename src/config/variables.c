@@ -221,9 +221,8 @@ static const struct node *new_value(struct loader *loader, const struct node *wr
     return node && node->text ? node : NULL;
 }
 
-/* A lone item is not a list, so that it can be a pool's name. */
 static const struct node *new_list(struct loader *loader, const struct node *written,
-                                   const struct buffer *text) {
+                                   const struct buffer *text, bool is_item) {
     cleanup_buffer struct buffer items = {0};
     struct node like = {.origin = written->origin, .source = written->source, .height = 1};
     const struct node *item = NULL;
@@ -236,12 +235,12 @@ static const struct node *new_list(struct loader *loader, const struct node *wri
         children_add_item(&items, item);
         like.weight += item->weight;
     }
-    if (items.length > sizeof item || items.failed)
+    if (is_item || items.length > sizeof item || items.failed)
         return node_new(loader, &like, NODE_LIST, &items);
     return item ?: new_value(loader, written, "", 0);
 }
 
-const struct node *variables_expand(struct loader *loader, const struct node *node) {
+const struct node *variables_expand(struct loader *loader, const struct node *node, bool is_item) {
     const bool is_binary = !node->double_quoted && !node->raw_backslashes;
     if (node->kind != NODE_SCALAR || is_binary || !memmem(node->text, node->length, "${", 2))
         return node;
@@ -251,6 +250,6 @@ const struct node *variables_expand(struct loader *loader, const struct node *no
     loader->out_of_memory |= text.failed;
     if (result < 0 || text.failed)
         return NULL;
-    return expansion.is_list ? new_list(loader, node, &text)
+    return expansion.is_list ? new_list(loader, node, &text, is_item)
                              : new_value(loader, node, buffer_text(&text), text.length);
 }

@@ -15,8 +15,12 @@ void variables_mask(const char *text, size_t length, struct buffer *masked);
 /* Undoes that in one parsed value, in place. Returns the new length. */
 size_t variables_unmask(char *text, size_t length);
 
-/* What a value stands for: itself, if it has no reference. NULL after reporting an error. */
-const struct node *variables_expand(struct loader *loader, const struct node *node);
+/*
+ * What a value stands for: itself, if it has no reference. NULL after reporting an error. Among a
+ * list's items, ${list:} always gives a list. Elsewhere a lone word is not one, so that it can be a
+ * pool's name.
+ */
+const struct node *variables_expand(struct loader *loader, const struct node *node, bool is_item);
 
 /* Appends `text`, which is `node`'s own in another spelling, with its references expanded. */
 int variables_expand_text(struct loader *loader, const struct node *node, struct config_bytes text,

@@ -14,7 +14,7 @@ static void begin_round(struct file_poll *poll) {
 }
 
 static void follow_writers(struct config_watch *watch) {
-    if (!watch->is_automatic || watch->follows_inputs)
+    if (!watch->is_automatic || watch->follows_inputs || inputs_digest(&watch->inputs) == 0)
         return;
     watch->follows_inputs = true;
     const int result = writers_follow(&watch->writers, &watch->inputs);
@@ -31,7 +31,7 @@ static void look_at_files(struct file_poll *poll) {
         flags_read_files(watch->flags, &inputs);
         inputs_free(&watch->inputs);
         watch->inputs = inputs;
-        watch->follows_inputs = inputs_digest(&inputs) == 0;
+        watch->follows_inputs = false;
     }
     follow_writers(watch);
     writers_update(&watch->writers);

@@ -33,8 +33,8 @@ static struct config *load_as_user_file(const char *text, size_t size, struct bu
 
 /* What --print-config makes of variables loads again. */
 static void expand_variables(const char *text, size_t size) {
-    static char *variables[] = {(char[]){"PORT=80"}, (char[]){"LIST=a:1, b:2"}, (char[]){"EMPTY="},
-                                (char[]){"SECRET=\x7f${PORT}\\n: [\x7f"}, NULL};
+    char *variables[] = {(char[]){"PORT=80"}, (char[]){"LIST=a:1, b:2"}, (char[]){"EMPTY="},
+                         (char[]){"SECRET=\x7f${PORT}\\n: [\x7f"}, NULL};
     char **own = environ;
     environ = variables;
     cleanup_buffer struct buffer errors = {0};

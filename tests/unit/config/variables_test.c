@@ -105,6 +105,9 @@ Test(config_variables, a_list_is_split_where_the_file_asks_for_it) {
     cr_assert(config->listeners->listen_count == 2 && config->pools->server_count == 3);
     cr_expect_str_eq(spelled(&config->pools->servers[1].address), "[::1]:2");
     cr_expect_eq(config->listeners->deny.count, 0);
+    config = loaded_file(WITH_POOL("servers: [${list:UNSET:-}, 7, ${list:TO}]"));
+    cr_assert_eq(config->pools->server_count, 4);
+    cr_expect_str_eq(spelled(&config->pools->servers[3].address), "c:3");
     file_write("name", "p\n");
     config = loaded_file("listeners: {a: {listen: 1, to: ${list:file:name}}}\npools: {p: 2}");
     cr_expect_str_eq(config->listeners->to->name, "p");
