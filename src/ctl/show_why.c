@@ -49,14 +49,14 @@ static void show_server_evidence(struct page *page, const json_t *reply) {
     cleanup_table struct table table = TABLE_OF(columns);
     cleanup_rows struct rows rows = rows_of(json_object_get(reply, "servers"));
     page->text.failed |= !rows.at;
-    for (size_t i = 0; i < rows.count; i++) {
+    for (size_t i = 0; rows.at && i < rows.count; i++) {
         const json_t *server = rows.at[i].item;
         const double time = reply_number(server, "reply_seconds");
         const bool is_down = reply_has(server, "verdict", "no_server");
         rows.at[i].rank = (is_healthy(server) ? 0 : is_down ? 1 : 2) + time / (1 + time);
     }
     rows_sort(&rows, rows_compare_ranks);
-    for (size_t i = 0; i < MIN(rows.count, ROWS_MAX); i++) {
+    for (size_t i = 0; rows.at && i < MIN(rows.count, ROWS_MAX); i++) {
         const json_t *server = rows.at[i].item;
         table_text(&table, reply_text(server, "pool"));
         table_text(&table, reply_text(server, "address"));

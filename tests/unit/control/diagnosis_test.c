@@ -35,9 +35,9 @@ static void set_up(void) {
             .connects_ever = 10,
             .replies_ever = 100000,
             .leg = leg};
-    for (uint8_t i = 0; i < ARRAY_SIZE(clients); i++)
+    for (size_t i = 0; i < ARRAY_SIZE(clients); i++)
         clients[i] = (struct client_evidence){
-            .peer = {.ip = ip_from_v4((const uint8_t[]){192, 0, 2, i}), .has_ip = true},
+            .peer = {.ip = ip_from_v4((const uint8_t[]){192, 0, 2, (uint8_t)i}), .has_ip = true},
             .leg = leg};
     pool = (struct pool_evidence){"db", servers, 5, .servers_up = 5, .is_selected = true};
     evidence = (struct diagnosis){
