@@ -509,7 +509,7 @@ its own.
 ## Slow, overdue and stalled
 
 Replies are *slow* when their mean, less the workers' lag, is at least 10ms, one reply in 20
-took that long, and the mean is three times one of these:
+took that long, they took 250ms together, and the mean is three times one of these:
 
 - the median of the other servers in the pool;
 - the server's usual time. That is an average of its last 10 minutes with replies, which

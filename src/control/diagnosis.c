@@ -7,6 +7,9 @@
 #define SLOW_FACTOR 3
 #define SLOW_ONE_IN 20
 
+/* Replies that have taken less than this together may have met just one brief pause. */
+#define SLOW_TOTAL_MIN (250 * MILLISECOND)
+
 /* A server may have been slow from the start, so for this long its usual time counts as no more. */
 #define LEARNING_SECONDS 60
 #define ASSUMED_REPLY (10 * MILLISECOND)
@@ -129,7 +132,8 @@ static nanos judge_workers(struct diagnosis *diagnosis) {
 
 static enum yardstick find_yardstick(const struct server_evidence *server, nanos time) {
     const struct recent_replies *replies = &server->replies;
-    if (time < SLOW_REPLY_MIN || replies->slow_count * SLOW_ONE_IN < replies->count)
+    if (time < SLOW_REPLY_MIN || time * (nanos)replies->count < SLOW_TOTAL_MIN ||
+        replies->slow_count * SLOW_ONE_IN < replies->count)
         return YARDSTICK_NONE;
     if (server->peers_reply > 0 && time >= SLOW_FACTOR * server->peers_reply)
         return YARDSTICK_PEERS;

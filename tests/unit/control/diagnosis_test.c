@@ -109,6 +109,8 @@ Test(diagnosis, ignores_a_mean_that_a_few_replies_have_raised) {
     set_replies(&servers[0], 60 * MS);
     servers[0].replies.slow_count = 1;
     expect_verdict("healthy");
+    servers[0].replies.count = 3;
+    expect_verdict("healthy");
 }
 
 Test(diagnosis, takes_the_networks_share_out_of_the_reply_time) {
