@@ -4,7 +4,7 @@
 # A bare port listens on loopback only; ":7008" listens on every address.
 
 threads:
-  boss: 1        # accepts for the workers; 0 costs less if most connections are short
+  boss: 1        # accepts for the workers; 0 is the better choice on one CPU
   workers: auto  # one for each CPU
 
 listeners:
