@@ -71,16 +71,16 @@ void listen_share(int fd, bool share) {
 }
 
 int listen_describe(int fd, struct listen_address *at) {
-    const int result = socket_local_address(fd, &at->address);
-    at->dual_stack = false;
-    if (result < 0 || at->address.any.sa_family != AF_INET6 ||
-        !IN6_IS_ADDR_UNSPECIFIED(&at->address.v6.sin6_addr))
+    struct address address;
+    const int result = socket_local_address(fd, &address);
+    if (result < 0)
         return result;
-    int v6_only = 0;
+    int v6_only = 1;
     socklen_t length = sizeof v6_only;
-    if (getsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &v6_only, &length) < 0)
+    if (address.any.sa_family == AF_INET6 && IN6_IS_ADDR_UNSPECIFIED(&address.v6.sin6_addr) &&
+        getsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &v6_only, &length) < 0)
         return -errno;
-    at->dual_stack = !v6_only;
+    *at = (struct listen_address){address, !v6_only};
     return 0;
 }
 
