@@ -170,12 +170,15 @@ SystemTest(sigstop, checks_that_were_answered_pass) {
         send_text(server_accept(&server), "ok");
     continue_after_timeout(stopped);
 
-    const char *servers;
-    do {
+    for (int i = 0; i < SOCKETS;) {
         while (server_has_client(&server))
             send_text(server_accept(&server), "ok");
-        servers = json_dumps(control_ok(stopped->daemon, "servers"), 0);
-    } while (strstr(servers, "\"checking\""));
-    const size_t down = count_occurrences(servers, "\"state\": \"down\"");
-    cr_assert_eq(down, 0, "%zu of %d servers are down", down, SOCKETS);
+        cleanup_json json_t *reply = control_ok(stopped->daemon, "servers");
+        for (; i < SOCKETS; i++) {
+            const char *state = json_text_at(reply, format("servers.%d.state", i));
+            if (strcmp(state, "checking") == 0)
+                break;
+            cr_assert_str_eq(state, "up", "server %d is %s", i, state);
+        }
+    }
 }
