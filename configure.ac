@@ -1,4 +1,4 @@
-AC_INIT([culvert], [0.1.0])
+AC_INIT([culvert], [0.2.0])
 AC_CONFIG_SRCDIR([src/base/clock.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AM_INIT_AUTOMAKE([foreign serial-tests subdir-objects -Wall -Wno-portability])
