@@ -63,6 +63,7 @@ run_in_namespaces() {
     mapfile -t cgroups < <(parent_cgroups | sed "s|\$|/culvert-test-$$|")
     work=$(mktemp -d)
     trap 'rm -rf --one-file-system "$work"; find "${cgroups[@]}" -type d -delete' EXIT
+    trap 'exit 1' INT TERM # bash runs this once the namespaces have ended, so nothing is in use
     (
         for cgroup in "${cgroups[@]}"; do join_cgroup "$cgroup"; done
         work=$work exec unshare --cgroup --ipc --mount --net --uts --pid --mount-proc --kill-child "$0" "$@"
