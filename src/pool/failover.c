@@ -28,9 +28,10 @@ bool failover_is_also_passing(const struct server *server) {
            server->member && active->member && !is_same_host(server->member, active->member);
 }
 
+/* A hot standby passes too, and is drained for that reason. */
 static void report_others_passing(const struct pool *pool) {
     for_each_server (server, pool->set) {
-        const bool is_passing = failover_is_also_passing(server);
+        const bool is_passing = failover_is_also_passing(server) && !server->drained;
         if (is_passing && !server->was_also_passing)
             log_warning("server %s/%s also passes its check; clients stay on %s", pool->name,
                         server->label, pool->active->label);

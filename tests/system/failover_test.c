@@ -471,3 +471,13 @@ SystemTest(failover, a_second_server_that_passes_is_reported) {
     take_down(&cluster, &cluster.a);
     expect_standing(&cluster, &cluster.a, "standby", false);
 }
+
+SystemTest(failover, a_drained_server_that_passes_draws_no_warning) {
+    struct cluster cluster = start("b");
+    control_ok(cluster.daemon, "drain a");
+    pass_checks(&cluster.a);
+    expect_stat(cluster.daemon, "servers.a.also_passing", true);
+    const unsigned checks = cluster.a.doctor->accepted;
+    eventually(cluster.a.doctor->accepted > checks + 3);
+    cr_assert_eq(culvertd_log_count(cluster.daemon, ALSO_PASSES), 0);
+}
