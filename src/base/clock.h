@@ -14,11 +14,15 @@ typedef int64_t nanos;
 #define DAY (24 * HOUR)
 #define NEVER INT64_MAX
 
+static inline nanos clock_read(clockid_t clock) {
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * SECOND + now.tv_nsec;
+}
+
 /* The monotonic clock. It runs on across an exec, so stamps stay valid through an upgrade. */
 static inline nanos clock_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * SECOND + now.tv_nsec;
+    return clock_read(CLOCK_MONOTONIC);
 }
 
 /* When a timeout that began at `start` expires. A timeout of 0 is off. */

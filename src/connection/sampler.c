@@ -60,9 +60,7 @@ static void on_tick(struct timer *timer) {
     const struct worker *worker = container_of(sampler, struct worker, sampler);
     const nanos now = worker_now(worker);
     const nanos late = MAX(now - sampler->tick_at - MILLISECOND, 0); /* epoll rounds up to that */
-    struct timespec time;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    const nanos cpu = time.tv_sec * SECOND + time.tv_nsec;
+    const nanos cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
     const uint64_t bytes = counter_get(&worker->pump.counts[PUMP_COPIED_BYTES]) +
                            counter_get(&worker->pump.counts[PUMP_SPLICED_BYTES]);
     const size_t index = sampler->tick_count++ % SAMPLER_TICKS;

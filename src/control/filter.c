@@ -53,3 +53,11 @@ bool selection_has(const struct selection *selection, struct connection *connect
            (!(filter->has_source || filter->source_port) || has_source(connection, filter)) &&
            (!filter->idle || is_idle_for(connection, filter->idle));
 }
+
+bool selection_has_sample(const struct selection *selection, const struct sample *sample) {
+    const struct filter *filter = &selection->filter;
+    return (!filter->id || filter->id == sample->id) &&
+           (!filter->listener || sample_listener_key(filter->listener) == sample->listener) &&
+           (!filter->has_client || cidr_contains(&filter->client, &sample->client.ip)) &&
+           !filter->waiting_for && !filter->has_source && !filter->source_port && !filter->idle;
+}

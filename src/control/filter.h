@@ -1,7 +1,7 @@
 /* Which connections a request's filters select, and how replies name a connection's state. */
 #pragma once
 
-#include "connection/connection.h"
+#include "connection/sampler.h"
 #include "control/request.h"
 
 /* A filter made ready for use. It points into the same request line as the filter does. */
@@ -14,6 +14,9 @@ void selection_init(struct selection *selection, const struct filter *filter);
 
 /* On the connection's worker. For figures that are up to date, call offloaded_refresh() first. */
 bool selection_has(const struct selection *selection, struct connection *connection);
+
+/* Leaves the server to the caller. Filters that a sample has no field for never match. */
+bool selection_has_sample(const struct selection *selection, const struct sample *sample);
 
 nanos connection_idle_time(const struct connection *connection);
 

@@ -252,10 +252,10 @@ int request_parse(char *line, struct request *request, struct buffer *errors) {
     request->dry_run = seen & BIT(WORD_DRY_RUN);
 
     /* idle=off matches every connection; any other filter narrows. */
-    const bool narrows = (seen & FILTERS & ~BIT(WORD_IDLE)) || request->filter.idle > 0;
+    request->filter.narrows = (seen & FILTERS & ~BIT(WORD_IDLE)) || request->filter.idle > 0;
     if (needs_subject && command->subject != SUBJECT_POOL)
         buffer_printf(errors, "%s needs an argument", command->name);
-    else if (request->command == COMMAND_KILL && !narrows)
+    else if (request->command == COMMAND_KILL && !request->filter.narrows)
         buffer_puts(errors, "kill needs a filter that narrows it down");
     else
         return 0;

@@ -68,6 +68,7 @@ struct filter {
     uint16_t source_port;
     const char *waiting_for; /* "client" or "server" */
     nanos idle;
+    bool narrows; /* it may leave some connection out */
 };
 
 /* Its strings point into the line that it was parsed from. */

@@ -122,7 +122,7 @@ static void add_server(struct stats *stats, struct pool_row *pool, struct server
         .also_passing = failover_is_also_passing(server),
         .state = state,
         .in_service = strcmp(state, "up") == 0 && !removed,
-        .down = (strcmp(state, "down") == 0 || strcmp(state, "failing") == 0) && !removed,
+        .down = server_is_down(server) && !removed,
         .drained = server->drained,
         .state_seconds = now - server->changed_at,
         .history = copy_history(stats, server, now),

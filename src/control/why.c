@@ -33,7 +33,6 @@ struct inquiry {
     struct connection_visit visit;
     struct service *service;
     struct selection selection;
-    bool has_filter;
     why_done *done;
     void *context;
     unsigned looks[2]; /* by whether the socket showed trouble */
@@ -94,21 +93,14 @@ static void examine(struct connection_visit *visit, struct connection *connectio
     }
     diagnosis->throttled +=
         connection->io.flows[CLIENT].is_throttled || connection->io.flows[SERVER].is_throttled;
-    if (is_held_up || finding.pending >= HELD_UP_MIN || inquiry->has_filter)
+    if (is_held_up || finding.pending >= HELD_UP_MIN || inquiry->selection.filter.narrows)
         buffer_append(&inquiry->findings, &finding, sizeof finding);
 }
 
-/* Only a live connection can meet the filters that a sample has no field for. */
 static void take_sample(void *context, const struct sample *sample) {
     struct inquiry *inquiry = context;
-    const struct filter *filter = &inquiry->selection.filter;
     const struct finding finding = {
-        .sample = *sample,
-        .is_selected =
-            !filter->idle && !filter->waiting_for && !filter->has_source && !filter->source_port &&
-            (!filter->id || filter->id == sample->id) &&
-            (!filter->listener || sample_listener_key(filter->listener) == sample->listener) &&
-            (!filter->has_client || cidr_contains(&filter->client, &sample->client.ip))};
+        .sample = *sample, .is_selected = selection_has_sample(&inquiry->selection, sample)};
     buffer_append(&inquiry->findings, &finding, sizeof finding);
 }
 
@@ -121,16 +113,15 @@ static void read_sampler(struct connection_visit *visit, struct worker *worker) 
 static struct server_evidence describe_server(const struct inquiry *inquiry,
                                               struct server *server) {
     const struct traffic_totals totals = server_traffic(server);
-    const char *state = server_state_name(server);
     return (struct server_evidence){
         .server = server,
         .pool_name = server->pool->name,
         .label = server->label,
-        .state = state,
-        .is_down = strcmp(state, "down") == 0 || strcmp(state, "failing") == 0,
+        .state = server_state_name(server),
+        .is_down = server_is_down(server),
         .is_selected = inquiry->selection.filter.server
                            ? server_matches(server, &inquiry->selection.server)
-                           : !inquiry->has_filter,
+                           : !inquiry->selection.filter.narrows,
         .replies = server_recent_replies(server, loop_now(inquiry->service->loop)),
         .connects_ever = histogram_count(&totals.values[TRAFFIC_CONNECT_TIMES]),
         .replies_ever = histogram_count(&totals.values[TRAFFIC_REPLY_TIMES]),
@@ -310,9 +301,6 @@ int why_ask(struct service *service, const struct filter *filter_or_null, why_do
                   .done = conclude,
                   .per_turn = VISITS_PER_TURN},
         .service = service,
-        .has_filter = filter->id || filter->listener || filter->server || filter->has_client ||
-                      filter->has_source || filter->source_port || filter->waiting_for ||
-                      filter->idle,
         .done = done,
         .context = context,
         .diagnosis = {.workers = take_pointer(workers), .worker_count = service->workers.count},

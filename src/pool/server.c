@@ -184,6 +184,13 @@ enum server_state server_state(const struct server *server) {
     return server->health == HEALTH_UP ? SERVER_UP : SERVER_CHECKING;
 }
 
+bool server_is_down(struct server *server) {
+    pthread_mutex_lock(&server->pool->lock);
+    const enum server_state state = server_state(server);
+    pthread_mutex_unlock(&server->pool->lock);
+    return state == SERVER_DOWN || state == SERVER_FAILING;
+}
+
 const char *server_state_name(struct server *server) {
     pthread_mutex_lock(&server->pool->lock);
     const enum server_state state = server_state(server);

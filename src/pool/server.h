@@ -162,6 +162,9 @@ bool server_is_forgotten(struct server *server);
 /* Needs the lock. */
 enum server_state server_state(const struct server *server);
 
+/* Whether it is down or failing, and not drained. */
+bool server_is_down(struct server *server);
+
 /* up, failing, down, checking, draining or drained */
 const char *server_state_name(struct server *server);
 

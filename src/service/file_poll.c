@@ -3,17 +3,11 @@
 #define INTERVAL_MIN SECOND
 #define INTERVAL_PER_COST 100
 
-static nanos thread_time(void) {
-    struct timespec used;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    return used.tv_sec * SECOND + used.tv_nsec;
-}
-
 static void work(struct job *job) {
     struct file_poll *poll = container_of(job, struct file_poll, job);
-    const nanos before = thread_time();
+    const nanos before = clock_read(CLOCK_THREAD_CPUTIME_ID);
     poll->work(poll);
-    poll->cost = thread_time() - before;
+    poll->cost = clock_read(CLOCK_THREAD_CPUTIME_ID) - before;
 }
 
 static void end_round(struct job *job) {
