@@ -2,8 +2,7 @@
 
 #include "base/memory.h"
 
-/* A reply time is slow at this many times its yardstick, if one reply in so many has a part in it.
- */
+/* A reply time is slow at this many times its yardstick, if one reply in so many is slow. */
 #define SLOW_FACTOR 3
 #define SLOW_ONE_IN 20
 
@@ -13,6 +12,12 @@
 /* A server may have been slow from the start, so for this long its usual time counts as no more. */
 #define LEARNING_SECONDS 60
 #define ASSUMED_REPLY (10 * MILLISECOND)
+
+/* Healthy servers often take this long, so by that assumption alone a shorter time is unclear. */
+#define PLAUSIBLE_REPLY_MAX (75 * MILLISECOND)
+
+/* A server that has given this many short replies is not one that only serves long polls. */
+#define SHORT_REPLIES_MIN 100
 
 /* A server deals in requests and replies if no more than one message in so many goes without. */
 #define FOLLOW_UP_ONE_IN 10
@@ -130,10 +135,12 @@ static nanos judge_workers(struct diagnosis *diagnosis) {
     return lag;
 }
 
-static enum yardstick find_yardstick(const struct server_evidence *server, nanos time) {
+static enum yardstick find_yardstick(const struct server_evidence *server, nanos time,
+                                     uint64_t left_out) {
     const struct recent_replies *replies = &server->replies;
-    if (time < SLOW_REPLY_MIN || time * (nanos)replies->count < SLOW_TOTAL_MIN ||
-        replies->slow_count * SLOW_ONE_IN < replies->count)
+    const uint64_t count = replies->count - MIN(left_out, replies->count);
+    if (time < SLOW_REPLY_MIN || time * (nanos)count < SLOW_TOTAL_MIN ||
+        (replies->slow_count - left_out) * SLOW_ONE_IN < count)
         return YARDSTICK_NONE;
     if (server->peers_reply > 0 && time >= SLOW_FACTOR * server->peers_reply)
         return YARDSTICK_PEERS;
@@ -141,6 +148,38 @@ static enum yardstick find_yardstick(const struct server_evidence *server, nanos
         return YARDSTICK_USUAL;
     const bool is_new = replies->usual_seconds < LEARNING_SECONDS && deals_in_replies(server);
     return is_new && time >= SLOW_FACTOR * ASSUMED_REPLY ? YARDSTICK_ASSUMED : YARDSTICK_NONE;
+}
+
+/*
+ * A long poll, such as Redis's BLPOP, looks like a slow request. Long waits are the server's fault
+ * only if it, or the rest of its pool, is known for short replies, and it has given none since.
+ */
+static bool has_stopped_short_replies(const struct server_evidence *server, nanos now) {
+    const struct recent_replies *replies = &server->replies;
+    nanos since = now - server->longest_overdue;
+    if (replies->long_at > 0 && since - replies->long_at <= LONG_WAITS_GAP_MAX)
+        since = MIN(since, replies->long_since);
+    const bool has_quick_peers =
+        server->peers_reply > 0 && SLOW_FACTOR * server->peers_reply < LONG_REPLY_MIN;
+    return (replies->short_ever >= SHORT_REPLIES_MIN || has_quick_peers) &&
+           replies->short_at < since + LONG_REPLY_MIN;
+}
+
+/* Returns the cause, or why the evidence for it would fit a healthy server as well. */
+static enum cause check_for_doubt(const struct server_evidence *server, enum cause cause, nanos lag,
+                                  nanos now) {
+    const struct recent_replies *replies = &server->replies;
+    if (cause != CAUSE_SLOW_REPLIES && cause != CAUSE_OVERDUE_REPLIES)
+        return cause;
+    const nanos time = replies->long_count > 0 ? replies->short_mean - lag : replies->mean - lag;
+    const enum yardstick yardstick = find_yardstick(server, time, replies->long_count);
+    const bool is_plausible = yardstick == YARDSTICK_ASSUMED && time < PLAUSIBLE_REPLY_MAX;
+    if ((yardstick != YARDSTICK_NONE && !is_plausible) ||
+        (server->overdue + replies->long_count > 0 && has_stopped_short_replies(server, now)))
+        return cause;
+    if (server->leg.stalled > 0)
+        return CAUSE_SERVER_STALLED;
+    return is_plausible && replies->long_count == 0 ? CAUSE_NO_USUAL_TIME : CAUSE_LONG_WAITS;
 }
 
 static enum cause find_server_cause(const struct server_evidence *server) {
@@ -159,16 +198,17 @@ static enum cause find_server_cause(const struct server_evidence *server) {
     return leg->stalled > 0 ? CAUSE_SERVER_STALLED : CAUSE_NONE;
 }
 
-static void judge_server(struct server_evidence *server, nanos lag) {
+static void judge_server(struct server_evidence *server, nanos lag, nanos now) {
     const nanos time = MAX(server->replies.mean - lag, 0);
     server->round_trip = MAX(leg_round_trip(&server->leg), leg_round_trip(&server->new_leg));
     const nanos lost = (nanos)(leg_loss(&server->leg) * (double)(LOSS_TIME + server->round_trip));
     server->network_time = MIN(server->round_trip + lost, time);
     server->own_time = time - server->network_time;
-    server->yardstick = find_yardstick(server, time);
-    server->cause = find_server_cause(server);
-    server->verdict = server->cause == CAUSE_NONE && server->is_down ? VERDICT_NO_SERVER
-                                                                     : cause_verdict(server->cause);
+    server->yardstick = find_yardstick(server, time, 0);
+    server->cause = check_for_doubt(server, find_server_cause(server), lag, now);
+    server->verdict = cause_verdict(server->cause);
+    if (server->verdict == VERDICT_HEALTHY && server->is_down)
+        server->verdict = VERDICT_NO_SERVER;
 }
 
 static int compare_times(const void *left, const void *right) {
@@ -194,7 +234,7 @@ static void compare_with_peers(struct pool_evidence *pool, nanos *means) {
 static void judge_servers(struct diagnosis *diagnosis, nanos lag) {
     for (size_t i = 0; i < diagnosis->server_count; i++) {
         struct server_evidence *server = &diagnosis->servers[i];
-        judge_server(server, lag);
+        judge_server(server, lag, diagnosis->now);
         if (server->is_selected)
             consider(diagnosis, server->cause, i,
                      server->cause == diagnosis->cause &&
@@ -210,6 +250,12 @@ static enum cause find_pool_cause(const struct pool_evidence *pool) {
         return CAUSE_QUEUED;
     return pool->is_selected && pool->server_count > 0 && pool->servers_up == 0 ? CAUSE_POOL_DOWN
                                                                                 : CAUSE_NONE;
+}
+
+bool pool_trouble_is_minor(const struct diagnosis *diagnosis, const struct pool_evidence *pool) {
+    if (pool->cause == CAUSE_POOL_DOWN)
+        return diagnosis->active > 0;
+    return pool->refused == 1 && pool->queued == 0 && diagnosis->active > CLIENTS_ONE_IN;
 }
 
 static enum cause find_client_cause(const struct leg_evidence *leg) {
@@ -265,12 +311,14 @@ int diagnosis_judge(struct diagnosis *diagnosis) {
         struct pool_evidence *pool = &diagnosis->pools[i];
         compare_with_peers(pool, means);
         pool->cause = find_pool_cause(pool);
-        consider(diagnosis, pool->cause, i, false);
+        if (!pool_trouble_is_minor(diagnosis, pool))
+            consider(diagnosis, pool->cause, i, false);
     }
     judge_servers(diagnosis, lag);
     judge_clients(diagnosis);
     diagnosis->verdict = cause_verdict(diagnosis->cause);
-    diagnosis->is_certain =
-        diagnosis->cause != CAUSE_NONE || diagnosis->active > diagnosis->offloaded;
+    diagnosis->is_certain = diagnosis->cause == CAUSE_NONE
+                                ? diagnosis->active > diagnosis->offloaded
+                                : diagnosis->verdict != VERDICT_HEALTHY;
     return 0;
 }

@@ -28,6 +28,8 @@ extern const char *const verdict_names[VERDICT_COUNT];
 /* Of several, the last is the one to tell: it may well be what brings the others about. */
 enum cause {
     CAUSE_NONE,
+    CAUSE_NO_USUAL_TIME, /* these two are reasons for "cannot tell" */
+    CAUSE_LONG_WAITS,
     CAUSE_POOL_DOWN, /* with no client asking for it */
     CAUSE_CLIENT_FAR,
     CAUSE_CLIENT_STALLED,
@@ -129,10 +131,11 @@ struct diagnosis {
     size_t throttled;
     size_t unanswered;    /* for a while, though it is not known that a reply is due */
     size_t limit_reached; /* max_connections, if that many are open; else 0 */
+    nanos now;
 
     enum cause cause;
     enum verdict verdict;
-    bool is_certain; /* otherwise it is healthy only for want of evidence */
+    bool is_certain; /* otherwise it is healthy only for want of clear evidence */
     size_t culprit;  /* the worst pool, server, client or worker with that cause */
     size_t culprit_count;
 };
@@ -155,6 +158,9 @@ static inline double window_share(nanos time) {
 
 /* Whether the server owes a reply by now, to a connection that has had `streak` of them. */
 bool reply_is_overdue(const struct server_evidence *server, enum streak streak, nanos pending);
+
+/* Whether the pool's trouble touches too little of the traffic to decide the verdict. */
+bool pool_trouble_is_minor(const struct diagnosis *diagnosis, const struct pool_evidence *pool);
 
 /* Whether the worker has no CPU time to spare, even if that is only because of bulk transfers. */
 bool worker_is_flat_out(const struct worker_evidence *worker);

@@ -48,6 +48,20 @@ static void tell_server(const struct server_evidence *server, struct buffer *out
     }
 }
 
+static void tell_doubt(const struct server_evidence *server, struct buffer *out) {
+    const uint64_t waits = server->overdue + server->replies.long_count;
+    buffer_printf(out, "Cannot tell: server %s in pool %s ", server->label, server->pool_name);
+    if (server->cause == CAUSE_LONG_WAITS)
+        buffer_printf(out,
+                      "has kept %ju request%s waiting for a second or more, which is slow unless "
+                      "clients use long polls",
+                      (uintmax_t)waits, plural(waits));
+    else
+        buffer_printf(
+            out, "takes %s to reply, and has had too little traffic to show whether that is usual",
+            TIME(server->own_time));
+}
+
 static void tell_client(const struct client_evidence *client, bool names_it, struct buffer *out) {
     const bool is_stalled = client->cause == CAUSE_CLIENT_STALLED;
     char ip[ADDRESS_TEXT_MAX];
@@ -107,8 +121,11 @@ void diagnosis_summarize(const struct diagnosis *diagnosis, bool names_clients,
     const enum verdict verdict = diagnosis->verdict;
     const size_t culprit = diagnosis->culprit;
     const char *kind = "client";
-    if (verdict == VERDICT_HEALTHY) {
+    if (diagnosis->cause == CAUSE_NONE) {
         tell_health(diagnosis, out);
+    } else if (verdict == VERDICT_HEALTHY) {
+        kind = "server";
+        tell_doubt(&diagnosis->servers[culprit], out);
     } else if (diagnosis->cause == CAUSE_CONNECTION_LIMIT) {
         buffer_printf(
             out,
@@ -161,6 +178,15 @@ json_t *diagnosis_notes(const struct diagnosis *diagnosis) {
     if (server && may_be_network(server))
         json_push(&notes, json_string("New delay in the network would look the same. Open a new "
                                       "connection and ask again to rule that out."));
+    for (size_t i = 0; i < diagnosis->pool_count; i++) {
+        const struct pool_evidence *pool = &diagnosis->pools[i];
+        if (pool_trouble_is_minor(diagnosis, pool))
+            json_push(&notes,
+                      json_sprintf("Pool %s %s.", pool->name,
+                                   pool->refused > 0
+                                       ? "has turned one client away"
+                                       : "has no server up, and no client is asking for one"));
+    }
     note_count(&notes, diagnosis->offloaded,
                "offloaded: stalls show, but reply times, round trips and loss do not.");
     note_count(&notes, diagnosis->throttled, "held back by a listener's bandwidth limit.");

@@ -122,7 +122,7 @@ static struct server_evidence describe_server(const struct inquiry *inquiry,
         .is_selected = inquiry->selection.filter.server
                            ? server_matches(server, &inquiry->selection.server)
                            : !inquiry->selection.filter.narrows,
-        .replies = server_recent_replies(server, loop_now(inquiry->service->loop)),
+        .replies = server_recent_replies(server, inquiry->diagnosis.now),
         .connects_ever = histogram_count(&totals.values[TRAFFIC_CONNECT_TIMES]),
         .replies_ever = histogram_count(&totals.values[TRAFFIC_REPLY_TIMES]),
         .follow_ups_ever = totals.values[TRAFFIC_FOLLOW_UPS],
@@ -269,6 +269,7 @@ static int weigh_evidence(struct inquiry *inquiry) {
     if (!index || !diagnosis->pools || !diagnosis->servers || !diagnosis->clients ||
         inquiry->findings.failed)
         return -ENOMEM;
+    diagnosis->now = loop_now(service->loop);
     describe_pools(inquiry, index, index + pool_count);
     add_findings(inquiry, (struct finding *)inquiry->findings.data, finding_count, index,
                  index + pool_count);

@@ -138,7 +138,8 @@ void show_why(struct page *page, const json_t *reply) {
     const json_t *note;
     json_array_foreach (json_object_get(reply, "notes"), i, note)
         page_put_lines(page, json_string_value(note) ?: "-");
-    if (!reply_flag(reply, "certain"))
+    if (!reply_flag(reply, "certain") &&
+        reply_number(reply, "active") <= reply_number(reply, "offloaded"))
         return;
     show_pool_evidence(page, reply);
     show_server_evidence(page, reply);

@@ -29,6 +29,17 @@ static void learn_usual(struct worker_traffic *traffic, const struct reply_secon
     counter_set(&traffic->usual_seconds, (uint64_t)seconds);
 }
 
+static void count_long_reply(struct worker_traffic *traffic, struct reply_second *present,
+                             nanos duration, nanos now) {
+    const nanos began = now - duration, previous = (nanos)counter_get(&traffic->long_at);
+    if (previous == 0 || began - previous > LONG_WAITS_GAP_MAX ||
+        began < (nanos)counter_get(&traffic->long_since))
+        counter_set(&traffic->long_since, (uint64_t)began);
+    counter_set(&traffic->long_at, (uint64_t)now);
+    counter_add(&present->long_count, 1);
+    counter_add(&present->long_sum, (uint64_t)duration);
+}
+
 void traffic_count_reply(struct worker_traffic *traffic, nanos duration, nanos now) {
     const uint64_t second = (uint64_t)now / SECOND;
     struct reply_second *present = &traffic->recent[second % RECENT_SECONDS];
@@ -39,12 +50,20 @@ void traffic_count_reply(struct worker_traffic *traffic, nanos duration, nanos n
         counter_set(&present->count, 0);
         counter_set(&present->slow_count, 0);
         counter_set(&present->sum, 0);
+        counter_set(&present->long_count, 0);
+        counter_set(&present->long_sum, 0);
         counter_set(&present->second, second);
     }
     counter_add(&present->count, 1);
     counter_add(&present->slow_count, duration >= SLOW_REPLY_MIN);
     counter_add(&present->sum, (uint64_t)duration);
     histogram_observe(&traffic->values[TRAFFIC_REPLY_TIMES], traffic_bounds, duration);
+    if (duration >= LONG_REPLY_MIN) {
+        count_long_reply(traffic, present, duration, now);
+    } else {
+        counter_add(&traffic->short_count, 1);
+        counter_set(&traffic->short_at, (uint64_t)now);
+    }
 }
 
 struct traffic_totals server_traffic(const struct server *server) {
@@ -55,16 +74,29 @@ struct traffic_totals server_traffic(const struct server *server) {
     return totals;
 }
 
+static void add_reply_dates(struct recent_replies *replies, const struct worker_traffic *traffic) {
+    replies->short_ever += counter_get(&traffic->short_count);
+    replies->short_at = MAX(replies->short_at, (nanos)counter_get(&traffic->short_at));
+    const nanos since = (nanos)counter_get(&traffic->long_since);
+    const nanos at = (nanos)counter_get(&traffic->long_at);
+    if (at == 0 || replies->long_since - at > LONG_WAITS_GAP_MAX)
+        return;
+    const bool is_new = replies->long_at == 0 || since - replies->long_at > LONG_WAITS_GAP_MAX;
+    replies->long_since = is_new ? since : MIN(replies->long_since, since);
+    replies->long_at = MAX(replies->long_at, at);
+}
+
 /* The worker that has known the server longest says what is usual. */
 struct recent_replies server_recent_replies(const struct server *server, nanos now) {
     struct recent_replies replies = {0};
-    uint64_t sum = 0;
+    uint64_t sum = 0, long_sum = 0;
     for (size_t worker = 0; worker < server->pool->pools->worker_count; worker++) {
         const struct worker_traffic *traffic = &server->traffic[worker];
         if (counter_get(&traffic->usual_seconds) > replies.usual_seconds) {
             replies.usual_seconds = counter_get(&traffic->usual_seconds);
             replies.usual = (nanos)counter_get(&traffic->usual_reply);
         }
+        add_reply_dates(&replies, traffic);
         for (size_t i = 0; i < RECENT_SECONDS; i++) {
             const struct reply_second *recent = &traffic->recent[i];
             if (counter_get(&recent->second) + RECENT_SECONDS <= (uint64_t)now / SECOND)
@@ -72,9 +104,14 @@ struct recent_replies server_recent_replies(const struct server *server, nanos n
             replies.count += counter_get(&recent->count);
             replies.slow_count += counter_get(&recent->slow_count);
             sum += counter_get(&recent->sum);
+            replies.long_count += counter_get(&recent->long_count);
+            long_sum += counter_get(&recent->long_sum);
         }
     }
     replies.mean = replies.count > 0 ? (nanos)(sum / replies.count) : 0;
+    if (replies.count > replies.long_count && sum > long_sum)
+        replies.short_mean = (nanos)((sum - long_sum) / (replies.count - replies.long_count));
+    replies.long_count = MIN(replies.long_count, replies.slow_count); /* the workers write on */
     return replies;
 }
 

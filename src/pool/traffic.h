@@ -14,6 +14,12 @@
 /* A shorter reply time is never slow. */
 #define SLOW_REPLY_MIN (10 * MILLISECOND)
 
+/* A reply that takes this long may be the end of a long poll. Any other is called short. */
+#define LONG_REPLY_MIN SECOND
+
+/* Long waits with no more than this between them are one series, as those of a polling client. */
+#define LONG_WAITS_GAP_MAX MINUTE
+
 struct server;
 
 /* The upgrade state stores the values in this order, so new ones go last. */
@@ -35,6 +41,8 @@ struct reply_second {
     counter count;
     counter slow_count;
     counter sum;
+    counter long_count;
+    counter long_sum;
 };
 
 struct worker_traffic {
@@ -42,6 +50,10 @@ struct worker_traffic {
     counter usual_reply;
     counter usual_seconds;
     counter latest_second;
+    counter short_count;
+    counter short_at;
+    counter long_since;
+    counter long_at;
     struct reply_second recent[RECENT_SECONDS];
 };
 
@@ -55,6 +67,14 @@ struct recent_replies {
     nanos mean;
     nanos usual;            /* the mean of the past, which follows a rise only slowly */
     uint64_t usual_seconds; /* how many seconds with replies that rests on */
+    uint64_t long_count;
+    nanos short_mean;
+
+    /* These go back to the start or the last upgrade. Times are 0 if there is none. */
+    uint64_t short_ever;
+    nanos short_at;   /* the last short reply */
+    nanos long_since; /* the start of the last series of long waits */
+    nanos long_at;    /* the last long reply */
 };
 
 void traffic_count_reply(struct worker_traffic *traffic, nanos duration, nanos now);

@@ -222,7 +222,7 @@ SystemTest(why, finds_a_query_without_a_reply_behind_tls) {
     take_priority();
     const struct tls_proxied proxy = tls_proxied_start(TLS_IN);
     const struct tls_link link = tls_proxied_link(&proxy, 0);
-    for (int i = 0; i < 3; i++) {
+    for (int i = 0; i < 100; i++) {
         tls_send_text(link.client, "query");
         expect_text(link.sockets.server, "query");
         send_text(link.sockets.server, "rows");
@@ -271,6 +271,28 @@ SystemTest(why, takes_redis_subscribers_and_bulk_downloads_for_healthy) {
         run_ok("curl -fso /dev/null http://%s/large", culvertd_address(daemon, "files"));
     });
     expect_summary(daemon, "Nothing looks slow");
+}
+
+SystemTest(why, does_not_blame_redis_for_its_blocking_commands) {
+    take_priority();
+    const struct culvertd *daemon = culvertd_start_proxy(redis_start("").address, "");
+    const char *front = culvertd_address(daemon, "front");
+    const int client = client_connect(front), blocked = client_connect(front);
+    for (int i = 0; i < 100; i++) {
+        send_text(blocked, "PING\r\n");
+        expect_text(blocked, "+PONG\r\n");
+    }
+    send_text(blocked, "BLPOP never 0\r\n");
+    struct process *poller =
+        process_start("redis-cli -p %d -r -1 BLPOP jobs 1", address_port(front));
+    for (const double until = now_seconds() + 2; now_seconds() < until; pause_seconds(0.2)) {
+        send_text(client, "PING\r\n");
+        expect_text(client, "+PONG\r\n");
+    }
+    expect_healthy_throughout(daemon, cr_assert(process_running(poller)));
+    expect_summary(daemon, "Cannot tell: server .* waiting for a second or more");
+    expect_summary(daemon, "POOL +SERVER");
+    process_kill(poller);
 }
 
 /* The subscriber acknowledges each message, so it always seems to wait for a reply. */

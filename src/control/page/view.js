@@ -347,6 +347,6 @@ export function overview({ stats: { why }, pools, listeners }) {
     `${count(up)} of ${countOf(all, "server")} up`,
     countOf(listeners.length, "listener"),
   ];
-  if (why?.verdict === "healthy") parts.push(why.certain ? sentence(why) : "No traffic to time");
+  if (why?.verdict === "healthy") parts.push(sentence(why));
   return parts.join(" · ");
 }

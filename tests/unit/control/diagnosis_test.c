@@ -41,8 +41,8 @@ static void set_up(void) {
             .leg = leg};
     pool = (struct pool_evidence){"db", servers, 5, .servers_up = 5, .is_selected = true};
     evidence = (struct diagnosis){
-        &pool,       servers, clients, &worker, 1, 5, 2, 1, .client_leg = {2000, .measured = 10},
-        .active = 10};
+        &pool,        servers,   clients, &worker, 1, 5, 2, 1, .client_leg = {2000, .measured = 10},
+        .active = 10, .now = DAY};
 }
 
 TestSuite(diagnosis, .init = set_up);
@@ -55,6 +55,8 @@ static const char *judge(void) {
 }
 
 #define expect_verdict(word) cr_assert_str_eq(judge(), word)
+
+#define expect_cannot_tell() cr_assert(strcmp(judge(), "healthy") == 0 && !result.is_certain)
 
 static void expect_sentence(bool names_clients, const char *sentence) {
     cleanup_buffer struct buffer text = {0};
@@ -100,6 +102,10 @@ Test(diagnosis, names_the_worst_of_several_servers) {
 Test(diagnosis, does_not_take_slowness_from_the_start_for_usual_unless_it_is_a_stream) {
     set_all_replies(50 * MS, 50 * MS);
     servers[0].replies.usual_seconds = 5;
+    expect_cannot_tell();
+    expect_sentence(true, "Cannot tell: server a in pool db takes 50ms to reply, and has had too "
+                          "little traffic to show whether that is usual.");
+    set_all_replies(100 * MS, 100 * MS);
     expect_verdict("server_slow");
     servers[0].follow_ups_ever = servers[0].replies_ever;
     expect_verdict("healthy");
@@ -188,6 +194,31 @@ Test(diagnosis, lets_one_long_query_pass_among_many_quick_ones) {
     expect_verdict("server_slow");
 }
 
+Test(diagnosis, blames_long_waits_only_on_a_server_that_has_stopped_its_short_replies) {
+    evidence.server_count = pool.server_count = 1;
+    struct recent_replies *replies = &servers[0].replies;
+    *replies = (struct recent_replies){.count = 12,
+                                       .slow_count = 2,
+                                       .long_count = 2,
+                                       .mean = 334 * MS,
+                                       .short_mean = MS,
+                                       .usual = MS,
+                                       .short_ever = 1000,
+                                       .short_at = DAY,
+                                       .long_since = DAY - 10 * SECOND,
+                                       .long_at = DAY};
+    expect_cannot_tell();
+    replies->short_at = DAY - 5 * SECOND;
+    expect_cannot_tell();
+    replies->short_at = replies->long_since;
+    expect_verdict("server_slow");
+    replies->short_ever = 3;
+    expect_cannot_tell();
+    replies->short_mean = 200 * MS;
+    replies->slow_count = replies->count;
+    expect_verdict("server_slow");
+}
+
 Test(diagnosis, lets_one_client_among_many_have_its_own_trouble) {
     clients[1].leg.stalled = 1;
     expect_verdict("client_slow");
@@ -211,9 +242,23 @@ Test(diagnosis, finds_distance_and_loss_that_is_spread_over_clients) {
 
 Test(diagnosis, lets_a_dead_pool_that_no_one_asks_for_hide_nothing) {
     pool.servers_up = 0;
+    expect_verdict("healthy");
+    cleanup_json json_t *notes = diagnosis_notes(&result);
+    cr_assert_str_eq(json_string_value(json_array_get(notes, 0)),
+                     "Pool db has no server up, and no client is asking for one.");
+    evidence.active = 0;
     expect_verdict("no_server");
+    evidence.active = 10;
     clients[0].leg.stalled = 5;
     expect_verdict("client_slow");
     pool.refused = 1;
+    expect_verdict("no_server");
+}
+
+Test(diagnosis, only_notes_one_refusal_among_many_connections) {
+    evidence.active = 11;
+    pool.refused = 1;
+    expect_verdict("healthy");
+    pool.refused = 2;
     expect_verdict("no_server");
 }

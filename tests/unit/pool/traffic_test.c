@@ -32,3 +32,17 @@ Test(traffic, takes_a_lasting_change_for_usual_but_not_an_incident) {
     reply_each_second(4000, 100 * MILLISECOND);
     cr_assert_gt(server_recent_replies(&server, now).usual, 90 * MILLISECOND);
 }
+
+Test(traffic, dates_a_series_of_long_waits_across_workers_and_starts_anew_after_a_gap) {
+    const nanos start = now;
+    traffic_count_reply(&traffic[0], 2 * SECOND, now += 2 * SECOND);
+    traffic_count_reply(&traffic[1], 30 * SECOND, now += MINUTE);
+    reply_each_second(1, MILLISECOND);
+    const struct recent_replies replies = server_recent_replies(&server, now);
+    cr_assert(replies.long_count == 1 && replies.short_mean == MILLISECOND);
+    cr_assert(replies.long_since == start && replies.short_at == now && replies.short_ever == 1);
+    for (size_t worker = 0; worker < ARRAY_SIZE(traffic); worker++) {
+        traffic_count_reply(&traffic[worker], SECOND, now += HOUR);
+        cr_assert_eq(server_recent_replies(&server, now).long_since, now - SECOND);
+    }
+}
