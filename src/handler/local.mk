@@ -1,7 +1,7 @@
 src_libculvert_a_SOURCES += \
 	src/handler/address_rules.c \
 	src/handler/dial.c \
-	src/handler/farewell.c src/handler/farewell.h \
+	src/handler/close_race.c src/handler/close_race.h \
 	src/handler/idle.c src/handler/idle.h \
 	src/handler/listener_limits.c \
 	src/handler/offloaded.c src/handler/offloaded.h \

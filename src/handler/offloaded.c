@@ -373,7 +373,8 @@ bool offloaded_client_has_left(const struct connection *connection, uint32_t mos
     const struct offload_record *record = offloaded_of(connection)->record;
     const struct leg *client = &record->legs[CLIENT], *server = &record->legs[SERVER];
     return shared_get(record->reset_by) == CLIENT + 1 && shared_get(client->has_fin) &&
-           leg_in_flight(client, server) <= most && leg_in_flight(server, client) <= most;
+           leg_in_flight(client, server) <= 1 /* its FIN */ &&
+           leg_in_flight(server, client) <= most;
 }
 
 bool offloaded_hold_requests(struct connection *connection, bool holds) {

@@ -16,7 +16,7 @@ bool offloaded_refresh(struct connection *connection);
 /* Whether a peer has sent bytes that `side` has not acknowledged, or may have some waiting. */
 bool offloaded_has_undelivered(const struct connection *connection, enum side side);
 
-/* Whether the client reset it after its own FIN, with at most `most` bytes under way each way. */
+/* Whether the client reset it after its FIN, losing none of its bytes and `most` of the reply. */
 bool offloaded_client_has_left(const struct connection *connection, uint32_t most);
 
 /* For a paced drain. Returns whether a request of the client's has been held back. */

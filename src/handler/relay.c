@@ -16,7 +16,7 @@
 #include "handler/relay.h"
 
 #include "connection/worker.h"
-#include "handler/farewell.h"
+#include "handler/close_race.h"
 #include "handler/idle.h"
 #include "handler/offloaded.h"
 #include "handler/paced_drain.h"
@@ -144,7 +144,7 @@ static void pass_reset(struct connection *connection) {
         return;
     if (has_lost_nothing(connection, dead))
         connection_finish(connection, CLOSED_FINISHED);
-    else if (farewell_explains_reset(connection))
+    else if (close_race_explains_reset(connection))
         connection_close(connection, CLOSED_FINISHED);
     else
         close_with_reset(connection, dead);

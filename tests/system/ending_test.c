@@ -165,7 +165,7 @@ static void answer_a_client_that_has_left(const struct proxied *proxy, size_t si
     send_text(link.server, format("%*s", (int)size, "221 Bye\r\n"));
 }
 
-RelayTest(ending, a_lost_goodbye_is_no_cut_but_a_lost_reply_is) {
+RelayTest(ending, a_lost_answer_to_quit_is_no_cut_but_a_lost_reply_is) {
     const struct proxied proxy = proxied_start("", "");
     answer_a_client_that_has_left(&proxy, 9);
     expect_stat(proxy.daemon, "totals.closed.finished", 1);
@@ -194,6 +194,39 @@ SystemTest(ending, a_reset_after_both_sides_tls_alerts_is_passed_on_and_is_no_cu
     close_after_records(&proxy, "\x15\3\3", 18);
     expect_stat(proxy.daemon, "totals.closed.finished", 3);
     close_after_records(&proxy, "\x17\3\3", 26);
+    expect_stat(proxy.daemon, "totals.closed.server_reset", 1);
+}
+
+/* In TLS 1.3, two bytes of data make a record of an alert's length. */
+SystemTest(ending, a_reset_after_records_that_only_look_like_alerts_is_a_cut) {
+    static const char ping[24] = "\x17\3\3\0\x13";
+    const struct proxied proxy = proxied_start("", "");
+    const struct link asking = proxied_link(&proxy), idle = proxied_link(&proxy);
+    send_bytes(asking.client, ping, sizeof ping);
+    expect_bytes(asking.server, ping, sizeof ping);
+    abort_connection(asking.client);
+    expect_stat(proxy.daemon, "totals.closed.client_reset", 1);
+
+    send_bytes(idle.client, ping, sizeof ping);
+    expect_bytes(idle.server, ping, sizeof ping);
+    send_bytes(idle.server, ping, sizeof ping);
+    expect_bytes(idle.client, ping, sizeof ping);
+    eventually(json_at(control_ok(proxy.daemon, "connections idle=1500ms"), "connections.0"));
+    abort_connection(idle.server);
+    expect_stat(proxy.daemon, "totals.closed.server_reset", 1);
+}
+
+SystemTest(ending, a_last_request_that_a_closed_server_never_got_is_a_cut) {
+    static const char alert[24] = "\x17\3\3\0\x13";
+    char commit_and_alert[29 + sizeof alert] = "\x17\3\3\0\x18";
+    memcpy(commit_and_alert + 29, alert, sizeof alert);
+    const struct proxied proxy = proxied_start("", "");
+    const struct link link = proxied_link(&proxy);
+    send_bytes(link.server, alert, sizeof alert);
+    close(link.server);
+    expect_bytes(link.client, alert, sizeof alert);
+    expect_eof(link.client);
+    send_bytes(link.client, commit_and_alert, sizeof commit_and_alert);
     expect_stat(proxy.daemon, "totals.closed.server_reset", 1);
 }
 
