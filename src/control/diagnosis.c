@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 
-/* A reply time is slow at this many times its yardstick, if one reply in so many is slow. */
+/* A reply time is slow at this many times its baseline, if one reply in so many is slow. */
 #define SLOW_FACTOR 3
 #define SLOW_ONE_IN 20
 
@@ -105,13 +105,13 @@ static void consider(struct diagnosis *diagnosis, enum cause cause, size_t index
     if (cause == CAUSE_NONE || cause < diagnosis->cause)
         return;
     if (cause > diagnosis->cause)
-        diagnosis->culprit_count = 0;
-    if (diagnosis->culprit_count++ == 0 || is_worse)
-        diagnosis->culprit = index;
+        diagnosis->affected_count = 0;
+    if (diagnosis->affected_count++ == 0 || is_worse)
+        diagnosis->worst = index;
     diagnosis->cause = cause;
 }
 
-bool worker_is_flat_out(const struct worker_evidence *worker) {
+bool worker_is_cpu_bound(const struct worker_evidence *worker) {
     return window_share(worker->load.cpu) >= CPU_SHARE_MAX;
 }
 
@@ -125,29 +125,29 @@ static nanos judge_workers(struct diagnosis *diagnosis) {
             (double)load->bytes >= BULK_BYTES_PER_SECOND * clock_seconds(SAMPLE_WINDOW);
         if (window_share(load->late) >= LATE_SHARE_MAX)
             worker->cause = CAUSE_WORKER_LATE;
-        else if (worker_is_flat_out(worker) && !is_bulk)
+        else if (worker_is_cpu_bound(worker) && !is_bulk)
             worker->cause = CAUSE_WORKER_SATURATED;
         consider(diagnosis, worker->cause, i,
-                 load->late > diagnosis->workers[diagnosis->culprit].load.late);
+                 load->late > diagnosis->workers[diagnosis->worst].load.late);
         lag = MAX(lag, load->late / MAX(load->ticks, 1));
     }
     consider(diagnosis, diagnosis->limit_reached ? CAUSE_CONNECTION_LIMIT : CAUSE_NONE, 0, false);
     return lag;
 }
 
-static enum yardstick find_yardstick(const struct server_evidence *server, nanos time,
-                                     uint64_t left_out) {
+static enum baseline find_baseline(const struct server_evidence *server, nanos time,
+                                   uint64_t left_out) {
     const struct recent_replies *replies = &server->replies;
     const uint64_t count = replies->count - MIN(left_out, replies->count);
     if (time < SLOW_REPLY_MIN || time * (nanos)count < SLOW_TOTAL_MIN ||
         (replies->slow_count - left_out) * SLOW_ONE_IN < count)
-        return YARDSTICK_NONE;
+        return BASELINE_NONE;
     if (server->peers_reply > 0 && time >= SLOW_FACTOR * server->peers_reply)
-        return YARDSTICK_PEERS;
+        return BASELINE_PEERS;
     if (replies->usual > 0 && time >= SLOW_FACTOR * replies->usual)
-        return YARDSTICK_USUAL;
+        return BASELINE_USUAL;
     const bool is_new = replies->usual_seconds < LEARNING_SECONDS && deals_in_replies(server);
-    return is_new && time >= SLOW_FACTOR * ASSUMED_REPLY ? YARDSTICK_ASSUMED : YARDSTICK_NONE;
+    return is_new && time >= SLOW_FACTOR * ASSUMED_REPLY ? BASELINE_ASSUMED : BASELINE_NONE;
 }
 
 /*
@@ -172,9 +172,9 @@ static enum cause check_for_doubt(const struct server_evidence *server, enum cau
     if (cause != CAUSE_SLOW_REPLIES && cause != CAUSE_OVERDUE_REPLIES)
         return cause;
     const nanos time = replies->long_count > 0 ? replies->short_mean - lag : replies->mean - lag;
-    const enum yardstick yardstick = find_yardstick(server, time, replies->long_count);
-    const bool is_plausible = yardstick == YARDSTICK_ASSUMED && time < PLAUSIBLE_REPLY_MAX;
-    if ((yardstick != YARDSTICK_NONE && !is_plausible) ||
+    const enum baseline baseline = find_baseline(server, time, replies->long_count);
+    const bool is_plausible = baseline == BASELINE_ASSUMED && time < PLAUSIBLE_REPLY_MAX;
+    if ((baseline != BASELINE_NONE && !is_plausible) ||
         (server->overdue + replies->long_count > 0 && has_stopped_short_replies(server, now)))
         return cause;
     if (server->leg.stalled > 0)
@@ -184,7 +184,7 @@ static enum cause check_for_doubt(const struct server_evidence *server, enum cau
 
 static enum cause find_server_cause(const struct server_evidence *server) {
     const struct leg_evidence *leg = &server->leg;
-    const bool is_slow = server->yardstick != YARDSTICK_NONE;
+    const bool is_slow = server->baseline != BASELINE_NONE;
     if (leg->timing_out > 0 && server->replies.count == 0)
         return CAUSE_SERVER_SILENT;
     /* Timeouts double with each further loss, so the network's part may be well above its estimate.
@@ -204,7 +204,7 @@ static void judge_server(struct server_evidence *server, nanos lag, nanos now) {
     const nanos lost = (nanos)(leg_loss(&server->leg) * (double)(LOSS_TIME + server->round_trip));
     server->network_time = MIN(server->round_trip + lost, time);
     server->own_time = time - server->network_time;
-    server->yardstick = find_yardstick(server, time, 0);
+    server->baseline = find_baseline(server, time, 0);
     server->cause = check_for_doubt(server, find_server_cause(server), lag, now);
     server->verdict = cause_verdict(server->cause);
     if (server->verdict == VERDICT_HEALTHY && server->is_down)
@@ -238,8 +238,7 @@ static void judge_servers(struct diagnosis *diagnosis, nanos lag) {
         if (server->is_selected)
             consider(diagnosis, server->cause, i,
                      server->cause == diagnosis->cause &&
-                         server->replies.mean >
-                             diagnosis->servers[diagnosis->culprit].replies.mean);
+                         server->replies.mean > diagnosis->servers[diagnosis->worst].replies.mean);
     }
 }
 
@@ -292,13 +291,13 @@ static void judge_clients(struct diagnosis *diagnosis) {
             consider(diagnosis, cause, i,
                      cause == diagnosis->cause &&
                          count_troubled(client) >
-                             count_troubled(&diagnosis->clients[diagnosis->culprit]));
+                             count_troubled(&diagnosis->clients[diagnosis->worst]));
     }
-    /* Many brief clients may each lose too little to show it. This has no one culprit. */
+    /* Many brief clients may each lose too little to show it. No one of them is the worst. */
     if (diagnosis->cause < CAUSE_CLIENT_LOSS &&
         is_lossy(&diagnosis->client_leg, ALL_CLIENTS_LOSS_MIN)) {
         diagnosis->cause = CAUSE_CLIENT_LOSS;
-        diagnosis->culprit_count = 0;
+        diagnosis->affected_count = 0;
     }
 }
 

@@ -52,11 +52,11 @@ enum cause {
 enum verdict cause_verdict(enum cause cause);
 
 /* What made a server's reply time count as slow. */
-enum yardstick {
-    YARDSTICK_NONE,
-    YARDSTICK_USUAL,
-    YARDSTICK_PEERS,
-    YARDSTICK_ASSUMED, /* it has too short a past */
+enum baseline {
+    BASELINE_NONE,
+    BASELINE_USUAL,
+    BASELINE_PEERS,
+    BASELINE_ASSUMED, /* it has too short a past */
 };
 
 /* The sum of some connections' samples on one side. */
@@ -85,7 +85,7 @@ struct server_evidence {
 
     enum cause cause;
     enum verdict verdict;
-    enum yardstick yardstick;
+    enum baseline baseline;
     nanos round_trip;
     nanos network_time; /* the parts of the mean reply time */
     nanos own_time;
@@ -136,8 +136,8 @@ struct diagnosis {
     enum cause cause;
     enum verdict verdict;
     bool is_certain; /* otherwise it is healthy only for want of clear evidence */
-    size_t culprit;  /* the worst pool, server, client or worker with that cause */
-    size_t culprit_count;
+    size_t worst;    /* the worst pool, server, client or worker with that cause */
+    size_t affected_count;
 };
 
 void leg_add(struct leg_evidence *leg, const struct leg_sample *sample);
@@ -163,7 +163,7 @@ bool reply_is_overdue(const struct server_evidence *server, enum streak streak, 
 bool pool_trouble_is_minor(const struct diagnosis *diagnosis, const struct pool_evidence *pool);
 
 /* Whether the worker has no CPU time to spare, even if that is only because of bulk transfers. */
-bool worker_is_flat_out(const struct worker_evidence *worker);
+bool worker_is_cpu_bound(const struct worker_evidence *worker);
 
 /* Returns 0 or -ENOMEM. */
 int diagnosis_judge(struct diagnosis *diagnosis);

@@ -75,7 +75,7 @@ static size_t write_clients(const struct diagnosis *diagnosis, struct buffer *ou
     size_t troubled = 0;
     for (size_t i = 0; i < diagnosis->client_count; i++) {
         const struct client_evidence *client =
-            &diagnosis->clients[(diagnosis->culprit + i) % diagnosis->client_count];
+            &diagnosis->clients[(diagnosis->worst + i) % diagnosis->client_count];
         if (client->cause != CAUSE_NONE && troubled++ < CLIENTS_LISTED)
             write_client(client, out);
     }

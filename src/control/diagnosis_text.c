@@ -23,10 +23,10 @@ static void tell_leg(const struct leg_evidence *leg, enum cause cause, struct bu
         buffer_printf(out, " is slow: a round trip takes %s", TIME(leg_round_trip(leg)));
 }
 
-static void tell_yardstick(const struct server_evidence *server, struct buffer *out) {
-    if (server->yardstick == YARDSTICK_PEERS)
+static void tell_baseline(const struct server_evidence *server, struct buffer *out) {
+    if (server->baseline == BASELINE_PEERS)
         buffer_printf(out, ", against %s in the rest of its pool", TIME(server->peers_reply));
-    else if (server->yardstick == YARDSTICK_USUAL)
+    else if (server->baseline == BASELINE_USUAL)
         buffer_printf(out, ", against its usual %s", TIME(server->replies.usual));
 }
 
@@ -42,7 +42,7 @@ static void tell_server(const struct server_evidence *server, struct buffer *out
                       server->overdue, plural(server->overdue), TIME(server->longest_overdue));
     } else if (server->cause == CAUSE_SLOW_REPLIES) {
         buffer_printf(out, " is slow: it takes %s to reply", TIME(server->own_time));
-        tell_yardstick(server, out);
+        tell_baseline(server, out);
     } else {
         tell_leg(&server->leg, server->cause, out);
     }
@@ -88,7 +88,8 @@ static void tell_pool(const struct pool_evidence *pool, struct buffer *out) {
 static void tell_worker(const struct worker_evidence *worker, size_t index, struct buffer *out) {
     const struct worker_load *load = &worker->load;
     buffer_printf(out, "Culvert itself is %s: worker %zu ",
-                  worker_is_flat_out(worker) ? "overloaded" : "not getting enough CPU time", index);
+                  worker_is_cpu_bound(worker) ? "overloaded" : "not getting enough CPU time",
+                  index);
     if (worker->cause == CAUSE_WORKER_LATE)
         buffer_printf(out, "runs up to %s late", TIME(load->latest));
     else
@@ -119,13 +120,13 @@ static void tell_health(const struct diagnosis *diagnosis, struct buffer *out) {
 void diagnosis_summarize(const struct diagnosis *diagnosis, bool names_clients,
                          struct buffer *out) {
     const enum verdict verdict = diagnosis->verdict;
-    const size_t culprit = diagnosis->culprit;
+    const size_t worst = diagnosis->worst;
     const char *kind = "client";
     if (diagnosis->cause == CAUSE_NONE) {
         tell_health(diagnosis, out);
     } else if (verdict == VERDICT_HEALTHY) {
         kind = "server";
-        tell_doubt(&diagnosis->servers[culprit], out);
+        tell_doubt(&diagnosis->servers[worst], out);
     } else if (diagnosis->cause == CAUSE_CONNECTION_LIMIT) {
         buffer_printf(
             out,
@@ -133,22 +134,22 @@ void diagnosis_summarize(const struct diagnosis *diagnosis, bool names_clients,
             diagnosis->limit_reached, plural(diagnosis->limit_reached));
     } else if (verdict == VERDICT_PROXY_BUSY) {
         kind = "worker";
-        tell_worker(&diagnosis->workers[culprit], culprit, out);
+        tell_worker(&diagnosis->workers[worst], worst, out);
     } else if (verdict == VERDICT_NO_SERVER) {
         kind = "pool";
-        tell_pool(&diagnosis->pools[culprit], out);
+        tell_pool(&diagnosis->pools[worst], out);
     } else if (verdict == VERDICT_SERVER_SLOW || verdict == VERDICT_SERVER_NETWORK) {
         kind = "server";
-        tell_server(&diagnosis->servers[culprit], out);
-    } else if (diagnosis->culprit_count > 0) {
-        tell_client(&diagnosis->clients[culprit], names_clients, out);
+        tell_server(&diagnosis->servers[worst], out);
+    } else if (diagnosis->affected_count > 0) {
+        tell_client(&diagnosis->clients[worst], names_clients, out);
     } else {
         buffer_puts(out, "The network to the clients");
         tell_leg(&diagnosis->client_leg, diagnosis->cause, out);
     }
-    if (diagnosis->culprit_count > 1)
-        buffer_printf(out, "; %zu other %s%s the same trouble", diagnosis->culprit_count - 1, kind,
-                      diagnosis->culprit_count == 2 ? " has" : "s have");
+    if (diagnosis->affected_count > 1)
+        buffer_printf(out, "; %zu other %s%s the same trouble", diagnosis->affected_count - 1, kind,
+                      diagnosis->affected_count == 2 ? " has" : "s have");
     buffer_puts(out, ".");
 }
 
@@ -169,8 +170,8 @@ static void note_count(json_t **notes, size_t count, const char *text) {
 json_t *diagnosis_notes(const struct diagnosis *diagnosis) {
     json_t *notes = json_array();
     const struct server_evidence *server =
-        diagnosis->cause == CAUSE_SLOW_REPLIES ? &diagnosis->servers[diagnosis->culprit] : NULL;
-    if (server && server->yardstick == YARDSTICK_ASSUMED)
+        diagnosis->cause == CAUSE_SLOW_REPLIES ? &diagnosis->servers[diagnosis->worst] : NULL;
+    if (server && server->baseline == BASELINE_ASSUMED)
         json_push(
             &notes,
             json_string(
@@ -193,7 +194,8 @@ json_t *diagnosis_notes(const struct diagnosis *diagnosis) {
     note_count(&notes, diagnosis->unanswered,
                "without a reply, which is not counted: it may be that none is due.");
     for (size_t i = 0; i < diagnosis->worker_count; i++)
-        if (worker_is_flat_out(&diagnosis->workers[i]) && diagnosis->workers[i].cause == CAUSE_NONE)
+        if (worker_is_cpu_bound(&diagnosis->workers[i]) &&
+            diagnosis->workers[i].cause == CAUSE_NONE)
             json_push(&notes,
                       json_sprintf("Worker %zu moves bulk data as fast as one CPU can.", i));
     return notes;

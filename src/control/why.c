@@ -13,7 +13,8 @@
 /* Most connections take only a few comparisons, so a turn can visit many. */
 #define VISITS_PER_TURN 1024
 
-/* The most sockets that one inquiry reads, of those that show trouble and of those that do not. */
+/* The most sockets that one diagnosis reads, of those that show trouble and of those that do not.
+ */
 #define LOOKS_MAX 2048
 
 /* For this long after a write, a quiet socket is read in case its bytes have not arrived. */
@@ -29,7 +30,7 @@ struct finding {
     enum streak streak;
 };
 
-struct inquiry {
+struct collector {
     struct connection_visit visit;
     struct service *service;
     struct selection selection;
@@ -47,7 +48,7 @@ struct entry {
 };
 
 /* Returns whether that side has held the connection up. */
-static bool examine_leg(struct inquiry *inquiry, const struct connection *connection,
+static bool examine_leg(struct collector *collector, const struct connection *connection,
                         enum side side, bool is_offloaded, struct finding *finding) {
     const struct channel *channel = &connection->io.channels[side];
     struct leg_sample *leg = &finding->sample.legs[side];
@@ -59,7 +60,7 @@ static bool examine_leg(struct inquiry *inquiry, const struct connection *connec
     const bool shows_trouble = !channel->writable || (side == SERVER && finding->pending > 0);
     struct tcp_path path;
     if ((!shows_trouble && quiet >= QUIET_LOOK_TIME) ||
-        inquiry->looks[shows_trouble]++ >= LOOKS_MAX ||
+        collector->looks[shows_trouble]++ >= LOOKS_MAX ||
         !connection_read_path(connection, side, &path))
         return false;
     leg->is_stalled = path.is_window_shut;
@@ -68,10 +69,10 @@ static bool examine_leg(struct inquiry *inquiry, const struct connection *connec
 }
 
 static void examine(struct connection_visit *visit, struct connection *connection) {
-    struct inquiry *inquiry = container_of(visit, struct inquiry, visit);
-    struct diagnosis *diagnosis = &inquiry->diagnosis;
+    struct collector *collector = container_of(visit, struct collector, visit);
+    struct diagnosis *diagnosis = &collector->diagnosis;
     const bool is_offloaded = offloaded_refresh(connection);
-    if (!selection_has(&inquiry->selection, connection))
+    if (!selection_has(&collector->selection, connection))
         return;
     struct finding finding = {.sample = sample_of(connection), .is_selected = true};
     const nanos age = finding.sample.at - connection->started;
@@ -85,7 +86,7 @@ static void examine(struct connection_visit *visit, struct connection *connectio
     }
     bool is_held_up = finding.sample.queued > 0;
     for (enum side side = CLIENT; side <= SERVER; side++)
-        is_held_up |= examine_leg(inquiry, connection, side, is_offloaded, &finding);
+        is_held_up |= examine_leg(collector, connection, side, is_offloaded, &finding);
 
     if (is_held_up || connection_idle_time(connection) < SAMPLE_WINDOW) {
         diagnosis->active++;
@@ -93,24 +94,24 @@ static void examine(struct connection_visit *visit, struct connection *connectio
     }
     diagnosis->throttled +=
         connection->io.flows[CLIENT].is_throttled || connection->io.flows[SERVER].is_throttled;
-    if (is_held_up || finding.pending >= HELD_UP_MIN || inquiry->selection.filter.narrows)
-        buffer_append(&inquiry->findings, &finding, sizeof finding);
+    if (is_held_up || finding.pending >= HELD_UP_MIN || collector->selection.filter.narrows)
+        buffer_append(&collector->findings, &finding, sizeof finding);
 }
 
 static void take_sample(void *context, const struct sample *sample) {
-    struct inquiry *inquiry = context;
+    struct collector *collector = context;
     const struct finding finding = {
-        .sample = *sample, .is_selected = selection_has_sample(&inquiry->selection, sample)};
-    buffer_append(&inquiry->findings, &finding, sizeof finding);
+        .sample = *sample, .is_selected = selection_has_sample(&collector->selection, sample)};
+    buffer_append(&collector->findings, &finding, sizeof finding);
 }
 
 static void read_sampler(struct connection_visit *visit, struct worker *worker) {
-    struct inquiry *inquiry = container_of(visit, struct inquiry, visit);
-    inquiry->diagnosis.workers[worker->index].load =
-        sampler_read(&worker->sampler, worker_now(worker), take_sample, inquiry);
+    struct collector *collector = container_of(visit, struct collector, visit);
+    collector->diagnosis.workers[worker->index].load =
+        sampler_read(&worker->sampler, worker_now(worker), take_sample, collector);
 }
 
-static struct server_evidence describe_server(const struct inquiry *inquiry,
+static struct server_evidence describe_server(const struct collector *collector,
                                               struct server *server) {
     const struct traffic_totals totals = server_traffic(server);
     return (struct server_evidence){
@@ -119,10 +120,10 @@ static struct server_evidence describe_server(const struct inquiry *inquiry,
         .label = server->label,
         .state = server_state_name(server),
         .is_down = server_is_down(server),
-        .is_selected = inquiry->selection.filter.server
-                           ? server_matches(server, &inquiry->selection.server)
-                           : !inquiry->selection.filter.narrows,
-        .replies = server_recent_replies(server, inquiry->diagnosis.now),
+        .is_selected = collector->selection.filter.server
+                           ? server_matches(server, &collector->selection.server)
+                           : !collector->selection.filter.narrows,
+        .replies = server_recent_replies(server, collector->diagnosis.now),
         .connects_ever = histogram_count(&totals.values[TRAFFIC_CONNECT_TIMES]),
         .replies_ever = histogram_count(&totals.values[TRAFFIC_REPLY_TIMES]),
         .follow_ups_ever = totals.values[TRAFFIC_FOLLOW_UPS],
@@ -140,9 +141,10 @@ static void *find_evidence(const struct entry *index, size_t count, uint64_t key
     return entry ? entry->evidence : NULL;
 }
 
-static void describe_pools(struct inquiry *inquiry, struct entry *pools, struct entry *servers) {
-    struct diagnosis *diagnosis = &inquiry->diagnosis;
-    hash_for_each (pool, inquiry->service->pools.by_name) {
+static void describe_pools(struct collector *collector, struct entry *pools,
+                           struct entry *servers) {
+    struct diagnosis *diagnosis = &collector->diagnosis;
+    hash_for_each (pool, collector->service->pools.by_name) {
         struct pool_evidence *evidence = &diagnosis->pools[diagnosis->pool_count];
         pools[diagnosis->pool_count++] = (struct entry){(uintptr_t)pool, evidence};
         evidence->name = pool->name;
@@ -152,7 +154,7 @@ static void describe_pools(struct inquiry *inquiry, struct entry *pools, struct 
                 continue;
             struct server_evidence *own = &evidence->servers[evidence->server_count++];
             servers[diagnosis->server_count++] = (struct entry){server->id, own};
-            *own = describe_server(inquiry, server);
+            *own = describe_server(collector, server);
             evidence->servers_up += !own->is_down && !server->drained;
             evidence->is_selected |= own->is_selected && !pool->is_removed;
         }
@@ -228,9 +230,9 @@ static void add_to_client(struct diagnosis *diagnosis, const struct sample *samp
     leg_add(&diagnosis->client_leg, &sample->legs[CLIENT]);
 }
 
-static void add_findings(struct inquiry *inquiry, struct finding *findings, size_t count,
+static void add_findings(struct collector *collector, struct finding *findings, size_t count,
                          const struct entry *pools, const struct entry *servers) {
-    struct diagnosis *diagnosis = &inquiry->diagnosis;
+    struct diagnosis *diagnosis = &collector->diagnosis;
     if (count > 0)
         qsort(findings, count, sizeof *findings, compare_findings);
     for (size_t i = 0; i < count; i++) {
@@ -243,7 +245,7 @@ static void add_findings(struct inquiry *inquiry, struct finding *findings, size
         struct server_evidence *server =
             find_evidence(servers, diagnosis->server_count, sample->server);
         if (!findings[i].is_selected ||
-            (inquiry->selection.filter.server && !(server && server->is_selected)))
+            (collector->selection.filter.server && !(server && server->is_selected)))
             continue;
         if (pool)
             add_to_pool(pool, sample);
@@ -254,11 +256,11 @@ static void add_findings(struct inquiry *inquiry, struct finding *findings, size
     diagnosis->active = MAX(diagnosis->active, diagnosis->client_leg.measured);
 }
 
-static int weigh_evidence(struct inquiry *inquiry) {
-    struct diagnosis *diagnosis = &inquiry->diagnosis;
-    const struct service *service = inquiry->service;
+static int weigh_evidence(struct collector *collector) {
+    struct diagnosis *diagnosis = &collector->diagnosis;
+    const struct service *service = collector->service;
     const size_t pool_count = HASH_COUNT(service->pools.by_name);
-    const size_t finding_count = inquiry->findings.length / sizeof(struct finding);
+    const size_t finding_count = collector->findings.length / sizeof(struct finding);
     size_t server_count = 0;
     hash_for_each (pool, service->pools.by_name)
         server_count += HASH_COUNT(pool->servers);
@@ -267,11 +269,11 @@ static int weigh_evidence(struct inquiry *inquiry) {
     diagnosis->servers = alloc_array(server_count, sizeof *diagnosis->servers);
     diagnosis->clients = alloc_array(finding_count, sizeof *diagnosis->clients);
     if (!index || !diagnosis->pools || !diagnosis->servers || !diagnosis->clients ||
-        inquiry->findings.failed)
+        collector->findings.failed)
         return -ENOMEM;
     diagnosis->now = loop_now(service->loop);
-    describe_pools(inquiry, index, index + pool_count);
-    add_findings(inquiry, (struct finding *)inquiry->findings.data, finding_count, index,
+    describe_pools(collector, index, index + pool_count);
+    add_findings(collector, (struct finding *)collector->findings.data, finding_count, index,
                  index + pool_count);
     if (service_open_connections(service) >= service->workers.limit.max)
         diagnosis->limit_reached = service->workers.limit.max;
@@ -279,24 +281,24 @@ static int weigh_evidence(struct inquiry *inquiry) {
 }
 
 static void conclude(struct connection_visit *visit) {
-    cleanup_free struct inquiry *inquiry = container_of(visit, struct inquiry, visit);
-    struct diagnosis *diagnosis = &inquiry->diagnosis;
-    inquiry->done(inquiry->context, weigh_evidence(inquiry) == 0 ? diagnosis : NULL);
+    cleanup_free struct collector *collector = container_of(visit, struct collector, visit);
+    struct diagnosis *diagnosis = &collector->diagnosis;
+    collector->done(collector->context, weigh_evidence(collector) == 0 ? diagnosis : NULL);
     free(diagnosis->pools);
     free(diagnosis->servers);
     free(diagnosis->clients);
     free(diagnosis->workers);
-    buffer_free(&inquiry->findings);
+    buffer_free(&collector->findings);
 }
 
 int why_ask(struct service *service, const struct filter *filter_or_null, why_done *done,
             void *context) {
     const struct filter *filter = filter_or_null ?: &(struct filter){0};
     cleanup_free struct worker_evidence *workers = calloc(service->workers.count, sizeof *workers);
-    struct inquiry *inquiry = workers ? malloc(sizeof *inquiry) : NULL;
-    if (!inquiry)
+    struct collector *collector = workers ? malloc(sizeof *collector) : NULL;
+    if (!collector)
         return -ENOMEM;
-    *inquiry = (struct inquiry){
+    *collector = (struct collector){
         .visit = {.each = examine,
                   .each_worker = read_sampler,
                   .done = conclude,
@@ -306,8 +308,8 @@ int why_ask(struct service *service, const struct filter *filter_or_null, why_do
         .context = context,
         .diagnosis = {.workers = take_pointer(workers), .worker_count = service->workers.count},
     };
-    selection_init(&inquiry->selection, filter);
-    service_for_each_connection(service, &inquiry->visit);
+    selection_init(&collector->selection, filter);
+    service_for_each_connection(service, &collector->visit);
     return 0;
 }
 

@@ -115,12 +115,12 @@ static void cause_client_troubles(const struct cluster *cluster) {
     stop_losing(rig, rig->proxy);
 }
 
-static void expect_only_culprit(json_t *reply, const char *address) {
+static void expect_only_trouble_at(json_t *reply, const char *address) {
     size_t index;
     json_t *server;
     json_array_foreach (json_at(reply, "servers"), index, server) {
-        const bool is_culprit = strcmp(json_text_at(server, "address"), address) == 0;
-        cr_assert(has_verdict(server, is_culprit ? json_text_at(reply, "verdict") : "healthy"),
+        const bool is_troubled = strcmp(json_text_at(server, "address"), address) == 0;
+        cr_assert(has_verdict(server, is_troubled ? json_text_at(reply, "verdict") : "healthy"),
                   "%s", json_dumps(reply, 0));
     }
     cr_assert_eq(index, 5);
@@ -129,7 +129,7 @@ static void expect_only_culprit(json_t *reply, const char *address) {
 static void cause_server_troubles(const struct cluster *cluster) {
     const struct culvertd *daemon = cluster->daemon;
     cluster_query(cluster, "insert into delays values ('198.51.100.13', 0.1)");
-    expect_only_culprit(await_verdict(daemon, "server_slow"), "198.51.100.13:5432");
+    expect_only_trouble_at(await_verdict(daemon, "server_slow"), "198.51.100.13:5432");
     expect_summary(daemon, "Server 198.51.100.13:5432 in pool db is slow: it takes");
     eventually(has_verdict(control_ok(daemon, "why server=198.51.100.13"), "server_slow"));
     cr_assert(!has_verdict(control_ok(daemon, "why server=198.51.100.14"), "server_slow"));

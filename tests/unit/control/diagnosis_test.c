@@ -88,7 +88,7 @@ Test(diagnosis, measures_a_server_against_the_rest_of_its_pool) {
     set_replies(&servers[1], 50 * MS);
     for (pool.server_count = 2; pool.server_count <= 5; pool.server_count++) {
         expect_verdict("server_slow");
-        cr_assert(result.culprit == 1 && result.culprit_count == 1);
+        cr_assert(result.worst == 1 && result.affected_count == 1);
     }
 }
 
@@ -96,7 +96,7 @@ Test(diagnosis, names_the_worst_of_several_servers) {
     set_all_replies(50 * MS, MS);
     set_replies(&servers[2], 90 * MS);
     expect_verdict("server_slow");
-    cr_assert(result.culprit == 2 && result.culprit_count == 5);
+    cr_assert(result.worst == 2 && result.affected_count == 5);
 }
 
 Test(diagnosis, does_not_take_slowness_from_the_start_for_usual_unless_it_is_a_stream) {
