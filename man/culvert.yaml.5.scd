@@ -221,7 +221,9 @@ logs and replies as if it had been written out.
 		Close a connection, in an orderly way, once it has nothing undelivered and
 		has been silent for this long. One that waits for its server (*waiting_for*
 		in *culvertctl*(1)) is never closed this way: it gets its reply, or a reset at
-		*timeout*. That includes a one-way upload. Make the period longer than any pause
+		*timeout*. That includes any client that spoke last and expects no reply: a syslog
+	sender, or an MQTT client after a QoS 0 message or an acknowledgement.
+	Make the period longer than any pause
 		inside a reply.
 
 	*timeout* [15s]

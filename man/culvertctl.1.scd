@@ -377,7 +377,7 @@ A time that was not measured is null.
 	A word from *VERDICTS*, the sentence, and sentences on what it leaves out.
 
 *certain*
-	False if the verdict is *healthy* only because there was nothing to see.
+	False if the verdict is *healthy* only because the evidence is missing or unclear.
 
 *window_seconds*, *active*, *offloaded*
 	The time that it covers, the connections that were busy or held up in it, and those of
@@ -484,8 +484,9 @@ its own.
 	of a CPU while moving less than 100MiB/s. Or the global *max_connections* is reached.
 
 *no_server*
-	A client was turned away for want of a server, or queued 10ms for one. With nothing else
-	wrong, a pool that has no server up is enough. A server's own verdict is this while it is
+	A client was turned away for want of a server, or queued 10ms for one. With no traffic at
+	all, a pool that has no server up is enough; otherwise that gets a note, as does a single
+	refusal among more than ten active connections. A server's own verdict is this while it is
 	down or failing.
 
 *server_network*
@@ -503,8 +504,8 @@ its own.
 	of 100ms; 5% retransmitted over all clients will also do. A slow client is a stalled one.
 
 *healthy*
-	None of the above. The sentence starts with "Cannot tell" if there was no traffic, or only
-	offloaded traffic.
+	None of the above. The sentence starts with "Cannot tell" if there was no traffic, only
+	offloaded traffic, or waits that a healthy server could also cause; it then names the server.
 
 ## Slow, overdue and stalled
 
@@ -514,11 +515,18 @@ took that long, they took 250ms together, and the mean is three times one of the
 - the median of the other servers in the pool;
 - the server's usual time. That is an average of its last 10 minutes with replies, which
   takes 7 minutes to double once it is settled, and lasts through reloads and upgrades;
-- 10ms, in its first minute with replies.
+- 10ms, in its first minute with replies. If the server's own share is the greater, a mean
+  under 75ms then gives "Cannot tell".
 
 A request is *overdue* after a second, or three times the usual if that is more. The
 connection's last two messages must each have had a reply; or it is the first, and the server
 has replied on most connections. After a minute it counts only if the server replies to no one.
+
+A long poll, such as BLPOP, looks like a slow request. So overdue requests, and replies that
+took a second or more, give "Cannot tell" unless the server has given no shorter reply since
+such waits began. It must also have given 100 shorter ones since the last start or upgrade, or
+the rest of its pool must reply within a third of a second. Waits that are at most a minute
+apart count from the first of them.
 
 If clients go on sending without a reply more than once in ten replies, the server is taken
 to carry streams, as for MQTT or syslog. Then nothing is overdue, and the 10ms rule is off.
@@ -530,8 +538,9 @@ or when that window holds it under 4MiB/s for 90% of the time.
 
 ## Limits
 
-- A long poll, such as BLPOP, looks like a slow request until it has become usual. A pause in
-  the middle of a reply is not timed.
+- A poll that waits under a second looks like a slow request until it has become usual. So do
+  longer ones if all of a busy server's clients turn to them at once.
+- A pause in the middle of a reply is not timed.
 - TCP's round trip includes delayed ACKs. So a delay under 48ms that arises in the network after
   a connection has opened counts as the server's, until there is a new connection. A note says so.
 - Loss on the way from a peer shows only where it also costs an ACK.
@@ -587,10 +596,13 @@ handshake has no stream yet, and ends with its alert.
 
 *finished*
 	Both sides finished sending, and every byte was passed on. It also covers a client
-	that closes in order without waiting for its server's goodbye, as psql does with TLS's
-	close_notify: at most 256 bytes. The side that is left then gets the reset that a direct
-	connection would have given it. While offloaded, such an ending counts as a reset
-	unless the client's FIN and then its reset come first.
+	that closes in order without reading its server's last message, of at most 256 bytes, as
+	psql does with TLS's close_notify. All that the client sent must have been delivered, but
+	for its own close_notify. The side that is left then gets the reset that a direct
+	connection would have given it. Where TLS is passed through, a close_notify is known only
+	by its length, which two bytes of data share in TLS 1.3; so it takes such a record from
+	each side, and the reset within a second. While offloaded, such an ending counts as a
+	reset unless the client's FIN and then its reset come first.
 
 *client_reset*, *server_reset*
 	That side reset the connection, or its socket failed.
