@@ -26,6 +26,9 @@ static void follow_writers(struct config_watch *watch) {
 static void look_at_files(struct file_poll *poll) {
     struct config_watch *watch = container_of(poll, struct config_watch, poll);
     const uint64_t before = inputs_digest(&watch->inputs);
+    if (before == watch->in_force) /* a broken main file hides its includes, which still count */
+        writers_prune(&watch->writers);
+    writers_update(&watch->writers, &watch->inputs);
     if (before == 0 || inputs_may_have_changed(&watch->inputs)) {
         struct inputs inputs = {.only_regular = true};
         flags_read_files(watch->flags, &inputs);
@@ -34,13 +37,15 @@ static void look_at_files(struct file_poll *poll) {
         watch->follows_inputs = false;
     }
     follow_writers(watch);
-    writers_update(&watch->writers);
 
     const uint64_t digest = inputs_digest(&watch->inputs);
     if (!watch->is_automatic || digest != before)
         return;
-    const char *open =
-        digest == watch->in_force ? NULL : writers_find(&watch->writers, &watch->inputs);
+    const char *open = NULL;
+    if (digest == watch->in_force)
+        writers_reset(&watch->writers, &watch->inputs);
+    else
+        open = writers_find(&watch->writers, &watch->inputs);
     if (open && !watch->awaits_writer)
         log_info("the reload waits until %s is closed by the program that writes it", open);
     watch->awaits_writer = open != NULL;

@@ -1,5 +1,6 @@
 /* `reload: auto`, and how the daemon tells that its files are not the ones in force. */
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include "support/culvertctl.h"
 #include "support/harness.h"
@@ -88,6 +89,49 @@ SystemTest(reload_auto, waits_for_the_writer_of_a_file_made_anew) {
     const struct culvertd *daemon = culvertd_start(AUTO "include: '*.part'\n" LISTENERS("main"));
     cr_assert_eq(unlink(fragment), 0);
     expect_wait_for_writer(daemon, fragment, "", LISTENERS("last"));
+}
+
+/* The numbers of the inodes that it watches, in hexadecimal, one to a line. */
+static const char *watched_inodes(const struct culvertd *daemon) {
+    return run("grep -soP '^inotify .* ino:\\K\\w+' -h /proc/%ld/fdinfo/*",
+               (long)stat_number(daemon, "pid"))
+        .output;
+}
+
+static bool watches(const struct culvertd *daemon, const char *path) {
+    struct stat status;
+    cr_assert_eq(stat(path, &status), 0);
+    return strstr(format("\n%s", watched_inodes(daemon)),
+                  format("\n%jx\n", (uintmax_t)status.st_ino));
+}
+
+SystemTest(reload_auto, waits_for_a_writer_in_a_directory_made_since_the_start) {
+    const struct culvertd *daemon = culvertd_start(AUTO "include: d/*/*.yaml\n" LISTENERS("main"));
+    run_ok("mkdir -p %s", scratch_path("d/team"));
+    eventually(watches(daemon, scratch_path("d/team")));
+    expect_wait_for_writer(daemon, scratch_path("d/team/a.yaml"), LISTENERS("first"),
+                           LISTENER("last"));
+}
+
+SystemTest(reload_auto, stops_watching_files_that_it_no_longer_reads) {
+    run_ok("cd %s && mkdir old new && ln -s old current", scratch_folder());
+    const char *old = file_write(scratch_path("old/a.yaml"), LISTENERS("old"));
+    const char *new = file_write(scratch_path("new/a.yaml"), LISTENERS("new"));
+    const struct culvertd *daemon = culvertd_start(AUTO "include: current/*.yaml");
+    cr_assert(watches(daemon, old));
+    run_ok("ln -sfn new %s", scratch_path("current"));
+    eventually(!watches(daemon, old) && !watches(daemon, scratch_path("old")));
+    cr_assert(watches(daemon, new) && watches(daemon, scratch_path("new")));
+}
+
+/* inotify reports a change of the modification time alone as a write, and no close follows. */
+SystemTest(reload_auto, a_file_that_was_only_touched_holds_no_later_change_back) {
+    const char *fragment = file_write(scratch_path("a.part"), LISTENERS("touched"));
+    const struct culvertd *daemon = culvertd_start(AUTO "include: a.part\n" LISTENERS("first"));
+    run_ok("touch -cm %s", fragment);
+    pause_for_two_rounds();
+    culvertd_rewrite(daemon, AUTO "include: a.part\n" LISTENERS("second"));
+    expect_listener(daemon, "second");
 }
 
 SystemTest(reload_auto, does_not_wait_for_a_hard_link_to_be_closed) {
