@@ -162,6 +162,14 @@ static int keep_covered(struct bindings *bindings, const struct listen_sockets *
     return result;
 }
 
+size_t bind_count_new(const struct bindings *bindings, const struct listen_sockets *sockets) {
+    char key[SOCKET_KEY_MAX];
+    size_t count = 0;
+    for (size_t i = 0; i < bindings->count; i++)
+        count += !find_socket(&bindings->items[i], false, sockets, key);
+    return count;
+}
+
 /* It carries on past a failure, so that one run reports them all. */
 int bind_sockets(struct bindings *bindings, struct listen_sockets *sockets, struct buffer *errors) {
     int result = expand_names(bindings, sockets, errors);

@@ -7,5 +7,8 @@
 int bind_sockets(struct bindings *bindings, struct listen_sockets *sockets, struct buffer *errors);
 int bind_listen(struct bindings *bindings, struct listen_sockets *sockets, struct buffer *errors);
 
+/* How many of the bindings have no socket to go on with. */
+size_t bind_count_new(const struct bindings *bindings, const struct listen_sockets *sockets);
+
 /* Gives the sockets their roles, options and files' modes, and logs new addresses. */
 void bind_activate(const struct bindings *bindings, struct listen_sockets *sockets);

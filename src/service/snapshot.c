@@ -95,14 +95,17 @@ static int add_bindings(struct snapshot *snapshot, const struct prepared *prepar
 /* Binding a range until descriptors run out would starve the connections that are open. */
 static int check_descriptors(const struct snapshot *snapshot, struct buffer *errors) {
     const struct bindings *bindings = &snapshot->bindings;
-    const size_t needed = descriptor_limit_needed(bindings->count);
-    if (snapshot->purpose == FOR_CHECK || needed <= descriptor_limit())
+    const struct listen_sockets *sockets = &snapshot->service->sockets;
+    const size_t added = bind_count_new(bindings, sockets);
+    const size_t needed = descriptor_limit_needed(HASH_COUNT(sockets->by_key) + added);
+    if (added == 0 || needed <= descriptor_limit())
         return 0;
     for (size_t i = bindings->count; i-- > 0;) {
         if (bindings->items[i].continues_range) {
             config_error(errors, &bindings->items[i].origin,
-                         "each port of a range takes a descriptor, so the limit on open files must "
-                         "be at least %zu, and it is %zu; raise it with LimitNOFILE= or ulimit -n",
+                         "each port of a range takes a descriptor, and new ports open before old "
+                         "ones close, so the limit on open files must be at least %zu, and it is "
+                         "%zu; raise it with LimitNOFILE= or ulimit -n",
                          needed, descriptor_limit());
             return -EMFILE;
         }
@@ -165,7 +168,7 @@ int snapshot_load(struct config *config, enum snapshot_purpose purpose,
                                               .is_strict = purpose == FOR_CHECK};
     int result = certificates_load(snapshot, &loader, errors);
     result = verify_sources(snapshot, errors) ?: result;
-    result = add_bindings(snapshot, prepared, errors) ?: check_descriptors(snapshot, errors) ?: result;
+    result = add_bindings(snapshot, prepared, errors) ?: result;
     result = check_io_uring(snapshot, errors) ?: result ?: open_access_log(snapshot, prepared, errors);
     if (result == 0)
         *made = take_pointer(snapshot);
@@ -251,7 +254,8 @@ int snapshot_prepare(struct snapshot *snapshot, struct service *service, struct 
     snapshot->service = service;
     int result = stage_pools(snapshot, service) ?: add_control_binding(snapshot, service->admin);
     if (result == 0 && snapshot->purpose != FOR_CHECK)
-        result = bind_sockets(bindings, &service->sockets, errors);
+        result = check_descriptors(snapshot, errors)
+                     ?: bind_sockets(bindings, &service->sockets, errors);
     result = result ?: bindings_index(bindings) ?: refuse_proxy_loops(snapshot, errors);
     /* Listening comes last, so that no client connects to a socket that a failure then takes away.
      */

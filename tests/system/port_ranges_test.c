@@ -138,6 +138,10 @@ SystemTest(port_ranges, one_that_exceeds_the_descriptors_is_refused) {
     cr_assert_lt(stat_number(daemon, "max_connections"), (1024 - 500) / 2);
     culvertd_rewrite(daemon, MAPPED("8000-8999", "9000"));
     expect_contains(control_error(daemon, "reload"), "limit on open files");
+    culvertd_rewrite(daemon, MAPPED("7000-7599", "9000"));
+    expect_contains(control_error(daemon, "reload"), "limit on open files");
+    expect_contains(control_error(daemon, "upgrade"), "limit on open files");
+    culvertd_reload(daemon, MAPPED("8100-8699", "9000"));
 }
 
 /* Debian's own file for vsftpd, with the lines that the example gives. It serves its own address.
