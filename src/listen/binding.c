@@ -101,9 +101,10 @@ static int find_group(struct binding *binding, bool will_bind, struct buffer *er
                          "the daemon is not a member of it, or may not call fchownat; under "
                          "systemd, add SupplementaryGroups=%.64s and SystemCallFilter=fchownat",
                          name);
+    /* A name that is no group's is not quoted, since a variable may have put a secret there. */
     if (result < 0)
-        config_error(errors, &binding->origin, "listener %s: unix.group \"%s\": %s", config->name,
-                     name, buffer_text(&reason));
+        config_error(errors, &binding->origin, "listener %s: unix.group: %s", config->name,
+                     buffer_text(&reason));
     return result;
 }
 

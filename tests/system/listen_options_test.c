@@ -90,7 +90,9 @@ SystemTest(unix_listener, a_group_that_it_cannot_have_refuses_the_reload) {
     expect_contains(control_error(daemon, "reload"), "not a member");
     expect_contains(control_error(daemon, "upgrade"), "not a member");
     culvertd_rewrite(daemon, ON_UNIX, address, "mode: 666, group: no-such-group");
-    expect_contains(control_error(daemon, "reload"), "no such group");
+    const char *error = control_error(daemon, "reload");
+    expect_contains(error, "no such group");
+    cr_expect_null(strstr(error, "no-such-group"), "a variable may have put a secret there");
     expect_file(address, 0600, before.st_gid);
 }
 
