@@ -46,7 +46,8 @@ static int check_is_path(const struct reading *reading, const char *hint) {
     struct endpoint endpoint;
     if (strstr(text, "://"))
         kind = "a URL";
-    else if ((endpoint_parse(text, &endpoint, NULL) == 0 && !endpoint.last_port) ||
+    else if ((endpoint_parse(text, &endpoint, NULL) == 0 && !endpoint.last_port &&
+              !(endpoint.bare_port && strchr(text, '-'))) ||
              ip_parse(text, &(struct ip){0}, NULL) == 0)
         kind = "a network address";
     else if (text[0] && strchr("|>&", text[0]))

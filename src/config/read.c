@@ -9,6 +9,7 @@
 #include "config/routes.h"
 #include "config/scalars.h"
 #include "config/syntax.h"
+#include "config/variables.h"
 
 #define QUOTE_MAX 120
 
@@ -86,7 +87,9 @@ static void read_scalar(struct loader *loader, const struct key *key, const stru
         report_value(loader, key, node, "no such file");
     } else if (node->written && key->traits & KEY_SECRET) {
         cleanup_buffer struct buffer yaml = {0};
-        print_as_written(node->written, &yaml);
+        cleanup_buffer struct buffer text = {0};
+        const struct node reference = variables_with_absolute_paths(loader, node->written, &text);
+        print_as_written(&reference, &yaml);
         loader_note_reference(loader, *(const char **)field, &yaml);
     }
 }
@@ -295,8 +298,9 @@ static void read_target(struct loader *loader, const struct key *key, const stru
     const bool may_be_name = node->kind == NODE_SCALAR &&
                              strcspn(node->text, ":") == node->length &&
                              strspn(node->text, "0123456789") != node->length;
+    struct endpoint range;
     target->pool.in_place =
-        !may_be_name || endpoint_parse(node->text, &(struct endpoint){0}, NULL) == 0;
+        !may_be_name || (endpoint_parse(node->text, &range, NULL) == 0 && range.port != 0);
     if (target->pool.in_place)
         read_key(loader, key->item, node, &target->pool);
     if (may_be_name)

@@ -106,6 +106,7 @@ struct expansion {
     const struct node *node;
     struct config_bytes rest; /* of the text */
     bool is_list;
+    struct buffer *absolute; /* NULL, or a copy of the node's text whose paths are made absolute */
 };
 
 /* It quotes nothing, since the text may be a password that was never meant as a reference. */
@@ -118,9 +119,23 @@ static int refuse_syntax(const struct expansion *expansion) {
 /* These take NULL for `out` in a default that is not needed, of which only the syntax counts. */
 static int expand_text(struct expansion *expansion, unsigned depth, struct buffer *out);
 
+/* A directory with one of these characters cannot be written inside a reference. */
+static void insert_directory(struct buffer *text, size_t at, const char *directory) {
+    const size_t following = text->length - at;
+    if (strpbrk(directory, "{}\\"))
+        return;
+    buffer_printf(text, "%s/", directory);
+    if (text->failed)
+        return;
+    memmove(text->data + text->length - following, text->data + at, following);
+    *(char *)mempcpy(text->data + at, directory, strlen(directory)) = '/';
+}
+
 static int expand_file(struct expansion *expansion, unsigned depth, struct buffer *out) {
     const struct node *node = expansion->node;
     const char *start = expansion->rest.data;
+    struct buffer *absolute = expansion->absolute;
+    const size_t start_in_copy = absolute ? absolute->length - expansion->rest.length : 0;
     cleanup_buffer struct buffer path = {0};
     const int result = expand_text(expansion, depth, out ? &path : NULL);
     if (result < 0 || !out)
@@ -131,6 +146,8 @@ static int expand_file(struct expansion *expansion, unsigned depth, struct buffe
     if (files_read_value(expansion->loader, node->source, &path, &text, &BUFFER_OVER(reason)) < 0)
         return loader_error(expansion->loader, &node->origin, "${file:%.*s}: %s",
                             (int)MIN(expansion->rest.data - 1 - start, 200), start, reason);
+    if (absolute && path.data[0] != '/')
+        insert_directory(absolute, start_in_copy, node->source->directory);
     if (starts_with(text, BOM_UTF16_LITTLE) || starts_with(text, BOM_UTF16_BIG))
         return loader_error(expansion->loader, &node->origin,
                             "that file is in UTF-16; save it as plain text in UTF-8");
@@ -198,9 +215,24 @@ static int expand_text(struct expansion *expansion, unsigned depth, struct buffe
 
 int variables_expand_text(struct loader *loader, const struct node *node, struct config_bytes text,
                           struct buffer *out) {
-    const int result = expand_text(&(struct expansion){loader, node, text, false}, 0, out);
+    const int result = expand_text(&(struct expansion){loader, node, .rest = text}, 0, out);
     loader->out_of_memory |= out->failed;
     return result;
+}
+
+struct node variables_with_absolute_paths(struct loader *loader, const struct node *written,
+                                          struct buffer *text) {
+    cleanup_buffer struct buffer value = {0};
+    struct expansion expansion = {
+        loader, written, {written->text, written->length}, .absolute = text};
+    buffer_append(text, written->text, written->length);
+    if (!text->failed)
+        expand_text(&expansion, 0, &value);
+    loader->out_of_memory |= text->failed || value.failed;
+    struct node copy = *written;
+    copy.text = buffer_text(text);
+    copy.length = text->length;
+    return copy;
 }
 
 /* An empty value is as if nothing had been written. "null" and "~" are text like any other. */
@@ -245,7 +277,7 @@ const struct node *variables_expand(struct loader *loader, const struct node *no
     if (node->kind != NODE_SCALAR || is_binary || !memmem(node->text, node->length, "${", 2))
         return node;
     cleanup_buffer struct buffer text = {0};
-    struct expansion expansion = {loader, node, {node->text, node->length}, false};
+    struct expansion expansion = {loader, node, .rest = {node->text, node->length}};
     const int result = expand_text(&expansion, 0, &text);
     loader->out_of_memory |= text.failed;
     if (result < 0 || text.failed)

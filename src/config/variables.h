@@ -25,3 +25,7 @@ const struct node *variables_expand(struct loader *loader, const struct node *no
 /* Appends `text`, which is `node`'s own in another spelling, with its references expanded. */
 int variables_expand_text(struct loader *loader, const struct node *node, struct config_bytes text,
                           struct buffer *out);
+
+/* A copy of a value as written, in `text`, whose ${file:} paths hold from any directory. */
+struct node variables_with_absolute_paths(struct loader *loader, const struct node *written,
+                                          struct buffer *text);

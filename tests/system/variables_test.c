@@ -34,7 +34,7 @@ SystemTest(variables, a_secret_shows_in_no_output) {
     }
     shown = format("%s%s", shown, culvertd_log(daemon));
     expect_contains(shown, "check.password unset -> (hidden)");
-    expect_contains(shown, "password: \"${file:secret}\"");
+    expect_contains(shown, format("password: \"${file:%s}\"", secret));
     expect_contains(shown, "port \"${SECRET}\": expected");
     cr_expect_null(strstr(shown, "hunter"), "%.200s", strstr(shown, "hunter") - 100);
 }

@@ -38,6 +38,16 @@ Test(config_port_ranges, a_pool_may_be_named_like_one) {
     const struct config *config = loaded(MAPPED("1", "10-20") "pools: {10-20: db:5}");
     cr_assert_eq(config->pool_count, 1);
     cr_assert_str_eq(spelled(&config->listeners->to->servers->address), "db:5");
+    cr_assert_str_eq(loaded(MAPPED("1", "0-0") "pools: {0-0: db:5}")->listeners->to->name, "0-0");
+}
+
+Test(config_port_ranges, a_file_may_be_named_like_one, .init = enter_scratch,
+     .fini = scratch_remove) {
+    const char *const names[] = {"01-02", "01-01"};
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        const char *path = file_write("f", MAPPED("1", "2") "log: {access: %s}", names[i]);
+        expect_contains(loaded_flags("-c", path)->log.access, names[i]);
+    }
 }
 
 Test(config_port_ranges, hash_like_their_hosts_plain_port) {

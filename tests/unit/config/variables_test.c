@@ -175,6 +175,20 @@ Test(config_variables, printed_settings_name_secrets_and_load_the_same) {
     cr_expect_str_eq(printed(loaded(exact)), exact, "an upgrade must not expand it again");
 }
 
+Test(config_variables, printed_settings_find_their_files_from_any_directory) {
+    cr_assert_eq(mkdir("d", 0700), 0);
+    file_write("d/name", "secret");
+    file_write("d/secret", "sesame");
+    file_write("d/a.yaml", WITH_CHECK("send: '${file:name}\\xff${file:${file:name}}', "
+                                      "expect: ${UNSET:-${file:./secret}}"));
+    const struct config *config = loaded_file("include: d/a.yaml");
+    const char *exact = format("%s", printed(config));
+    cleanup_buffer struct buffer text = {0};
+    print_user_file(config, &text);
+    cr_expect_null(strstr(text.data, "sesame"), "%s", text.data);
+    cr_expect_str_eq(printed(loaded_file(text.data)), exact);
+}
+
 /* Puts the secret in place of each value in turn. Returns how many of those were refused. */
 static size_t expect_no_error_to_show(const char *secret, const char *text) {
     size_t refusals = 0;
