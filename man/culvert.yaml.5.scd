@@ -80,7 +80,8 @@ with the same hosts and weights and *balance: source_hash*. Both pools then choo
 host for a client (see *hash_port*). The example ftp.yaml has the servers' side too.
 
 Each listening port takes a descriptor, and a reload opens and closes only the ports that
-change. Keep ranges outside *net.ipv4.ip_local_port_range*, or list them in
+change. It opens the new ones first, so moving a range needs descriptors for both.
+Keep ranges outside *net.ipv4.ip_local_port_range*, or list them in
 *net.ipv4.ip_local_reserved_ports*, or an outgoing connection may hold one of the ports.
 
 ## Address ranges
@@ -149,9 +150,9 @@ A reload or an upgrade reads the files again. The environment stays as it was at
 the start, so a changed variable needs a restart.
 
 An error quotes a value as the file has it, and never what it expands to. So does
-*--print-config* for a check's *password*, *http*, *send* and *expect*. What any
-other key accepts, such as an address or a user's name, is no secret, and shows in
-logs and replies as if it had been written out.
+*--print-config* for a check's *password*, *http*, *send* and *expect*, with the
+paths of *${file:}* made absolute. What any other key accepts, such as an address or a
+user's name, is no secret, and shows in logs and replies as if it had been written out.
 
 # THE DAEMON
 

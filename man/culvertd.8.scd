@@ -193,7 +193,11 @@ Kubernetes does for a ConfigMap. A configuration that is read from a pipe is not
 Half a YAML file is often valid. So the reload waits until the files have been the same
 for a second, and until any program on this host that has written to one has closed it.
 What a writer leaves when it dies, or between two appends, cannot be told from an edit,
-so a script should write elsewhere and rename.
+so a script should write elsewhere and rename. Nor is a writer seen whose writes all came
+in the first second of a new directory, or before the configuration named that directory.
+
+*reload* and *upgrade* wait for no writer. So *reload* also ends the wait after *touch -cm*
+or *truncate*(2), which look like writes that no close follows.
 
 A refused configuration changes nothing and is logged once. It is tried again every 10
 seconds, since a port may come free or a certificate arrive.
