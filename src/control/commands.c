@@ -129,24 +129,15 @@ static void command_help(struct client *client) {
 
 void commands_run(struct client *client) {
     static void (*const commands[COMMAND_COUNT])(struct client *) = {
-        [COMMAND_STATS] = command_report,
-        [COMMAND_CONNECTIONS] = command_connections,
-        [COMMAND_WHY] = command_why,
-        [COMMAND_TRACE] = command_trace,
-        [COMMAND_KILL] = command_connections,
-        [COMMAND_SERVERS] = command_servers,
-        [COMMAND_DRAIN] = command_drain,
-        [COMMAND_ENABLE] = command_drain,
-        [COMMAND_BLOCK] = command_block,
-        [COMMAND_UNBLOCK] = command_block,
-        [COMMAND_BLOCKS] = command_blocks,
-        [COMMAND_RELOAD] = command_reload,
-        [COMMAND_UPGRADE] = command_upgrade,
-        [COMMAND_LOG_LEVEL] = command_log_level,
-        [COMMAND_METRICS] = command_report,
-        [COMMAND_TOP] = command_top,
-        [COMMAND_HELP] = command_help,
-        [COMMAND_READY] = command_ready,
+        [COMMAND_STATS] = command_report,     [COMMAND_CONNECTIONS] = command_connections,
+        [COMMAND_WHY] = command_why,          [COMMAND_TRACE] = command_trace,
+        [COMMAND_KILL] = command_connections, [COMMAND_SERVERS] = command_servers,
+        [COMMAND_DRAIN] = command_drain,      [COMMAND_ENABLE] = command_drain,
+        [COMMAND_BLOCK] = command_block,      [COMMAND_UNBLOCK] = command_block,
+        [COMMAND_BLOCKS] = command_blocks,    [COMMAND_RELOAD] = command_reload,
+        [COMMAND_UPGRADE] = command_upgrade,  [COMMAND_LOG_LEVEL] = command_log_level,
+        [COMMAND_METRICS] = command_report,   [COMMAND_TOP] = command_top,
+        [COMMAND_HELP] = command_help,        [COMMAND_READY] = command_ready,
     };
     commands[client->request.command](client);
 }

@@ -9,7 +9,7 @@
 /* For every command but `help`, `top` and `trace`, which have their own output. */
 void show_reply(struct page *page, enum command command, const json_t *reply);
 void show_commands(struct page *page);
-void show_why(struct page *page, const json_t *reply); /* in show_why.c */
+void show_why(struct page *page, const json_t *reply);  /* in show_why.c */
 void show_json(struct page *page, const json_t *reply); /* as one line */
 
 /* The parts that `stats` and `top` share with other commands. */

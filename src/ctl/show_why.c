@@ -60,7 +60,9 @@ static void show_server_evidence(struct page *page, const json_t *reply) {
         const json_t *server = rows.at[i].item;
         table_text(&table, reply_text(server, "pool"));
         table_text(&table, reply_text(server, "address"));
-        if (reply_has(server, "verdict", "no_server"))
+        const bool is_drained =
+            reply_has(server, "state", "drained") || reply_has(server, "state", "draining");
+        if (reply_has(server, "verdict", "no_server") || (is_drained && is_healthy(server)))
             show_server_state(&table, server);
         else
             add_verdict(&table, server);
