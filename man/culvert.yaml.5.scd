@@ -223,9 +223,8 @@ user's name, is no secret, and shows in logs and replies as if it had been writt
 		has been silent for this long. One that waits for its server (*waiting_for*
 		in *culvertctl*(1)) is never closed this way: it gets its reply, or a reset at
 		*timeout*. That includes any client that spoke last and expects no reply: a syslog
-	sender, or an MQTT client after a QoS 0 message or an acknowledgement.
-	Make the period longer than any pause
-		inside a reply.
+		sender, or an MQTT client after a QoS 0 message or an acknowledgement. Make the
+		period longer than any pause inside a reply.
 
 	*timeout* [15s]
 		How long to drain. Connections that are left after it are reset. *off* and

@@ -543,7 +543,8 @@ or when that window holds it under 4MiB/s for 90% of the time.
 - A pause in the middle of a reply is not timed.
 - TCP's round trip includes delayed ACKs. So a delay under 48ms that arises in the network after
   a connection has opened counts as the server's, until there is a new connection. A note says so.
-- Loss on the way from a peer shows only where it also costs an ACK.
+- Loss on the way from a peer gives a verdict only where it also costs an ACK. In an upload it
+  gives "Cannot tell", once 10 and a tenth of all clients' segments come out of order.
 - Of an offloaded connection, only stalls show.
 - Behind *accept_proxy*, a client's leg ends at the proxy in front.
 - Filters choose the connections, and so the servers and clients shown. A server's reply times

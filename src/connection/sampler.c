@@ -90,6 +90,8 @@ static struct sampler_slot *slot_for(struct sampler *sampler, uint64_t id) {
 static void compare(struct leg_sample *leg, const struct tcp_totals *before,
                     const struct tcp_totals *after, nanos time, bool may_have_lost_syn) {
     leg->segments = after->segments - before->segments;
+    leg->received = after->received - before->received;
+    leg->out_of_order = after->out_of_order - before->out_of_order;
     if (after->sending - before->sending >= LOSS_WAIT_MIN ||
         (may_have_lost_syn && before->segments == 0))
         leg->retransmissions = after->retransmissions - before->retransmissions;

@@ -17,8 +17,10 @@
 #define SAMPLER_TICKS 32
 
 struct leg_sample {
-    uint32_t segments; /* these two since the last sample */
+    uint32_t segments; /* these four since the last sample */
     uint32_t retransmissions;
+    uint32_t received;
+    uint32_t out_of_order;
     nanos round_trip; /* 0 if it was not measured */
     nanos ack_time;
     bool is_stalled; /* the peer reads slowly, or not at all */

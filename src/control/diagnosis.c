@@ -30,6 +30,10 @@
 #define CLIENT_LOSS_MIN 0.01
 #define ALL_CLIENTS_LOSS_MIN 0.05
 
+/* Loss in an upload shows only as segments out of order, which a network may also just reorder. */
+#define OUT_OF_ORDER_MIN 10
+#define OUT_OF_ORDER_ONE_IN 10
+
 /* What a lost request or reply costs: Linux's shortest retransmission timeout. */
 #define LOSS_TIME (200 * MILLISECOND)
 
@@ -79,6 +83,8 @@ void leg_add(struct leg_evidence *leg, const struct leg_sample *sample) {
     leg->timing_out += sample->is_timing_out;
     leg->round_trip_sum += sample->round_trip;
     leg->ack_time_sum += sample->ack_time;
+    leg->received += sample->received;
+    leg->out_of_order += sample->out_of_order;
 }
 
 static bool is_lossy(const struct leg_evidence *leg, double least) {
@@ -299,6 +305,9 @@ static void judge_clients(struct diagnosis *diagnosis) {
         diagnosis->cause = CAUSE_CLIENT_LOSS;
         diagnosis->affected_count = 0;
     }
+    const struct leg_evidence *all = &diagnosis->client_leg;
+    if (all->out_of_order >= MAX(OUT_OF_ORDER_MIN, all->received / OUT_OF_ORDER_ONE_IN))
+        consider(diagnosis, CAUSE_OUT_OF_ORDER, 0, false);
 }
 
 int diagnosis_judge(struct diagnosis *diagnosis) {

@@ -28,7 +28,8 @@ extern const char *const verdict_names[VERDICT_COUNT];
 /* Of several, the last is the one to tell: it may well be what brings the others about. */
 enum cause {
     CAUSE_NONE,
-    CAUSE_NO_USUAL_TIME, /* these two are reasons for "cannot tell" */
+    CAUSE_OUT_OF_ORDER, /* these three are reasons for "cannot tell" */
+    CAUSE_NO_USUAL_TIME,
     CAUSE_LONG_WAITS,
     CAUSE_POOL_DOWN, /* with no client asking for it */
     CAUSE_CLIENT_FAR,
@@ -68,6 +69,8 @@ struct leg_evidence {
     unsigned timing_out;
     nanos round_trip_sum;
     nanos ack_time_sum;
+    uint64_t received;
+    uint64_t out_of_order;
 };
 
 /* In each of these, the judgement fills in what follows the blank line. */

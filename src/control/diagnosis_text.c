@@ -124,6 +124,12 @@ void diagnosis_summarize(const struct diagnosis *diagnosis, bool names_clients,
     const char *kind = "client";
     if (diagnosis->cause == CAUSE_NONE) {
         tell_health(diagnosis, out);
+    } else if (diagnosis->cause == CAUSE_OUT_OF_ORDER) {
+        const struct leg_evidence *leg = &diagnosis->client_leg;
+        buffer_printf(out,
+                      "Cannot tell: %ju%% of the packets from clients came out of order, as they "
+                      "do when the network loses some",
+                      (uintmax_t)(100 * leg->out_of_order / MAX(leg->received, leg->out_of_order)));
     } else if (verdict == VERDICT_HEALTHY) {
         kind = "server";
         tell_doubt(&diagnosis->servers[worst], out);

@@ -186,6 +186,8 @@ static void merge(struct finding *finding, const struct finding *earlier) {
         const struct leg_sample *before = &earlier->sample.legs[side];
         leg->segments += before->segments;
         leg->retransmissions += before->retransmissions;
+        leg->received += before->received;
+        leg->out_of_order += before->out_of_order;
         leg->round_trip = leg->round_trip ?: before->round_trip;
         leg->ack_time = leg->ack_time ?: before->ack_time;
         leg->is_stalled |= before->is_stalled;

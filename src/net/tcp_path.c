@@ -28,7 +28,8 @@ int tcp_path_read(int fd, struct tcp_path *path) {
     *path = (struct tcp_path){
         .totals = {info.tcpi_data_segs_out, info.tcpi_total_retrans, info.tcpi_bytes_acked,
                    (nanos)info.tcpi_busy_time * MICROSECOND,
-                   (nanos)info.tcpi_rwnd_limited * MICROSECOND},
+                   (nanos)info.tcpi_rwnd_limited * MICROSECOND, info.tcpi_data_segs_in,
+                   info.tcpi_rcv_ooopack},
         .round_trip = round_trip(&info),
         .ack_time = info.tcpi_rtt * MICROSECOND,
         .is_window_shut = is_window_shut,

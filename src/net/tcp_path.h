@@ -12,6 +12,8 @@ struct tcp_totals {
     uint64_t bytes_acked;
     nanos sending;        /* how long it has had bytes that were not acknowledged */
     nanos window_limited; /* how long the peer's receive window has held bytes back */
+    uint32_t received;    /* segments with data */
+    uint32_t out_of_order;
 };
 
 struct tcp_path {

@@ -169,6 +169,7 @@ SystemTest(why, gives_each_verdict_in_turn_under_pgbench) {
     cr_assert_neq(run("psql -X %s -c ''", cluster.login).status, 0);
     await_verdict(daemon, "no_server");
     expect_summary(daemon, "Pool db has no server up, so clients are being turned away");
+    expect_summary(daemon, "db +198.51.100.11:5432 +drain");
     control_ok(daemon, "enable 198.51.100.11");
 
     starve(daemon);
@@ -216,6 +217,27 @@ SystemTest(why, blames_the_network_for_a_request_that_was_never_acknowledged) {
     await_verdict(proxy.daemon, "server_network");
     expect_summary(proxy.daemon, "The network to server .* is not delivering");
     rig_reconnect(rig, &rig->servers);
+}
+
+/* We send an uploader nothing but ACKs, so nothing of ours is ever sent again. */
+SystemTest(why, does_not_call_an_upload_that_loses_packets_healthy) {
+    take_priority();
+    const struct rig *rig = rig_create((struct rig_options){0});
+    const struct proxied proxy =
+        proxied_start_in(rig, false, &(struct culvertd_options){0}, "", "");
+    const struct link link = proxied_link(&proxy);
+    lose_packets(rig, rig->proxy, "iifname front");
+    char bytes[64 * KIB] = {0};
+    const char *summary;
+    eventually_or(({
+                      for (int i = 0; i < 20; i++)
+                          send(link.client, bytes, KIB, MSG_DONTWAIT | MSG_EOR);
+                      while (recv(link.server, bytes, sizeof bytes, MSG_DONTWAIT) > 0)
+                          continue;
+                      strstr(summary = json_text_at(control_ok(proxy.daemon, "why"), "summary"),
+                             "came out of order");
+                  }),
+                  "%s", summary);
 }
 
 SystemTest(why, finds_a_query_without_a_reply_behind_tls) {
