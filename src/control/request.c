@@ -123,7 +123,7 @@ static int parse_source(const char *text, struct filter *filter, struct buffer *
     if (filter->has_source)
         return 0;
     struct endpoint endpoint;
-    if (endpoint_parse(text, &endpoint, NULL) < 0 || endpoint.port == 0 ||
+    if (endpoint_parse(text, &endpoint, NULL) < 0 || endpoint.port == 0 || endpoint.last_port ||
         (endpoint.kind != ENDPOINT_ADDRESS && endpoint.kind != ENDPOINT_ANY))
         return invalid(errors, "expected 10.0.0.1:41234, 41234, 10.0.0.1 or 10.0.0.0/24");
     filter->has_source = endpoint.kind == ENDPOINT_ADDRESS && !endpoint.bare_port;

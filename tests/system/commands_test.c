@@ -105,6 +105,7 @@ RelayTest(commands, source_is_what_the_server_sees_and_selects_the_connection) {
     cr_assert_eq(count_listed(&scene, format("source=192.0.2.1%s", port)), 0);
     cr_assert_eq(count_listed(&scene, "source=192.0.2.0/24"), 0);
     expect_contains(control_error(proxy.daemon, "kill source=db1:80"), "expected 10.0.0.1:41234");
+    expect_contains(control_error(proxy.daemon, "kill source=1-65535"), "expected 10.0.0.1:41234");
     expect_line(culvertctl_ok(proxy.daemon, "connections --wide"), " client +%s$", source);
 
     control_ok(proxy.daemon, "kill source=%s", source);
