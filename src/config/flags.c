@@ -178,8 +178,11 @@ static int parse_options(struct flags *flags, int argc, char *const argv[], stru
         return invalid(errors, "--listen needs --to ADDRESS, the server to relay to");
     if (to && !listen)
         return invalid(errors, "--to needs --listen ADDRESS, where clients connect");
-    if (!to && count_given(flags, FLAG_HEALTH_CHECK) > 0)
+    const char *check = last_given(flags, FLAG_HEALTH_CHECK);
+    if (check && !to)
         return invalid(errors, "--health-check is for --to; in a file, give a pool \"check\"");
+    if (check && strncasecmp(check, "http", strlen("http")) == 0)
+        return invalid(errors, "--health-check takes only the path for HTTP, as in /health");
     return check_replace(flags, errors);
 }
 

@@ -128,5 +128,7 @@ Test(config_flags, health_check_is_the_pools_check) {
     }
     expect_contains(refused_flags("--listen", "1", "--to", "2", "--health-check", "smtp"),
                     "--health-check: ");
+    expect_contains(refused_flags("--listen", "1", "--to", "2", "--health-check", "http"),
+                    "as in /health");
     expect_contains(refused_flags("--echo", "1", "--health-check", "tcp"), "is for --to");
 }
