@@ -41,6 +41,9 @@ include man/local.mk
 include packaging/local.mk
 include tests/local.mk
 
+# The version reaches the code as a flag, which make does not track.
+$(src_libculvert_a_OBJECTS) $(src_culvertd_OBJECTS) $(src_culvertctl_OBJECTS): configure.ac
+
 clean-local:
 	rm -rf $(CLEAN_FOLDERS)
 

@@ -164,10 +164,10 @@ user's name, is no secret, and shows in logs and replies as if it had been writt
 		with the fewest connections.
 
 		With 0, the workers accept for themselves, and each keeps its clients unless it
-		has clearly more than another. That saves waking a second thread for each
-		client, so it is the better choice for mostly short connections. In return, a
-		new client can wait for a worker that is busy, and connections are spread less
-		evenly.
+		has clearly more than another. That saves a thread and a hand-off, so it is the
+		better choice on one CPU. Where clients come fast, a boss hands them over in
+		batches, and the two cost about the same. With 0, a new client can wait for a
+		worker that is busy, and connections are spread less evenly.
 
 	*workers* [auto]
 		Threads that move bytes, up to 1024. *auto* is one for each CPU that the

@@ -194,7 +194,8 @@ Half a YAML file is often valid. So the reload waits until the files have been t
 for a second, and until any program on this host that has written to one has closed it.
 What a writer leaves when it dies, or between two appends, cannot be told from an edit,
 so a script should write elsewhere and rename. Nor is a writer seen whose writes all came
-in the first second of a new directory, or before the configuration named that directory.
+in the first second of a new directory, or before the configuration named that directory,
+or before a flood of writes beside it overflowed the kernel's inotify queue.
 
 *reload* and *upgrade* wait for no writer. So *reload* also ends the wait after *touch -cm*
 or *truncate*(2), which look like writes that no close follows.

@@ -73,7 +73,7 @@ void listeners_save_counters(const struct listeners *listeners, struct state_wri
     size_t record = state_begin(writer, STATE_COUNTERS);
     totals_save(&listeners->stats.retired, writer, COUNTERS_VALUES);
     state_end(writer, record);
-    const struct listener_stats *stats;
+    struct listener_stats *stats;
     TAILQ_FOREACH (stats, &listeners->stats.all, link) {
         const struct totals totals = listener_stats_totals(stats);
         record = state_begin(writer, STATE_COUNTERS);

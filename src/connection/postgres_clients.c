@@ -182,13 +182,15 @@ bool postgres_clients_may_retry(struct postgres_clients *clients, const struct i
     return may_retry;
 }
 
-void postgres_clients_save(const struct postgres_clients *clients, struct state_writer *writer,
+void postgres_clients_save(struct postgres_clients *clients, struct state_writer *writer,
                            uint8_t tag) {
+    pthread_mutex_lock(&clients->lock); /* for a rehearsal, the workers are not parked yet */
     hash_for_each (retry, clients->retries) {
         const size_t record = state_begin(writer, tag);
         state_put_fields(writer, retry_fields, retry);
         state_end(writer, record);
     }
+    pthread_mutex_unlock(&clients->lock);
 }
 
 int postgres_clients_restore(struct postgres_clients *clients, struct state_record record,

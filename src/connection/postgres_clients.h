@@ -45,8 +45,8 @@ int postgres_clients_expect_retry(struct postgres_clients *clients, const struct
 bool postgres_clients_may_retry(struct postgres_clients *clients, const struct ip *ip,
                                 nanos accepted);
 
-/* Only the retries: sessions are added again with their connections. The workers must be parked. */
-void postgres_clients_save(const struct postgres_clients *clients, struct state_writer *writer,
+/* Only the retries: sessions are added again with their connections. */
+void postgres_clients_save(struct postgres_clients *clients, struct state_writer *writer,
                            uint8_t tag);
 int postgres_clients_restore(struct postgres_clients *clients, struct state_record record,
                              uint8_t tag);

@@ -3,7 +3,7 @@
  *
  * Each worker measures the share of each interval that it spends working. While that is high and
  * another worker's is half of it or less, it adds up the work that each connection causes. If the
- * gap lasts, it moves those that narrow it. Traffic drives all this, so an idle daemon never wakes.
+ * gap lasts, it moves those that narrow it. Traffic drives all this, so an idle worker never wakes.
  */
 #pragma once
 

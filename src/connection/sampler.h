@@ -1,6 +1,6 @@
 /*
  * A worker's record of the last seconds, for `why`: samples of how its connections' two legs do,
- * and how late the worker runs. Traffic drives it, so an idle daemon never wakes, and the system
+ * and how late the worker runs. Traffic drives it, so an idle worker never wakes, and the system
  * calls that it makes in a second are bounded whatever the traffic.
  */
 #pragma once

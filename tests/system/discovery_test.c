@@ -64,8 +64,7 @@ SystemTest(discovery, ten_thousand_names_start_without_a_lost_query) {
     const struct culvertd *daemon =
         culvertd_start(FILE_WITH("servers: [%s], resolve_interval: 1h"), many_names("n", 10000));
     eventually(dns_server_queries(dns, "n9999.test A") > 0);
-    eventually(count_occurrences(json_dumps(control_ok(daemon, "servers"), 0), "127.0.0.2:") ==
-               10000);
+    eventually(culvertd_log_count(daemon, " is now 127.0.0.2:") == 10000);
     cr_assert_eq(dns_server_queries(dns, "n5000.test A"), 1);
 }
 

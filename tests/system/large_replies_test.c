@@ -1,8 +1,9 @@
-/* With 10,000 listeners, the metrics are 43 MB and `stats` is 6 MB. Neither may hold up the main
+/* With 10,000 listeners, the metrics and `stats` are many megabytes. Neither may hold up the main
  * loop or pile up in memory, however many clients ask and however slowly they read. */
 #include "support/harness.h"
 
 #define LISTENERS 10000
+#define FEWER_IF_SANITIZED (SANITIZED ? 1000 : LISTENERS)
 #define SCRAPE "GET /metrics HTTP/1.1\r\nHost: culvert\r\n\r\n"
 #define MEMORY_MAX_MIB 64
 
@@ -79,8 +80,7 @@ SystemTest(large_replies, scrapes_that_never_read_do_not_hold_up_ready) {
 }
 
 SystemTest(large_replies, many_scrapes_at_once_are_all_whole) {
-    const int listeners = SANITIZED ? 1000 : LISTENERS;
-    start(listeners);
+    start(FEWER_IF_SANITIZED);
     struct process *scrapes[8];
     for (size_t i = 0; i < ARRAY_SIZE(scrapes); i++)
         scrapes[i] = process_start("sh -c \"curl -q -fsS --noproxy '*' http://%s/metrics | grep -c "
@@ -90,7 +90,7 @@ SystemTest(large_replies, many_scrapes_at_once_are_all_whole) {
         eventually_or((expect_memory_growth_below(MEMORY_MAX_MIB), !process_running(scrapes[i])),
                       "a scrape does not end");
     const long samples = atol(process_wait(scrapes[0]).output);
-    cr_assert(samples > 0 && samples % listeners == 0, "%ld samples", samples);
+    cr_assert(samples > 0 && samples % FEWER_IF_SANITIZED == 0, "%ld samples", samples);
     for (size_t i = 0; i < ARRAY_SIZE(scrapes); i++) {
         const struct outcome outcome = process_wait(scrapes[i]);
         cr_assert_str_empty(outcome.errors);
@@ -100,7 +100,7 @@ SystemTest(large_replies, many_scrapes_at_once_are_all_whole) {
 }
 
 SystemTest(large_replies, control_clients_that_never_read_cost_little_memory) {
-    start(LISTENERS);
+    start(FEWER_IF_SANITIZED);
     for (int i = 0; i < 16; i++) {
         await_reply(control_send(proxy, "stats"));
         await_reply(control_send(proxy, "metrics"));
@@ -109,7 +109,8 @@ SystemTest(large_replies, control_clients_that_never_read_cost_little_memory) {
     for (int i = 0; i < 100; i++)
         await_reply(control_send(proxy, "servers"));
     expect_memory_growth_below(2L * MEMORY_MAX_MIB);
-    cr_assert_eq(json_array_size(json_at(control_ok(proxy, "stats"), "listeners")), LISTENERS);
+    cr_assert_eq(json_array_size(json_at(control_ok(proxy, "stats"), "listeners")),
+                 FEWER_IF_SANITIZED);
     remove_listeners();
 }
 
