@@ -28,7 +28,10 @@ static void expect_refused(const char *text, const char *cause) {
 }
 
 Test(request, every_command_is_known_by_its_name) {
-    static const char *const subjects[] = {"", "db1", "10.0.0.1", "debug"};
+    static const char *const subjects[] = {
+        [SUBJECT_NONE] = "",       [SUBJECT_SERVER] = "db1", [SUBJECT_SOURCE] = "10.0.0.1",
+        [SUBJECT_LEVEL] = "debug", [SUBJECT_POOL] = "pg",
+    };
     for (enum command command = 0; command < COMMAND_COUNT; command++) {
         char text[64];
         snprintf(text, sizeof text, "%s %s", command_table[command].name,
