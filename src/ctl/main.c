@@ -31,20 +31,17 @@ static int print_help(void) {
     page_put_lines(&page, "Usage: culvertctl [-s PATH] [--json] COMMAND\n"
                           "Shows and steers a running culvertd.\n\nCommands:");
     show_commands(&page);
+    page_put_lines(&page, "\nFILTER is " REQUEST_FILTERS("\n  ") ".");
     page_put_lines(
-        &page, "\nFILTER is " REQUEST_FILTERS(
-                   "\n  ") ".\n"
-                           "SERVER is POOL/ADDRESS, or an address or host in every pool.\n\n"
-                           "Options:\n"
-                           "  -s, --socket PATH       the control socket (default: yours, then the "
-                           "service's)\n"
-                           "  -j, --json              print the daemon's reply, one line of JSON\n"
-                           "  -t, --timeout DURATION  wait this long for a reply (10s; 90s to "
-                           "reload or upgrade)\n"
-                           "  -h, --help              print this\n"
-                           "  -V, --version           print the version\n\n"
-                           "Exits 0, 1 if the daemon refused, is unreachable or is not ready, or 2 "
-                           "for bad usage.");
+        &page,
+        "SERVER is POOL/ADDRESS, or an address or host in every pool.\n\n"
+        "Options:\n"
+        "  -s, --socket PATH       the control socket (default: yours, then the service's)\n"
+        "  -j, --json              print the daemon's reply, one line of JSON\n"
+        "  -t, --timeout DURATION  wait this long for a reply (10s; 90s to reload or upgrade)\n"
+        "  -h, --help              print this\n"
+        "  -V, --version           print the version\n\n"
+        "Exits 0, 1 if the daemon refused, is unreachable or is not ready, or 2 for bad usage.");
     return print(&page);
 }
 
