@@ -13,6 +13,8 @@ from rig import Rig
 IDLE_CONNECTIONS = 5000
 # Lets a proxy give back what only the handshakes needed.
 HANDSHAKE_REST_SECONDS = 1.5
+# Culvert sets keepalive towards the server once a connection is a second old.
+SET_UP_SECONDS = 1.5
 LATENCIES = ("p50", "p99", "slowest")
 LOG_FLUSH_SECONDS = 0.1
 
@@ -133,6 +135,7 @@ def beside_traffic(rig: Rig, seconds: float) -> Sample:
 
 def at_rest(rig: Rig, seconds: float) -> Sample:
     assert rig.proxy
+    time.sleep(SET_UP_SECONDS)
     before = rig.proxy.settled_cpu_seconds()
     time.sleep(seconds)
     return {"core_share": (rig.proxy.cpu_seconds() - before) / seconds}
