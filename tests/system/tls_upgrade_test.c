@@ -8,6 +8,14 @@
 #include "support/tls_proxied.h"
 #include "support/upgrades.h"
 
+/* The sender's socket can be full before the daemon has read from it, so one filling may not do. */
+static bool backs_up(const struct culvertd *daemon, struct tls_stream *sender,
+                     struct payload *sent) {
+    while (tls_stream_flush(sender, 0) == 0)
+        tls_stream_seal(sender, sent, 64 * KIB);
+    return stat_number(daemon, "buffers.bytes_held") > 0;
+}
+
 SystemTest(tls_upgrade, sessions_go_on_in_mid_record_and_with_output_waiting) {
     const struct tls_proxied proxy = tls_proxied_start(TLS_BOTH);
     struct tls_link links[TLS_SUITES];
@@ -20,9 +28,7 @@ SystemTest(tls_upgrade, sessions_go_on_in_mid_record_and_with_output_waiting) {
         tls_expect_text(link.server, "one");
     }
     struct payload sent = {.seed = 1}, received = sent;
-    while (tls_stream_flush(links[0].server, 0) == 0)
-        tls_stream_seal(links[0].server, &sent, 64 * KIB);
-    eventually(stat_number(proxy.daemon, "buffers.bytes_held") > 0);
+    eventually(backs_up(proxy.daemon, links[0].server, &sent));
 
     cr_assert_eq(json_number_at(upgrade(proxy.daemon), "connections"), TLS_SUITES);
     while (received.offset < sent.offset) {
