@@ -53,8 +53,8 @@ static const char *preload_wrapper(const struct culvertd *daemon,
     return format("env LD_PRELOAD='%s %s' " TAKEOVER_FOLDER_VARIABLE "=%s %s "
                   "ASAN_OPTIONS=\"$ASAN_OPTIONS:verify_asan_link_order=0\"",
                   options->steer_takeover ? BUILD_DIR "/tests/takeover.so" : "",
-                  options->hosts ? "libnss_wrapper.so" : "", scratch_folder(),
-                  resolver_variables(daemon, options->hosts));
+                  options->hosts ? BUILD_DIR "/tests/serial_lookups.so libnss_wrapper.so" : "",
+                  scratch_folder(), resolver_variables(daemon, options->hosts));
 }
 
 static const char *binary_for(const struct culvertd_options *options) {

@@ -50,14 +50,15 @@ tests_system_tests_SOURCES += \
 	tests/system/model/hazards.c tests/system/model/hazards.h \
 	tests/system/model/model.c tests/system/model/model.h
 
-# Without CFLAGS, so that a sanitizer's runtime is not loaded with it.
-takeover_sources = tests/support/preload/takeover.c tests/support/preload/takeover.h
-tests/takeover.so: $(takeover_sources)
+# Without CFLAGS, so that a sanitizer's runtime is not loaded with them.
+preloads = tests/serial_lookups.so tests/takeover.so
+$(preloads): tests/%.so: tests/support/preload/%.c tests/support/preload/takeover.h
 	$(AM_V_CCLD)$(MKDIR_P) tests && \
 		$(CC) -D_GNU_SOURCE -I$(top_srcdir)/tests $(AM_CFLAGS) -shared -fPIC -o $@ $< -ldl
-EXTRA_tests_system_tests_DEPENDENCIES = tests/takeover.so
-EXTRA_DIST += $(takeover_sources) tests/support/tsan.supp
-CLEANFILES += tests/takeover.so
+EXTRA_tests_system_tests_DEPENDENCIES = $(preloads)
+EXTRA_DIST += tests/support/preload/serial_lookups.c tests/support/preload/takeover.c \
+	tests/support/preload/takeover.h tests/support/tsan.supp
+CLEANFILES += $(preloads)
 
 EXTRA_DIST += tests/system/states/record \
 	tests/system/states/version-1.state tests/system/states/version-1.json \
