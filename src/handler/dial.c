@@ -9,9 +9,9 @@
 #include "connection/trace.h"
 #include "connection/worker.h"
 #include "handler/preamble.h"
+#include "handler/server_socket.h"
 #include "handler/tls_connect.h"
 #include "net/socket.h"
-#include "offload/offer.h"
 #include "pool/balance.h"
 #include "pool/failover.h"
 
@@ -112,53 +112,6 @@ static void start_over_soon(struct dial *dial) {
     set_deadline(dial, NEVER, now_of(dial) + RESTART_PAUSE);
 }
 
-/* The relay sets keepalive, unless a TLS handshake before it could outlast the keepalive period. */
-static int tune_socket(const struct dial *dial, int fd) {
-    const nanos keepalive = dial->connection->terms->keepalive, limit = timeouts_of(dial)->connect;
-    const bool may_wait_long = keepalive > 0 && (limit == 0 || limit > keepalive);
-    /* On a socket that connects, TCP_DEFER_ACCEPT lets the handshake's last ACK ride on the data.
-     */
-    return socket_tune(fd)
-        ?: socket_set_option(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, 1)
-        ?: (may_wait_long ? socket_set_keepalive(fd, keepalive) : 0);
-}
-
-/* In a server's range, the port in the same place as the one that the client dialled. */
-static int choose_port(struct connection *connection, struct address *address) {
-    const struct server *server = connection->server;
-    *address = server->address;
-    if (server->port_count == 1)
-        return 0;
-    struct address dialled;
-    if (socket_local_address(connection_channel(connection, CLIENT)->fd, &dialled) < 0)
-        return -ENOMEM;
-    const int offset = listener_port_offset(connection->setup->listener, address_port(&dialled),
-                                            server->port_count);
-    if (offset < 0)
-        return -ECONNREFUSED;
-    *address = address_with_port(address, (uint16_t)(address_port(address) + offset));
-    return 0;
-}
-
-static int open_socket(struct dial *dial) {
-    struct connection *connection = dial->connection;
-    struct address address;
-    const int fd = choose_port(connection, &address) ?: socket_open(&address);
-    if (fd < 0)
-        return fd;
-    struct channel *server = connection_channel(connection, SERVER);
-    *server = (struct channel){.fd = fd,
-                               .output = server->output,
-                               .is_unix = address_is_unix(&address),
-                               .read_at = now_of(dial),
-                               .written_at = now_of(dial)};
-    const int result = server->is_unix ? 0 : tune_socket(dial, fd);
-    if (connection->terms->offloads && !server->is_unix)
-        offer_match_segment_size(connection_channel(connection, CLIENT)->fd, fd);
-    return result ?: source_connect(fd, &address, &dial->request.source)
-                  ?: connection_watch(connection, SERVER);
-}
-
 static void close_socket(struct dial *dial) {
     struct connection *connection = dial->connection;
     tls_connect_free(take_pointer(dial->tls));
@@ -237,7 +190,7 @@ static void take_answer(struct dial *dial) {
         sampler_note_queued(connection, dial->granted_at - dial->started);
     connection->retries = dial->failures;
     counters_add(connection_counters(connection), COUNT_RETRIES, dial->failures > 0);
-    const int error = -open_socket(dial);
+    const int error = -server_socket_open(connection, &dial->request.source);
     trace_note(connection, TRACE_CONNECTING, NULL);
     set_deadline(dial, connect_deadline(dial), 0);
     after_opening(dial, error);
@@ -398,7 +351,7 @@ static void on_timeout(struct connection *connection) {
     const bool was_held_up = dial->retry_at != 0;
     dial->retry_at = 0;
     if (connection->server && was_held_up) {
-        after_opening(dial, -open_socket(dial));
+        after_opening(dial, -server_socket_open(connection, &dial->request.source));
     } else if (connection->server) { /* a handshake that has not had its turn is our own fault */
         fail_attempt(dial, dial->tls && !dial->tls->handshake ? ENOBUFS : ETIMEDOUT);
     } else if (!was_held_up) {

@@ -15,6 +15,7 @@ src_libculvert_a_SOURCES += \
 	src/handler/replies.c src/handler/replies.h \
 	src/handler/route.c \
 	src/handler/route_host.c \
+	src/handler/server_socket.c src/handler/server_socket.h \
 	src/handler/table.c \
 	src/handler/throttle.c src/handler/throttle.h \
 	src/handler/tls_accept.c \
