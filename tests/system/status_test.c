@@ -122,10 +122,8 @@ SystemTest(status, the_verdict_does_not_name_a_troubled_client) {
                                                    metrics_key(), server.address);
     client_connect_from("127.0.0.77:0", culvertd_address(daemon, "front"));
     const int sender = server_accept(&server);
-    static const char bytes[64 * KIB];
+    payload_send_until_blocked(sender, &(struct payload){.seed = 1});
     const char *stats;
-    while (send(sender, bytes, sizeof bytes, MSG_DONTWAIT) > 0)
-        continue;
     eventually(strstr(stats = get("/stats"), "\"verdict\":\"client_slow\""));
     expect_contains(json_text_at(control_ok(daemon, "why"), "summary"), "127.0.0.77");
     cr_assert_null(strstr(stats, "127.0.0.77"), "%s", stats);
